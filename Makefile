@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# Compiling all of Ansible's collections takes minutes, so modules are compiled when first used.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: help demo test test-slow test-e2e test-engines soak lint bench
+
+help: ## List the targets
+	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[$*]'
+	@touch $@
+
+demo: $(VENV)/.with-sandbox ## Run the example operators on a private control plane
+	@exec $(BIN)/operator up local --sandbox --samples
+
+test: $(VENV)/.with-dev ## Run the unit and integration tests
+	$(BIN)/pytest -n 3 --dist loadfile
+
+test-slow: $(VENV)/.with-dev ## Run the tests that take long
+	$(BIN)/pytest -n 2 -m slow
+
+test-e2e: $(VENV)/.with-dev ## Build the images and run an operator in a real pod
+	$(BIN)/pytest tests/e2e --verbose --timeout=900
+
+test-engines: $(VENV)/.with-dev ## Run the Ansible engine's tests on the other supported releases of ansible-core
+	$(BIN)/python tests/engine/versions.py $(ARGS)
+
+soak: $(VENV)/.with-dev ## Use the operator under seeded faults; ARGS='--help' lists the options
+	PYTHONPATH=tests $(BIN)/python -m soak $(ARGS)
+
+lint: $(VENV)/.with-dev ## Check style, types and layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.with-bench ## Measure beside a baseline; ARGS='--help' lists the options
+	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,0 +1,65 @@
+"""Turn Ansible roles, Helm charts and Python functions into Kubernetes operators.
+
+The names here are the API for operators written in Python. They load lazily, so that the CLI starts quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Admission",
+    "ApiError",
+    "AsyncClient",
+    "Client",
+    "Column",
+    "Conversion",
+    "Denied",
+    "Model",
+    "PermanentError",
+    "Requeue",
+    "Resource",
+    "Rule",
+    "Scale",
+    "TemporaryError",
+    "reconciler",
+]
+
+_HOMES = {
+    "Admission": "api.admission",
+    "ApiError": "kube.errors",
+    "AsyncClient": "api.client",
+    "Client": "api.blocking_client",
+    "Column": "api.definition",
+    "Conversion": "api.admission",
+    "Denied": "api.admission",
+    "Model": "api.model",
+    "PermanentError": "api.results",
+    "Requeue": "api.results",
+    "Resource": "api.resource",
+    "Rule": "api.model",
+    "Scale": "api.definition",
+    "TemporaryError": "api.results",
+    "reconciler": "api.reconciler",
+}
+
+if TYPE_CHECKING:
+    from watchkeeper.api.admission import Admission, Conversion, Denied
+    from watchkeeper.api.blocking_client import Client
+    from watchkeeper.api.client import AsyncClient
+    from watchkeeper.api.definition import Column, Scale
+    from watchkeeper.api.model import Model, Rule
+    from watchkeeper.api.reconciler import reconciler
+    from watchkeeper.api.resource import Resource
+    from watchkeeper.api.results import PermanentError, Requeue, TemporaryError
+    from watchkeeper.kube.errors import ApiError
+else:  # Hidden from type checkers, which would otherwise accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

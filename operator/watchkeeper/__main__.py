@@ -1,0 +1,3 @@
+from watchkeeper.cli.main import main
+
+main(prog_name="operator")

@@ -1,0 +1,1 @@
+"""Credentials, client, discovery and watches for the Kubernetes API."""

@@ -1,0 +1,185 @@
+"""The verbs of the Kubernetes API, for any kind, on plain dicts."""
+
+import asyncio
+import functools
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Literal
+from urllib.parse import urlencode
+
+import orjson
+
+from watchkeeper.kube.connection import Connection
+from watchkeeper.kube.credentials import CredentialSource
+from watchkeeper.kube.discovery import Discovery
+from watchkeeper.kube.errors import ApiError
+from watchkeeper.kube.objects import GVK, Obj, Ref
+from watchkeeper.kube.transport import APPLY_PATCH, DEFAULT_TIMEOUT, JSON, MERGE_PATCH, Request, Transport
+
+METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+Propagation = Literal["Background", "Foreground", "Orphan"]
+
+_PAGE_SIZE = 250
+_THROTTLED_TRIES = 8
+_LONGEST_RETRY_AFTER = 30.0
+
+
+class Client:
+    """Raises KubeError. The namespace given for a cluster-scoped kind is ignored."""
+
+    def __init__(
+        self, transport: Transport, discovery: Discovery, field_manager: str = "watchkeeper"
+    ) -> None:
+        self.transport = transport
+        self.discovery = discovery
+        self.field_manager = field_manager
+
+    async def get(self, ref: Ref) -> Obj:
+        return await self.call("GET", await self._path(ref))
+
+    async def find(self, ref: Ref) -> Obj | None:
+        try:
+            return await self.get(ref)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def pages(
+        self,
+        gvk: GVK,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+        page_size: int = _PAGE_SIZE,
+    ) -> AsyncIterator[Obj]:
+        """Yield one consistent list page by page. No namespace means all; selectors are kubectl's."""
+        path = (await self.discovery.resource(gvk)).path(namespace)
+        params = {"labelSelector": labels, "fieldSelector": fields, "limit": str(page_size)}
+        while True:
+            page = await self.call(
+                "GET", path, params=params, accept=METADATA_LIST if metadata_only else JSON
+            )
+            page["items"] = page.get("items") or []
+            for item in page["items"]:  # Items of built-in kinds come without these.
+                item["apiVersion"], item["kind"] = gvk.api_version, gvk.kind
+            params["continue"] = page["metadata"].get("continue")
+            yield page
+            if not params["continue"]:
+                return
+
+    async def list(
+        self,
+        gvk: GVK,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+    ) -> list[Obj]:
+        pages = self.pages(gvk, namespace, labels=labels, fields=fields, metadata_only=metadata_only)
+        return [item async for page in pages for item in page["items"]]
+
+    async def create(self, obj: Obj, *, dry_run: bool = False) -> Obj:
+        resource = await self.discovery.resource(GVK.of(obj))
+        path = resource.path(obj.get("metadata", {}).get("namespace"))
+        return await self.call("POST", path, obj, params=self._write_params(dry_run))
+
+    async def replace(self, obj: Obj, *, subresource: str = "", dry_run: bool = False) -> Obj:
+        path = await self._path(Ref.of(obj), subresource)
+        return await self.call("PUT", path, obj, params=self._write_params(dry_run))
+
+    async def patch(
+        self,
+        ref: Ref,
+        patch: object,
+        *,
+        patch_type: str = MERGE_PATCH,
+        subresource: str = "",
+        dry_run: bool = False,
+    ) -> Obj:
+        path = await self._path(ref, subresource)
+        return await self.call(
+            "PATCH", path, patch, params=self._write_params(dry_run), content_type=patch_type
+        )
+
+    async def apply(
+        self, obj: Obj, *, force: bool = True, subresource: str = "", dry_run: bool = False
+    ) -> Obj:
+        """Server-side apply."""
+        path = await self._path(Ref.of(obj), subresource)
+        params = self._write_params(dry_run) | {"force": "true" if force else ""}
+        return await self.call("PATCH", path, obj, params=params, content_type=APPLY_PATCH)
+
+    async def delete(
+        self,
+        ref: Ref,
+        *,
+        uid: str | None = None,
+        version: str | None = None,
+        propagation: Propagation = "Background",
+        dry_run: bool = False,
+    ) -> bool:
+        """Return whether an object was deleted. With `uid` or `version`, any other is left alone."""
+        options: Obj = {"propagationPolicy": propagation}
+        if uid or version:
+            options["preconditions"] = {"uid": uid, "resourceVersion": version}
+        if dry_run:
+            options["dryRun"] = ["All"]
+        try:
+            await self.call("DELETE", await self._path(ref), options)
+        except ApiError as error:
+            if error.status == 404 or ("preconditions" in options and error.status == 409):
+                return False
+            raise
+        return True
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        params: Mapping[str, str] | None = None,
+        content_type: str = JSON,
+        accept: str = JSON,
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> Obj:
+        """Call any path, waiting as asked when the server is too busy. Empty params are left out."""
+        query = _query(tuple(params.items())) if params else ""
+        data, content_type = (b"", "") if body is None else (orjson.dumps(body), content_type)
+        request = Request(method, path, query, data, content_type, accept, timeout=timeout)
+        response = await self.transport.send(request)
+        for _ in range(_THROTTLED_TRIES):
+            if response.status != 429 or (pause := response.retry_after) is None:
+                break
+            await asyncio.sleep(min(pause, _LONGEST_RETRY_AFTER))
+            response = await self.transport.send(request)
+        if not response.ok:
+            raise response.error()
+        result: Obj = response.json()
+        return result
+
+    async def _path(self, ref: Ref, subresource: str = "") -> str:
+        if not ref.name:
+            raise ValueError(f"a {ref.gvk.kind} needs a name")  # The path would be that of them all.
+        return (await self.discovery.resource(ref.gvk)).path(ref.namespace, ref.name, subresource)
+
+    def _write_params(self, dry_run: bool) -> dict[str, str]:
+        return {"fieldManager": self.field_manager, "dryRun": "All" if dry_run else ""}
+
+
+@functools.lru_cache(maxsize=32)
+def _query(params: tuple[tuple[str, str], ...]) -> str:
+    return urlencode({name: value for name, value in params if value})
+
+
+@asynccontextmanager
+async def connect(source: CredentialSource) -> AsyncIterator[tuple[Connection, Client]]:
+    connection = await Connection.open(source)
+    try:
+        yield connection, Client(connection, Discovery(connection))
+    finally:
+        await connection.close()

@@ -1,0 +1,39 @@
+"""What can go wrong in a call to the API server."""
+
+from http import HTTPStatus
+
+from watchkeeper.kube.objects import GVK, Obj
+
+
+class KubeError(Exception):
+    """A call to the API server failed."""
+
+
+class Unreachable(KubeError):
+    """No answer came, so a write may or may not have happened."""
+
+
+class UnknownKind(KubeError):
+    def __init__(self, gvk: GVK) -> None:
+        super().__init__(f"the cluster does not serve {gvk}; install its CRD, or correct the kind's name")
+        self.gvk = gvk
+
+
+class ApiError(KubeError):
+    """The API server refused. `status` is the HTTP code and `body` the Status object."""
+
+    def __init__(self, status: int, body: Obj) -> None:
+        super().__init__(body.get("message") or f"the API server answered {status}")
+        self.status = status
+        self.body = body
+
+    @property
+    def reason(self) -> str:
+        return str(self.body.get("reason") or "")
+
+
+def failure_status(code: int, message: str) -> Obj:
+    """Return a refusal in the API server's own form."""
+    reason = HTTPStatus(code).phrase.replace(" ", "")
+    head: Obj = {"kind": "Status", "apiVersion": "v1", "metadata": {}}
+    return head | {"status": "Failure", "message": message, "reason": reason, "code": code}

@@ -1,0 +1,129 @@
+"""Leases, by client-go's rules, so that a Go program and we can share one.
+
+No two clocks are compared. A holder counts from when it sent its last renewal; the others count
+from when they first saw that renewal. So the holder's time always runs out first.
+"""
+
+import asyncio
+import math
+import socket
+import time
+import uuid
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from watchkeeper.kube.client import Client
+from watchkeeper.kube.errors import ApiError, Unreachable
+from watchkeeper.kube.objects import GVK, Obj, Ref
+
+LEASE = GVK("coordination.k8s.io", "v1", "Lease")
+
+
+def clock() -> float:
+    """Unlike time.monotonic, this goes on while the machine is suspended."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
+def new_identity() -> str:
+    return f"{socket.gethostname()}_{uuid.uuid4()}"
+
+
+@dataclass(frozen=True)
+class Timing:
+    duration: float = 15.0  # How long the others wait.
+    renew_deadline: float = 10.0  # How long the holder goes on without a renewal.
+
+    @property
+    def renew_interval(self) -> float:
+        return self.renew_deadline / 5
+
+    @property
+    def poll_interval(self) -> float:
+        return min(1.0, self.renew_interval)
+
+
+def holder_of(lease: Obj | None) -> str:
+    return (lease or {}).get("spec", {}).get("holderIdentity") or ""
+
+
+def blank_lease(ref: Ref) -> Obj:
+    metadata = {"name": ref.name, "namespace": ref.namespace}
+    return {"apiVersion": LEASE.api_version, "kind": LEASE.kind, "metadata": metadata, "spec": {}}
+
+
+def held_by(lease: Obj, holder: str, duration: float) -> Obj:
+    """Return the Lease renewed by, or passed to, this holder. An empty one releases it."""
+    now, old = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"), lease.get("spec") or {}
+    spec = old | {"holderIdentity": holder, "leaseDurationSeconds": math.ceil(duration), "renewTime": now}
+    if holder and holder != holder_of(lease):
+        spec |= {"acquireTime": now, "leaseTransitions": old.get("leaseTransitions", -1) + 1}
+    return lease | {"spec": spec}
+
+
+async def store(client: Client, lease: Obj) -> Obj | None:
+    """Write the Lease. Return None if someone else changed it since it was read."""
+    try:
+        return await (client.replace if "resourceVersion" in lease["metadata"] else client.create)(lease)
+    except ApiError as error:
+        if error.status == 409 or (error.status == 404 and "resourceVersion" in lease["metadata"]):
+            return None
+        raise
+
+
+class Expiry:
+    """Tells when someone else's Lease has run out."""
+
+    def __init__(self) -> None:
+        self._record: object = ()
+        self._since = 0.0
+        self._held_for = 0.0
+
+    def has_passed(self, lease: Obj | None, asked_at: float) -> bool:
+        """`asked_at` is when the read was sent, since the Lease may have been renewed just after."""
+        record = lease and lease.get("spec")
+        if record != self._record:
+            self._record, self._since = record, clock()
+            if lease:  # Deleting a Lease doesn't stop its holder any sooner.
+                self._held_for = record.get("leaseDurationSeconds", 0) if record and holder_of(lease) else 0
+        return not self._held_for or asked_at - self._since >= self._held_for
+
+
+class Tenure:
+    """One unbroken holding of a Lease. Once it has lapsed it never counts again."""
+
+    def __init__(self, client: Client, lease: Obj, sent_at: float, timing: Timing) -> None:
+        self.lease = lease
+        self.conflicts = 0
+        self._client = client
+        self._timing = timing
+        self._holder = holder_of(lease)
+        self._valid_until = sent_at + timing.renew_deadline
+
+    @property
+    def seconds_left(self) -> float:
+        return self._valid_until - clock()
+
+    async def renew(self) -> None:
+        """Raises KubeError. It ends the tenure if the Lease has been taken or deleted."""
+        try:
+            # Half the deadline, so that one stalled call leaves time for another.
+            async with asyncio.timeout(min(self.seconds_left, self._timing.renew_deadline / 2)):
+                if not await self._extend():
+                    self.conflicts += 1
+                    live = await self._client.find(Ref.of(self.lease))
+                    if live is None or holder_of(live) != self._holder:
+                        self._valid_until = 0.0
+                        return
+                    self.lease = live
+                    await self._extend()
+        except TimeoutError:
+            raise Unreachable("the API server did not answer in time") from None
+
+    async def _extend(self) -> bool:
+        sent_at = clock()
+        if self.seconds_left <= 0:
+            return True
+        renewed = await store(self._client, held_by(self.lease, self._holder, self._timing.duration))
+        if renewed and self.seconds_left > 0:
+            self.lease, self._valid_until = renewed, sent_at + self._timing.renew_deadline
+        return renewed is not None

@@ -1,0 +1,84 @@
+"""Names for kinds and objects. Objects themselves are plain dicts."""
+
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, Self
+
+Obj = dict[str, Any]
+
+# Not every group under k8s.io: the Gateway API's and operator-sdk 0.x's default are custom.
+_BUILT_IN_NAMES = (
+    "admissionregistration apiextensions apiregistration certificates coordination discovery events "
+    "flowcontrol.apiserver networking node rbac.authorization resource scheduling storage"
+)
+_BUILT_IN_GROUPS = frozenset(f"{name}.k8s.io" for name in _BUILT_IN_NAMES.split())
+
+
+class GVK(NamedTuple):
+    group: str
+    version: str
+    kind: str
+
+    @classmethod
+    def parse(cls, api_version: str, kind: str) -> Self:
+        group, _, version = api_version.rpartition("/")
+        return cls(group, version, kind)
+
+    @classmethod
+    def of(cls, obj: Obj) -> Self:
+        return cls.parse(obj["apiVersion"], obj["kind"])
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    @property
+    def is_built_in(self) -> bool:
+        return "." not in self.group or self.group in _BUILT_IN_GROUPS
+
+    def __str__(self) -> str:
+        return f"{self.kind} ({self.api_version})"
+
+
+class Ref(NamedTuple):
+    """Where one object is. The namespace of a cluster-scoped object is empty."""
+
+    gvk: GVK
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, obj: Obj) -> Self:
+        meta = obj["metadata"]
+        return cls(GVK.of(obj), meta.get("namespace") or "", meta["name"])
+
+    def __str__(self) -> str:
+        return f"{self.gvk.kind} {self.namespace}/{self.name}".replace(" /", " ")
+
+
+SECRET = GVK("", "v1", "Secret")
+CONFIG_MAP = GVK("", "v1", "ConfigMap")
+NAMESPACE = GVK("", "v1", "Namespace")
+EVENT = GVK("", "v1", "Event")
+CRD = GVK("apiextensions.k8s.io", "v1", "CustomResourceDefinition")
+
+
+def annotations(obj: Obj) -> dict[str, str]:
+    return obj["metadata"].get("annotations") or {}
+
+
+def labels(obj: Obj) -> dict[str, str]:
+    return obj["metadata"].get("labels") or {}
+
+
+def is_deleting(obj: Obj) -> bool:
+    return bool(obj["metadata"].get("deletionTimestamp"))
+
+
+def version_of(obj: Obj) -> int:
+    """Return the resourceVersion as a number that grows with each write, or 0 if it is not one."""
+    text = obj["metadata"].get("resourceVersion") or ""
+    return int(text) if text.isdecimal() else 0
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

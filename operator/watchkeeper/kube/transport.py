@@ -1,0 +1,84 @@
+"""One whole call to the API. The connection, the proxy and `plan` each carry calls through this seam."""
+
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple, Protocol, Self
+from urllib.parse import parse_qsl
+
+import orjson
+
+from watchkeeper.kube import codec
+from watchkeeper.kube.errors import ApiError, failure_status
+
+JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+APPLY_PATCH = "application/apply-patch+yaml"
+
+# Headers that describe one connection or one encoding of a body, not the message.
+HOP_HEADERS = frozenset(
+    {"connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "expect"}
+    | {"content-length", "content-type", "host", "proxy-authorization", "proxy-connection"}
+)
+
+# The API server gives up on a request after 60 s; its answer says more than our timeout would.
+DEFAULT_TIMEOUT = 65.0
+
+
+class Request(NamedTuple):
+    method: str
+    path: str  # Percent-encoded, like the query.
+    query: str = ""
+    body: bytes = b""
+    content_type: str = ""
+    accept: str = JSON
+    headers: Mapping[str, str] = MappingProxyType({})  # Any others.
+    timeout: float | None = DEFAULT_TIMEOUT
+    # Asked once a connection is at hand, since getting one may take longer than a Lease lasts.
+    still_allowed: Callable[[], bool] | None = None
+
+    @property
+    def params(self) -> dict[str, str]:
+        return dict(parse_qsl(self.query, keep_blank_values=True)) if self.query else {}
+
+    @property
+    def media_type(self) -> str:
+        return self.content_type.partition(";")[0].strip().lower()
+
+
+class Response(NamedTuple):
+    status: int
+    body: bytes
+    content_type: str = JSON
+    headers: tuple[tuple[str, str], ...] = ()  # Any others, less those of one hop.
+
+    @classmethod
+    def refusal(cls, code: int, message: str) -> Self:
+        return cls(code, orjson.dumps(failure_status(code, message)))
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def retry_after(self) -> float | None:
+        value = next((value for name, value in self.headers if name.lower() == "retry-after"), "")
+        return float(value) if value.isdecimal() else None
+
+    def json(self) -> Any:
+        return codec.loads(self.body)
+
+    def error(self) -> ApiError:
+        try:
+            body = self.json()
+        except ValueError:
+            body = None
+        if not isinstance(body, dict):
+            body = {"message": f"{self.status} {self.body[:500].decode(errors='replace')}".strip()}
+        return ApiError(self.status, body)
+
+
+class Transport(Protocol):
+    async def send(self, request: Request) -> Response:
+        """Return the answer, whatever its status, or raise Unreachable."""

@@ -1,0 +1,167 @@
+"""List one kind, then follow its changes for ever."""
+
+import asyncio
+import random
+import time
+from collections.abc import AsyncIterator
+from typing import Protocol
+from urllib.parse import urlencode
+
+import aiohttp
+import structlog
+
+from watchkeeper.kube import codec
+from watchkeeper.kube.client import Client
+from watchkeeper.kube.connection import Connection, read_response
+from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
+from watchkeeper.kube.objects import GVK, Obj
+from watchkeeper.kube.transport import Request
+from watchkeeper.support.backoff import backoff
+
+log = structlog.get_logger("kube")
+
+# The server sends a bookmark each minute, so a longer silence means a dead connection.
+SILENCE_SECONDS = 75.0
+LONGEST_PAUSE = 5.0
+_LONGEST_PAUSE_WHEN_FORBIDDEN = 120.0
+_HEALTHY_WATCH_SECONDS = 1.0
+
+
+class Sink(Protocol):
+    async def relist(self, objects: AsyncIterator[Obj]) -> None:
+        """Consume every object that exists now. The iterator may fail, and then a new list follows."""
+
+    def changed(self, obj: Obj, *, deleted: bool) -> None: ...
+
+
+class Watcher:
+    def __init__(
+        self,
+        connection: Connection,
+        client: Client,
+        gvk: GVK,
+        namespace: str,
+        sink: Sink,
+        *,
+        labels: str = "",
+        fields: str = "",
+        list_metadata_only: bool = False,
+        silence: float = SILENCE_SECONDS,
+    ) -> None:
+        self.gvk = gvk
+        self.namespace = namespace
+        self.synced = asyncio.Event()
+        self.active_at = time.monotonic()  # Moves on with each event, page or attempt, even a failed one.
+        self.problem: KubeError | None = None
+        self._connection = connection
+        self._client = client
+        self._sink = sink
+        self._labels = labels
+        self._fields = fields
+        self._list_metadata_only = list_metadata_only
+        self._silence = silence
+        self._version = ""
+        self._failures = 0
+        self._log = log.bind(kind=str(gvk), namespace=namespace or "(all)")
+
+    async def run(self) -> None:
+        while True:
+            started = self.active_at = time.monotonic()
+            pause = 0.0
+            try:
+                if not self._version:
+                    await self._sink.relist(self._list())
+                    self.synced.set()
+                pause = await self._watch()
+            except KubeError as error:
+                self._note(error)
+            except Exception:
+                self._log.exception("A watch crashed; listing again")
+                self._version = ""
+            healthy = self.problem is None and time.monotonic() - started > _HEALTHY_WATCH_SECONDS
+            self._failures = 0 if healthy else self._failures + 1
+            if self._failures:
+                longest = _LONGEST_PAUSE_WHEN_FORBIDDEN if _status(self.problem) == 403 else LONGEST_PAUSE
+                await asyncio.sleep(max(pause, backoff(self._failures, first=0.1, longest=longest)))
+
+    async def _list(self) -> AsyncIterator[Obj]:
+        version = ""
+        async for page in self._client.pages(
+            self.gvk,
+            self.namespace,
+            labels=self._labels,
+            fields=self._fields,
+            metadata_only=self._list_metadata_only,
+        ):
+            self.active_at = time.monotonic()
+            version = page["metadata"]["resourceVersion"]
+            for obj in page["items"]:
+                yield obj
+        self._version = version
+
+    async def _watch(self) -> float:
+        """Follow changes until the server ends the watch. Return how long it asked us to wait."""
+        params = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": random.randint(300, 600),
+            "labelSelector": self._labels,
+            "fieldSelector": self._fields,
+        }
+        path = (await self._client.discovery.resource(self.gvk)).path(self.namespace)
+        request = Request("GET", path, urlencode(params), timeout=None)
+        async with self._connection.stream(request, silence=self._silence) as answer:
+            if answer.status != 200:
+                response = await read_response(answer)
+                self._note(response.error())
+                return response.retry_after or 0.0
+            if self.problem:
+                self.problem = None
+                self._log.info("Watching again")
+            try:
+                async for line in _lines(answer.content):
+                    self._handle(codec.loads(line))
+            except aiohttp.SocketTimeoutError:
+                self._log.debug("A watch fell silent; resuming it")
+        return 0.0
+
+    def _handle(self, event: Obj) -> None:
+        self.active_at = time.monotonic()
+        obj = event["object"]
+        if event["type"] == "ERROR":
+            raise ApiError(obj.get("code", 500), obj)
+        if event["type"] != "BOOKMARK":
+            self._sink.changed(obj, deleted=event["type"] == "DELETED")
+        self._version = obj["metadata"]["resourceVersion"]
+
+    def _note(self, error: KubeError) -> None:
+        if _status(error) == 404:
+            error = UnknownKind(self.gvk)
+        if isinstance(error, UnknownKind):
+            self._client.discovery.forget(self.gvk)
+        # A version can be too old (410), or too new after etcd is restored from a backup (504).
+        if isinstance(error, UnknownKind) or _status(error) in (410, 504):
+            self._version = ""
+        if _status(error) == 410:
+            return
+        if (type(error), _status(error)) != (type(self.problem), _status(self.problem)):
+            fix = "; to notice changes at once, allow `list` and `watch`" if _status(error) == 403 else ""
+            self._log.warning(f"Cannot watch {self.gvk.kind}, and will keep trying: {error}{fix}")
+        self.problem = error
+
+
+def _status(error: KubeError | None) -> int | None:
+    return error.status if isinstance(error, ApiError) else None
+
+
+async def _lines(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+    """Yield whole lines of any length, which aiohttp's own readline limits."""
+    partial: list[bytes] = []
+    async for chunk in stream.iter_any():
+        *complete, rest = chunk.split(b"\n")
+        for end in complete:
+            if line := b"".join([*partial, end]):
+                yield line
+            partial.clear()
+        partial.append(rest)

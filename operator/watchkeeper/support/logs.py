@@ -1,0 +1,141 @@
+"""Logs: JSON for machines or lines for a person, with Secret values masked in both."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator, MutableMapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+import orjson
+import structlog
+
+Mask = Callable[[str], str]
+Entry = MutableMapping[str, Any]
+
+_mask: ContextVar[Mask | None] = ContextVar("mask", default=None)
+_COLOURS = {"debug": "bright_black", "warning": "yellow", "error": "red", "critical": "red"}
+TIME_ENCODINGS: dict[str, Callable[[], object]] = {
+    "rfc3339": lambda: datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+    "rfc3339nano": lambda: datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+    "iso8601": lambda: datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+    "epoch": time.time,
+    "millis": lambda: time.time() * 1000,
+    "nanos": time.time_ns,
+}
+
+
+@dataclass(frozen=True)
+class LogSettings:
+    for_people: bool = False
+    level: int = logging.INFO
+    stacktrace_level: int = logging.ERROR
+    time_encoding: str = "rfc3339"
+
+
+@contextmanager
+def masked_by(mask: Mask) -> Iterator[None]:
+    """Mask all that this task, and the tasks and threads that it starts, log from here on."""
+    token = _mask.set(mask)
+    try:
+        yield
+    finally:
+        _mask.reset(token)
+
+
+def configure(settings: LogSettings) -> None:
+    """Send our logs, and those of the `logging` module, to standard error."""
+    now = TIME_ENCODINGS[settings.time_encoding]
+
+    def render(logger: Any, level: str, entry: Entry) -> str:
+        level = "error" if level == "exception" else level
+        if logging.getLevelNamesMapping().get(level.upper(), logging.ERROR) < settings.stacktrace_level:
+            entry.pop("exc_info", None)
+        entry = {
+            **structlog.contextvars.get_contextvars(),
+            **structlog.processors.format_exc_info(None, level, entry),
+        }
+        if mask := _mask.get():
+            entry = {key: _masked(value, mask) for key, value in entry.items()}
+        message = str(entry.pop("event", ""))
+        if settings.for_people:
+            return _line(level, message, entry)
+        if trace := entry.pop("exception", None):
+            entry["stacktrace"] = trace
+        name = entry.pop("logger", None) or logger.name
+        return _json({"level": level, "ts": now(), "logger": name, "msg": message, **entry})
+
+    structlog.configure(
+        processors=[render],
+        wrapper_class=structlog.make_filtering_bound_logger(settings.level),
+        logger_factory=_Writer,
+        cache_logger_on_first_use=True,
+    )
+    logging.basicConfig(handlers=[_Bridge()], level=max(settings.level, logging.INFO), force=True)
+    logging.captureWarnings(True)
+
+
+class _Writer:
+    def __init__(self, name: str = "watchkeeper") -> None:
+        self.name = name
+
+    def info(self, line: str) -> None:
+        try:
+            sys.stderr.write(line + "\n")  # Looked up each time: a live display takes its place.
+            sys.stderr.flush()
+        except OSError:
+            return  # A closed pipe or a full disk must not fail a run.
+
+    debug = warning = error = critical = exception = info
+
+
+class _Bridge(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        level = min(max(record.levelno // 10 * 10, logging.DEBUG), logging.CRITICAL)
+        structlog.get_logger(record.name).log(level, record.getMessage(), exc_info=record.exc_info)
+
+
+def _masked(value: Any, mask: Mask) -> Any:
+    if isinstance(value, dict):
+        return {mask(str(key)): _masked(item, mask) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_masked(item, mask) for item in value]
+    return value if value is None or isinstance(value, int | float) else mask(str(value))
+
+
+def _json(entry: Entry) -> str:
+    try:
+        return orjson.dumps(entry, default=str, option=orjson.OPT_NON_STR_KEYS).decode()
+    except orjson.JSONEncodeError:  # Broken text, a huge number, or deep nesting.
+        return orjson.dumps(
+            {key: str(value).encode(errors="replace").decode() for key, value in entry.items()}
+        ).decode()
+
+
+def _line(level: str, message: str, entry: Entry) -> str:
+    def styled(text: str, colour: str | None) -> str:
+        return click.style(text, fg=colour) if text and colour and sys.stderr.isatty() else text
+
+    subject = ""
+    if "name" in entry:
+        place = "/".join(filter(None, (entry.pop("namespace", ""), str(entry.pop("name")))))
+        subject = f"{entry.pop('kind', '')} {place}:".strip()
+    blocks = [str(entry.pop(key)) for key in ("error", "exception") if entry.get(key)]
+    details = " ".join(
+        f"{key}={value}" for key, value in entry.items() if key not in ("job", "logger", "exc_info")
+    )
+    prefix = f"{level}:" if level in ("warning", "error", "critical") else ""
+    parts = (
+        styled(time.strftime("%H:%M:%S"), "bright_black"),
+        styled(prefix, _COLOURS.get(level)),
+        styled(subject, "cyan"),
+        message,
+        styled(details, "bright_black"),
+    )
+    return "\n    ".join(
+        [" ".join(filter(None, parts)), *(line for block in blocks for line in block.splitlines())]
+    )

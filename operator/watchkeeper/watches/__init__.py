@@ -1,0 +1,1 @@
+"""The model of watches.yaml, and its loader."""
