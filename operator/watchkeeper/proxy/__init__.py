@@ -1,0 +1,1 @@
+"""The Kubernetes API as one run sees it: identity, ownership and the ledger."""

@@ -1,0 +1,60 @@
+"""Bodies in each format that the API server takes."""
+
+from typing import Any
+
+import orjson
+import yaml
+
+from watchkeeper.kube import codec
+from watchkeeper.kube.objects import Obj
+from watchkeeper.proxy import protobuf
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Leaves dates as text, as the API server does."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+
+
+def decode(body: bytes, content_type: str) -> Any:
+    """Return the content, of protobuf only the metadata. None if malformed: the server words that refusal."""
+    try:
+        if content_type.startswith(protobuf.MEDIA_TYPE):
+            return {"metadata": protobuf.read_metadata(body)}
+        try:
+            return codec.loads(body)
+        except ValueError:
+            return yaml.load(body, _Loader) if "yaml" in content_type else None
+    except (ValueError, yaml.YAMLError):
+        return None
+
+
+def encode(obj: Obj, original: bytes, content_type: str) -> bytes:
+    """Encode an object that came from `original` and differs from it in metadata alone."""
+    if content_type.startswith(protobuf.MEDIA_TYPE):
+        return protobuf.write_metadata(original, obj["metadata"])
+    return orjson.dumps(obj, option=orjson.OPT_NON_STR_KEYS)  # JSON is YAML too.
+
+
+def is_object(content: Any) -> bool:
+    """Tell whether the parts that ownership reads have the right types."""
+    metadata = content.get("metadata") if isinstance(content, dict) else None
+    if not isinstance(metadata, dict):
+        return False
+    references = metadata.get("ownerReferences") or []
+    return (
+        all(isinstance(metadata.get(key) or {}, dict) for key in ("labels", "annotations"))
+        and isinstance(references, list)
+        and all(isinstance(reference, dict) for reference in references)
+    )
+
+
+def without_protobuf(accept: str) -> str:
+    """Ask for an answer that the ledger can read, wherever the caller takes one."""
+    if protobuf.MEDIA_TYPE not in accept:
+        return accept
+    return (
+        ",".join(choice for choice in accept.split(",") if protobuf.MEDIA_TYPE not in choice).strip()
+        or accept
+    )

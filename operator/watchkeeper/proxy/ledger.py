@@ -1,0 +1,85 @@
+"""The record of one run: the calls that it made and the objects that it touched."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from watchkeeper.kube.discovery import ApiResource
+from watchkeeper.kube.objects import Obj, Ref, version_of
+from watchkeeper.proxy.masking import Masker
+from watchkeeper.proxy.target import Target
+
+_TIMELINE_CALLS = 1000  # A run may poll for hours.
+
+
+class Call(NamedTuple):
+    target: Target
+    status: int
+    started_at: float  # Unix time.
+    ended_at: float
+
+
+class Action(Enum):
+    READ = auto()  # By name, whether found or not.
+    LISTED = auto()  # Recorded only for objects that the resource owns.
+    WROTE = auto()
+    DELETED = auto()
+
+
+class Sighting(NamedTuple):
+    action: Action
+    resource: ApiResource
+    ref: Ref
+    obj: Obj | None  # None if missing, deleted, or seen only through a subresource such as /scale.
+    version: int = 0
+    uid: str = ""
+    created: bool = False
+
+
+@dataclass(slots=True)
+class Entry:
+    obj: Obj | None = None  # As last seen.
+    actions: set[Action] = field(default_factory=set)
+    written_versions: set[int] = field(default_factory=set)
+    created: bool = False
+    step: str = ""  # The one that last changed it.
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.calls: dict[Target, int] = {}  # Each distinct call, with its last HTTP status.
+        self.timeline: list[Call] = []
+        self.denied: set[Target] = set()  # Those that RBAC refused.
+        self.objects: dict[Ref, Entry] = {}
+        self.mask = Masker()
+        self.step = ""  # The task under way, if the backend has tasks. It keeps this current.
+        self.listeners: list[Callable[[Sighting], None]] = []
+
+    def called(self, target: Target, status: int, body: bytes = b"", started_at: float = 0.0) -> None:
+        self.calls[target] = status
+        if len(self.timeline) < _TIMELINE_CALLS:
+            now = time.time()
+            self.timeline.append(Call(target, status, started_at or now, now))
+        # Quotas and admission answer 403 too, but no rule would help against those.
+        if status == 403 and f" cannot {target.verb} resource ".encode() in body:
+            self.denied.add(target)
+
+    def record(self, sighting: Sighting) -> None:
+        entry = self.objects.setdefault(sighting.ref, Entry())
+        entry.actions.add(sighting.action)
+        entry.created = entry.created or sighting.created
+        if sighting.action in (Action.WROTE, Action.DELETED) and sighting.obj != (entry.obj or {}):
+            entry.step = self.step
+        if sighting.action is Action.WROTE:
+            entry.written_versions.add(sighting.version)
+        if sighting.obj or sighting.action is not Action.WROTE:
+            entry.obj = sighting.obj
+        for listener in self.listeners:
+            listener(sighting)
+
+    def newest(self, obj: Obj) -> Obj:
+        """Return the object as the run last saw it, if that is newer than the one given."""
+        entry = self.objects.get(Ref.of(obj))
+        return entry.obj if entry and entry.obj and version_of(entry.obj) > version_of(obj) else obj

@@ -1,0 +1,103 @@
+"""Hands out sessions, and serves them on loopback."""
+
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import orjson
+from aiohttp import web
+
+from watchkeeper.kube.connection import Connection
+from watchkeeper.kube.discovery import Discovery
+from watchkeeper.kube.transport import Transport
+from watchkeeper.proxy.discovery_cache import DiscoveryCache
+from watchkeeper.proxy.ownership import Owner, Policy
+from watchkeeper.proxy.server import Relay
+from watchkeeper.proxy.session import Gate, Session, admit_all
+from watchkeeper.support.errors import UserError
+
+_HOST = "127.0.0.1"
+
+
+class Proxy:
+    def __init__(self, connection: Connection, discovery: Discovery, workspace: Path, port: int = 0) -> None:
+        self._port = port
+        self.url = ""
+        self.ca_file = workspace / "proxy-ca.crt"
+        self.session_listeners: list[Callable[[Session], None]] = []  # Called as each one opens.
+        self._authority = b""
+        self._connection = connection
+        self._discovery = discovery
+        self._documents = DiscoveryCache()
+        self._sessions: dict[str, Session] = {}
+        self._runner: web.ServerRunner | None = None
+
+    async def listen(self) -> None:
+        """Serve subprocesses. It is TLS because kubectl and helm send no token over plain HTTP."""
+        if self._runner:
+            return
+        from watchkeeper.support import certificates  # Large, and Python handlers need no server.
+
+        authority = certificates.create_authority("watchkeeper-proxy-ca")
+        pair = certificates.issue(authority, "watchkeeper-proxy", hosts=[_HOST, "localhost"])
+        self._authority = authority.certificate
+        self.ca_file.write_bytes(self._authority)
+        relay = Relay(self._connection, self._sessions)
+        server = web.Server(relay.handle, handler_cancellation=True, access_log=None, max_line_size=1 << 20)
+        self._runner = web.ServerRunner(server, shutdown_timeout=0.5)
+        await self._runner.setup()
+        try:
+            await web.TCPSite(self._runner, _HOST, self._port, ssl_context=pair.server_context()).start()
+        except OSError as error:
+            raise UserError(
+                f"cannot listen on port {self._port}: {error.strerror}; change --proxy-port"
+            ) from error
+        self.url = f"https://{_HOST}:{self._runner.addresses[0][1]}"
+
+    async def close(self) -> None:
+        if self._runner:
+            await self._runner.cleanup()
+
+    def forget_discovery(self) -> None:
+        self._documents.clear()
+
+    @asynccontextmanager
+    async def session(
+        self,
+        owner: Owner | None,
+        policy: Policy | None = None,
+        *,
+        gate: Gate = admit_all,
+        upstream: Transport | None = None,
+    ) -> AsyncIterator[Session]:
+        """Give one run its identity. `upstream` stands in for the API server, streams and tunnels aside."""
+        transport = upstream or self._connection
+        session = Session(owner, policy or Policy(), transport, gate, self._discovery, self._documents)
+        self._sessions[session.token] = session
+        try:
+            for listener in self.session_listeners:
+                listener(session)
+            yield session
+        finally:
+            del self._sessions[session.token]
+            await session.close()
+
+    def write_kubeconfig(self, session: Session, path: Path) -> None:
+        """Write the file that points a subprocess at its session. Like upstream's, it names no namespace."""
+        if not self.ca_file.exists():  # Temp folders get cleaned.
+            self.ca_file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.ca_file.write_bytes(self._authority)
+        name = "watchkeeper"
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [
+                {"name": name, "cluster": {"server": self.url, "certificate-authority": str(self.ca_file)}}
+            ],
+            "users": [{"name": name, "user": {"token": session.token}}],
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+            "current-context": name,
+        }
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(orjson.dumps(config))

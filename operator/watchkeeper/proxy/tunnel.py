@@ -1,0 +1,123 @@
+"""Upgrades (exec, attach, cp, port-forward), carried as bytes so that WebSocket and SPDY both work."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from email.parser import BytesHeaderParser
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from watchkeeper.kube.credentials import Credentials
+from watchkeeper.kube.transport import JSON, Response
+
+_CHUNK = 1 << 16
+_HANDSHAKE_SECONDS = 60.0
+_NOT_FORWARDED = (b"host", b"authorization")
+_END_OF_HEAD = b"\r\n\r\n"
+
+
+async def tunnel(
+    request: web.BaseRequest, body: bytes, credentials: Credentials, may_send: Callable[[], bool]
+) -> Response | None:
+    """Return the server's refusal, or None once the upgraded connection has ended."""
+    server = URL(credentials.server)
+    async with asyncio.timeout(_HANDSHAKE_SECONDS):
+        reader, writer = await _dial(server, credentials)
+    try:
+        async with asyncio.timeout(_HANDSHAKE_SECONDS):
+            writer.write(_head(request, server, credentials) + body)
+            head = await reader.readuntil(_END_OF_HEAD)
+            if (status := int(head.split(maxsplit=2)[1])) != 101:
+                # No bytes are piped then, or the caller could go on past the ledger with plain requests.
+                return await _read_refusal(status, head, reader)
+        await _pipe(request, head, reader, writer, may_send)
+        return None
+    finally:
+        writer.transport.abort()
+
+
+async def _dial(server: URL, credentials: Credentials) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    first_hop = URL(credentials.proxy_url) if credentials.proxy_url else server
+    reader, writer = await asyncio.open_connection(first_hop.host, first_hop.port)
+    try:
+        if credentials.proxy_url:
+            authority = f"{server.host_subcomponent}:{server.port}"
+            lines = [f"CONNECT {authority} HTTP/1.1", f"Host: {authority}"]
+            if login := aiohttp.BasicAuth.from_url(first_hop):
+                lines.append(f"Proxy-Authorization: {login.encode()}")
+            writer.write("\r\n".join(lines).encode() + _END_OF_HEAD)
+            if (await reader.readuntil(_END_OF_HEAD)).split()[1] != b"200":
+                raise ConnectionError(f"the proxy at {first_hop.host} refused to connect to {authority}")
+        if server.scheme == "https":
+            await writer.start_tls(
+                credentials.tls, server_hostname=credentials.tls_server_name or server.host
+            )
+    except BaseException:
+        writer.transport.abort()
+        raise
+    return reader, writer
+
+
+def _head(request: web.BaseRequest, server: URL, credentials: Credentials) -> bytes:
+    path = server.raw_path.rstrip("/") + request.raw_path
+    lines = [f"{request.method} {path} HTTP/1.1".encode(), f"Host: {server.raw_authority}".encode()]
+    if credentials.authorization:
+        lines.append(f"Authorization: {credentials.authorization}".encode())
+    lines += [
+        name + b": " + value for name, value in request.raw_headers if name.lower() not in _NOT_FORWARDED
+    ]
+    return b"\r\n".join(lines) + _END_OF_HEAD
+
+
+async def _read_refusal(status: int, head: bytes, reader: asyncio.StreamReader) -> Response:
+    headers = BytesHeaderParser().parsebytes(head.partition(b"\r\n")[2])
+    if "chunked" in headers.get("Transfer-Encoding", ""):
+        body = b""
+        while size := int((await reader.readline()).partition(b";")[0], 16):
+            body += (await reader.readexactly(size + 2))[:-2]
+    else:
+        body = await reader.readexactly(int(headers.get("Content-Length", 0)))
+    return Response(status, body, headers.get("Content-Type", JSON))
+
+
+async def _pipe(
+    request: web.BaseRequest,
+    head: bytes,
+    server_reader: asyncio.StreamReader,
+    server_writer: asyncio.StreamWriter,
+    may_send: Callable[[], bool],
+) -> None:
+    transport = request.transport
+    if transport is None:
+        return
+    # Take the connection from aiohttp, whose parser knows no SPDY.
+    http, reader = transport.get_protocol(), asyncio.StreamReader()
+    protocol = asyncio.StreamReaderProtocol(reader)
+    transport.set_protocol(protocol)
+    protocol.connection_made(transport)
+    writer = asyncio.StreamWriter(transport, protocol, reader, asyncio.get_running_loop())
+    writer.write(head)
+    copies: list[Awaitable[None]] = [
+        _copy(reader, server_writer, may_send),
+        _copy(server_reader, writer, may_send),
+    ]
+    tasks = [asyncio.ensure_future(copy) for copy in copies]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        writer.close()
+        asyncio.get_running_loop().call_soon(http.connection_lost, None)
+
+
+async def _copy(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, may_send: Callable[[], bool]
+) -> None:
+    try:
+        while (data := await reader.read(_CHUNK)) and may_send():
+            writer.write(data)
+            await writer.drain()
+    except OSError:
+        return  # Either end may hang up at any time.
