@@ -1,0 +1,1 @@
+"""Decides when a resource runs, and records how the run went."""

@@ -1,0 +1,105 @@
+"""What the controller asks of a backend."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from watchkeeper.controller.causes import Cause
+from watchkeeper.controller.status import Status
+from watchkeeper.kube.objects import GVK, Obj, Ref
+from watchkeeper.proxy.ownership import Policy
+from watchkeeper.proxy.session import Session
+
+EventType = Literal["Normal", "Warning"]
+Resources = Callable[[], Iterable[Obj]]  # Call it on the loop; what it gives may be read in any thread.
+
+
+@dataclass(frozen=True)
+class Run:
+    """One attempt to make the cluster match one resource. Logs made during it are masked and name it."""
+
+    id: str
+    resource: Obj  # The run's own copy.
+    causes: tuple[Cause, ...]
+    session: Session  # Its `client` and `ledger`. Every call of the run goes through it.
+    write_kubeconfig: Callable[[Path], None]  # For subprocesses.
+    record_event: Callable[[EventType, str, str], None]  # Type, reason and message. Masks; never blocks.
+    plan: bool = False  # Every write is a dry run. Wait for nothing, and leave all outside the cluster alone.
+    # An object's resourceVersion with no call. None if it is gone, or no working watch covers it.
+    watched_version: Callable[[Ref], int | None] = lambda _: None
+
+    @property
+    def ref(self) -> Ref:
+        return Ref.of(self.resource)
+
+
+@dataclass(frozen=True)
+class Step:
+    """A part of a run, such as a task, for those who ask what took the time."""
+
+    name: str
+    seconds: float
+    started_at: float = 0.0  # Unix time, if known.
+
+
+@dataclass
+class Outcome:
+    """How a run ended. A backend may subclass it to carry more to its `mark_finished`."""
+
+    failure: str | None = None  # The controller masks it.
+    permanent: bool = False  # Retrying is no use until the resource changes.
+    requeue_after: float | None = None  # Also keeps the finalizer.
+    steps: Sequence[Step] = field(default_factory=tuple)
+    skipped: Sequence[str] = field(default_factory=tuple)  # What a plan left out, as `task (module)`.
+
+    @property
+    def is_complete(self) -> bool:
+        return self.failure is None and self.requeue_after is None
+
+
+@dataclass(frozen=True)
+class MappedKind:
+    """Objects of another kind whose changes concern some of the resources."""
+
+    gvk: GVK
+    # Gives the namespace and name of each. An empty namespace means that name in any. It doesn't raise.
+    resources_of: Callable[[Obj, Resources], Awaitable[Iterable[tuple[str, str]]]]
+
+
+class Backend(ABC):
+    """Serves one entry of watches.yaml.
+
+    A run may be cancelled at any await, and must then end all that it started. An exception fails
+    the run; UserError, KubeError and OSError do so without a traceback.
+    """
+
+    finalizers: Sequence[str] = ()  # The first is added; any of them calls for `finalize`; all are removed.
+    status_kinds: frozenset[GVK] = frozenset()  # Children whose status changes start a run.
+    mapped_kinds: Sequence[MappedKind] = ()
+    prunes_itself = False  # It removes what it no longer wants, so `prune` has nothing to add.
+
+    @abstractmethod
+    async def apply(self, run: Run) -> Outcome: ...
+
+    @abstractmethod
+    async def finalize(self, run: Run) -> Outcome: ...
+
+    def ownership(self, resource: Obj) -> Policy:
+        return Policy()
+
+    def mark_started(self, status: Status) -> None:
+        """Edit the status before a run that is not a mere re-check. No edit, no write."""
+        return
+
+    def mark_finished(self, status: Status, outcome: Outcome) -> None:
+        """Edit the status after a run; again if the write conflicts.
+
+        The outcome is a plain Outcome if the controller made it: a timeout, a crash or a refusal.
+        """
+        return
+
+    def forget(self, ref: Ref) -> None:
+        """Drop what is kept for a resource that is gone or no longer ours."""
+        return

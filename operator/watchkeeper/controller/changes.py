@@ -1,0 +1,93 @@
+"""What differs between two versions of an object, leaving out what the cluster itself keeps up."""
+
+from collections.abc import Collection, Iterator
+
+from watchkeeper.controller.annotations import HISTORY, INVENTORY, RAN_ONCE
+from watchkeeper.kube import codec
+from watchkeeper.kube.objects import Obj
+
+FieldPath = tuple[str, ...]
+Fingerprint = dict[FieldPath, int]
+STATUS: FieldPath = ("status",)
+HISTORY_FIELD = (
+    "watchkeeper"  # In the status. It is left out, or two resources could wake each other for ever.
+)
+
+_BOOKKEEPING_ANNOTATIONS = (
+    "autoscaling.alpha.kubernetes.io/",
+    "cni.projectcalico.org/",
+    "control-plane.alpha.kubernetes.io/",
+    "deployment.kubernetes.io/",
+    "deprecated.daemonset.template.generation",
+    "endpoints.kubernetes.io/",
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "pv.kubernetes.io/",
+    "volume.beta.kubernetes.io/storage-provisioner",
+    "volume.kubernetes.io/",
+    HISTORY,
+    INVENTORY,
+    RAN_ONCE,
+)
+_FILLED_IN_BY_THE_CLUSTER: dict[str, Collection[FieldPath]] = {
+    "PersistentVolumeClaim": {("spec", "volumeName"), ("spec", "storageClassName")},
+    "PersistentVolume": {("spec", "claimRef")},
+    "Pod": {("spec", "nodeName")},
+    "ServiceAccount": {("secrets",)},
+}
+
+
+def fingerprint(obj: Obj) -> Fingerprint:
+    """Hash each field two levels down. That is enough to name a change, and keeps no Secret in memory."""
+    ignored = _FILLED_IN_BY_THE_CLUSTER.get(obj.get("kind", ""), ())
+    return {
+        path: hash(value if isinstance(value, str) else codec.snapshot(value))
+        for path, value in _fields(obj)
+        if path not in ignored
+    }
+
+
+def changed_fields(old: Fingerprint, new: Fingerprint) -> list[FieldPath]:
+    return (
+        []
+        if old == new
+        else sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path))
+    )
+
+
+def manager_of(managed_fields: list[Obj], paths: list[FieldPath]) -> str:
+    """Name the field manager that last set one of these fields. A removed field has none."""
+
+    def manages(entry: Obj, path: FieldPath) -> bool:
+        node = entry.get("fieldsV1")
+        for part in path:
+            node = node.get(f"f:{part}") if isinstance(node, dict) else None
+        return node is not None
+
+    candidates = [entry for entry in managed_fields if any(manages(entry, path) for path in paths)]
+    return str(
+        max(reversed(candidates), key=lambda entry: entry.get("time", ""), default={}).get("manager", "")
+    )
+
+
+def field_names(paths: list[FieldPath], most: int = 5) -> tuple[str, ...]:
+    return tuple(".".join(path) for path in paths[:most])
+
+
+def _fields(obj: Obj) -> Iterator[tuple[FieldPath, object]]:
+    metadata = obj["metadata"]
+    for key, value in (metadata.get("labels") or {}).items():
+        yield ("metadata", "labels", key), value
+    for key, value in (metadata.get("annotations") or {}).items():
+        if not key.startswith(_BOOKKEEPING_ANNOTATIONS):
+            yield ("metadata", "annotations", key), value
+    if deleted_at := metadata.get("deletionTimestamp"):
+        yield ("metadata", "deletionTimestamp"), deleted_at
+    for section, content in obj.items():
+        if section in ("apiVersion", "kind", "metadata"):
+            continue
+        if isinstance(content, dict) and section == "status":
+            yield STATUS, {key: value for key, value in content.items() if key != HISTORY_FIELD}
+        elif isinstance(content, dict):
+            yield from (((section, key), value) for key, value in content.items())
+        else:
+            yield (section,), content

@@ -1,0 +1,238 @@
+"""One entry of watches.yaml at work: its resources, and when each runs next."""
+
+import asyncio
+import random
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+
+import structlog
+
+from watchkeeper.controller.annotations import period_of
+from watchkeeper.controller.backend import Backend, MappedKind, Outcome
+from watchkeeper.controller.batch import Batch
+from watchkeeper.controller.causes import Cause, Reason
+from watchkeeper.controller.dependents import Dependents
+from watchkeeper.controller.mapping import Mapper, mapped_kind
+from watchkeeper.controller.metrics import ControllerMetrics
+from watchkeeper.controller.primary import cause_of_change, cause_on_first_sight
+from watchkeeper.controller.queue import Work
+from watchkeeper.controller.reconciler import Memory, Reconciler
+from watchkeeper.controller.runtime import Runtime
+from watchkeeper.controller.writer import ResourceGone
+from watchkeeper.kube.cache import Cache
+from watchkeeper.kube.errors import KubeError
+from watchkeeper.kube.objects import GVK, Obj, Ref, is_deleting, labels
+from watchkeeper.kube.watcher import Sink
+from watchkeeper.proxy.ownership import Owner
+from watchkeeper.support.backoff import backoff
+from watchkeeper.watches.model import Watch
+
+log = structlog.get_logger("controller")
+
+_FIRST_RETRY_SECONDS = 0.5
+_LONGEST_RETRY_SECONDS = 600.0
+_CAUSES_HELD = 64
+
+
+class Controller:
+    def __init__(
+        self, watch: Watch, backend: Backend, runtime: Runtime, *, period: float, limit: int
+    ) -> None:
+        self.watch = watch
+        self._backend = backend
+        self._runtime = runtime
+        self._period = period
+        self._metrics = ControllerMetrics(watch.gvk)
+        self._reconciler = Reconciler(watch, backend, runtime, self._metrics, self._remember)
+        self._caches: dict[str, Cache] = {}  # By watched namespace; "" is all.
+        self._memories: dict[Ref, Memory] = {}
+        self._held: dict[Ref, list[Cause]] = {}  # For resources that are running.
+        self._status_kinds = backend.status_kinds | {t.gvk for t in watch.triggers if t.child_status}
+        self._open_watches = ExitStack()
+        self._tasks: list[asyncio.Task[None]] = []
+        self._limit = limit
+        self._reloaded = False
+        self._health = Batch(self._report_health)
+
+    def start(self, *, reloaded: bool = False) -> None:
+        self._reloaded = reloaded
+        self._runtime.scheduler.register(self.watch.gvk, self._limit, self._work)
+        self._tasks.append(self._runtime.tasks.spawn(self._health.run(), f"health of {self.watch.gvk}"))
+        mapped = [mapped_kind(trigger) for trigger in self.watch.triggers if not trigger.child_status]
+        sinks = [
+            (self.watch.gvk, None),
+            *((kind.gvk, kind) for kind in (*mapped, *self._backend.mapped_kinds)),
+        ]
+        for gvk, kind in sinks:
+            self._tasks.append(self._runtime.tasks.spawn(self._open_watch(gvk, kind), f"find {gvk}"))
+
+    async def stop(self, grace: float) -> None:
+        """Stop for good, so that another controller can take the kind."""
+        for task in self._tasks:
+            task.cancel()
+        self._open_watches.close()
+        refs, self._caches = self.refs(), {}
+        await self._runtime.scheduler.end_runs(lambda ref: ref.gvk == self.watch.gvk, grace)
+        for ref in refs:
+            self._forget(ref)
+
+    def refs(self) -> list[Ref]:
+        return [ref for cache in self._caches.values() for ref in cache]
+
+    def get(self, ref: Ref) -> Obj | None:
+        cache = self._cache_for(ref)
+        return cache.get(ref) if cache else None
+
+    def take_over(self, ref: Ref) -> None:
+        """Run a resource that another replica has been looking after."""
+        if resource := self.get(ref):
+            self.enqueue(ref, cause_on_first_sight(self.watch, resource))
+
+    def hand_over(self, ref: Ref) -> None:
+        """Drop what is kept for a resource that another replica looks after now. End its run first."""
+        self._runtime.scheduler.queue.discard(ref)
+        if memory := self._memories.pop(ref, None):
+            memory.dependents.close()
+        self._backend.forget(ref)
+
+    def enqueue(self, ref: Ref, cause: Cause, after: float = 0.0) -> None:
+        """Work for which we lack authority is dropped: whoever gains it looks at all that it covers."""
+        if self._knows(ref) and self._runtime.scheduler.authority.holds(ref):
+            self._metrics.adds.inc()
+            self._runtime.scheduler.add(ref, cause, after)
+
+    async def _open_watch(self, gvk: GVK, kind: MappedKind | None) -> None:
+        for namespace in await self._runtime.watchers.scopes(gvk, self._runtime.namespaces):
+            sink: Sink
+            if kind:
+                sink = mapper = Mapper(kind, self._resources, self._on_mapped)
+                self._tasks.append(self._runtime.tasks.spawn(mapper.run(), f"map {gvk}"))
+            else:
+                sink = self._caches[namespace] = Cache(self._on_change, self._is_ours)
+            self._open_watches.enter_context(self._runtime.watchers.running(gvk, namespace, sink))
+
+    def _resources(self) -> Iterator[Obj]:
+        return filter(None, map(self.get, self.refs()))
+
+    def _is_ours(self, resource: Obj) -> bool:
+        """One that has left the selector is still ours to finalize, or it could never be deleted."""
+        if self.watch.selector.matches(labels(resource)):
+            return True
+        return is_deleting(resource) and self._reconciler.holds_our_finalizer(resource)
+
+    def _cache_for(self, ref: Ref) -> Cache | None:
+        return self._caches.get(ref.namespace) or self._caches.get("")
+
+    def _knows(self, ref: Ref) -> bool:
+        return ref in (self._cache_for(ref) or ())
+
+    def _remember(self, resource: Obj) -> None:
+        if cache := self._cache_for(Ref.of(resource)):
+            cache.remember(resource)
+
+    def _on_change(self, old: Obj | None, new: Obj | None, listed: bool) -> None:
+        if new is None:
+            if old and (ref := Ref.of(old)) not in self._held:
+                self._forget(ref)
+            return
+        if old is None or old["metadata"]["uid"] != new["metadata"]["uid"]:
+            self._metrics.resource_seen(new)
+        if cause := cause_of_change(self.watch, old, new, listed=listed):
+            is_stale = self._reloaded and cause.reason is Reason.STARTUP
+            self._unless_echo(Ref.of(new), Cause(Reason.RELOADED) if is_stale else cause)
+
+    def _on_mapped(self, namespace: str, name: str, cause: Cause) -> None:
+        exact = [Ref(self.watch.gvk, scope, name) for scope in {namespace, ""}]
+        for ref in exact if namespace else [ref for ref in self.refs() if ref.name == name]:
+            self._unless_echo(ref, cause)
+
+    def _unless_echo(self, ref: Ref, cause: Cause) -> None:
+        held, memory = self._held.get(ref), self._memories.get(ref)
+        if cause.version and held is not None and len(held) < _CAUSES_HELD:
+            held.append(cause)  # Only the finished run's ledger can tell.
+        elif not (memory and (cause.source, cause.version) in memory.own_writes):
+            self.enqueue(ref, cause)
+
+    def _forget(self, ref: Ref) -> None:
+        self.hand_over(ref)
+        self._metrics.resource_gone(ref)
+
+    async def _work(self, work: Work) -> None:
+        ref, started = work.ref, time.monotonic()
+        resource = self.get(ref)
+        if resource is None:
+            return
+        structlog.contextvars.bind_contextvars(kind=ref.gvk.kind, namespace=ref.namespace, name=ref.name)
+        self._metrics.dequeued(work)
+        memory = self._memory_of(resource)
+        self._held[ref] = []
+        try:
+            if outcome := await self._reconcile(work, resource, memory):
+                self._plan_next(ref, resource, outcome, memory)
+        finally:
+            for cause in self._held.pop(ref):
+                self._unless_echo(ref, cause)
+            if not self._knows(ref):
+                self._forget(ref)
+            elif memory.dependents.problems():
+                self._health.mark(ref)  # It may have changed while the status was being written.
+            self._metrics.work_seconds.observe(time.monotonic() - started)
+
+    async def _reconcile(self, work: Work, resource: Obj, memory: Memory) -> Outcome | None:
+        try:
+            return await self._reconciler.reconcile(work, resource, memory)
+        except ResourceGone:
+            return None
+        except KubeError as error:
+            log.error("Cannot update the resource", error=str(error))
+            return Outcome(str(error))
+        except Exception as error:
+            self._metrics.panics.inc()
+            log.exception("Reconciling crashed")
+            return Outcome(str(error))
+
+    async def _report_health(self, ref: Ref) -> None:
+        resource, memory = self.get(ref), self._memories.get(ref)
+        is_ours = self._runtime.scheduler.authority.holds(ref)
+        if resource and memory and is_ours and ref not in self._held and not is_deleting(resource):
+            with suppress(ResourceGone):
+                await self._reconciler.report_health(resource, memory)
+
+    def _memory_of(self, resource: Obj) -> Memory:
+        owner = Owner.of(resource)
+        memory = self._memories.get(owner.ref)
+        if memory and memory.dependents.owner == owner:
+            return memory
+        if memory:  # Deleted and made anew under the same name.
+            memory.dependents.close()
+            self._backend.forget(owner.ref)
+        dependents = Dependents(
+            owner, self.watch, self._status_kinds, self._runtime.followed, self.enqueue, self._health.mark
+        )
+        memory = self._memories[owner.ref] = Memory(dependents)
+        return memory
+
+    def _plan_next(self, ref: Ref, resource: Obj, outcome: Outcome, memory: Memory) -> None:
+        metrics = self._metrics
+        if outcome.failure is not None:
+            memory.failures += 1
+            metrics.results["error"].inc()
+            metrics.errors.inc()
+            if outcome.permanent:
+                metrics.terminal_errors.inc()
+            else:
+                metrics.retries.inc()
+                pause = backoff(memory.failures, first=_FIRST_RETRY_SECONDS, longest=_LONGEST_RETRY_SECONDS)
+                self.enqueue(ref, Cause(Reason.RETRY), pause)
+            return
+        memory.failures = 0
+        if outcome.requeue_after is not None:
+            metrics.results["requeue_after" if outcome.requeue_after else "requeue"].inc()
+            self.enqueue(ref, Cause(Reason.REQUEUE), outcome.requeue_after)
+            return
+        metrics.results["success"].inc()
+        with suppress(ValueError):  # A deleted resource may carry a bad annotation.
+            if period := period_of(resource, self._period):
+                # A little spread keeps resources that started together from staying together.
+                self.enqueue(ref, Cause(Reason.PERIOD), period * random.uniform(1.0, 1.05))

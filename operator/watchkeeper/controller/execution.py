@@ -1,0 +1,101 @@
+"""Calls a backend once, and turns whatever happens into an Outcome."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+
+import structlog
+
+from watchkeeper.controller.backend import Backend, Outcome, Run
+from watchkeeper.controller.metrics import ControllerMetrics
+from watchkeeper.controller.pruning import prune
+from watchkeeper.kube.errors import KubeError
+from watchkeeper.kube.objects import Obj, is_deleting
+from watchkeeper.proxy.ledger import Ledger
+from watchkeeper.proxy.ownership import Policy
+from watchkeeper.support.durations import format_duration
+from watchkeeper.support.errors import UserError
+from watchkeeper.watches.model import Watch
+
+log = structlog.get_logger("controller")
+
+PRUNING = "(prune)"  # In the ledger, in place of a task.
+_LONG_RUN_SECONDS = 1800.0
+
+
+def policy_for(watch: Watch, backend: Backend, resource: Obj, *, inject: bool) -> Policy:
+    policy = backend.ownership(resource)
+    return replace(policy, inject=policy.inject and inject, on_apply=watch.own_on_apply)
+
+
+def holds_finalizer(resource: Obj, finalizers: Sequence[str]) -> bool:
+    return any(name in finalizers for name in resource["metadata"].get("finalizers") or ())
+
+
+async def carry_out(watch: Watch, backend: Backend, policy: Policy, run: Run) -> Outcome:
+    """All that a run does, be it real or a plan."""
+    if not is_deleting(run.resource):
+        outcome = await backend.apply(run)
+    elif holds_finalizer(run.resource, backend.finalizers):
+        outcome = await backend.finalize(run)
+    else:
+        outcome = Outcome()
+    if watch.prune and not backend.prunes_itself and outcome.is_complete:
+        run.session.ledger.step = PRUNING
+        await prune(run, policy)
+    return outcome
+
+
+async def execute(
+    call: Callable[[Run], Awaitable[Outcome]], run: Run, timeout: float | None, metrics: ControllerMetrics
+) -> Outcome:
+    outcome = await _call(call, run, timeout, metrics)
+    if outcome.failure is not None:
+        outcome.failure = run.session.ledger.mask(outcome.failure + _missing_rules(run.session.ledger))
+    return outcome
+
+
+async def _call(
+    call: Callable[[Run], Awaitable[Outcome]], run: Run, timeout: float | None, metrics: ControllerMetrics
+) -> Outcome:
+    loop = asyncio.get_running_loop()
+
+    reminder: asyncio.TimerHandle
+
+    def warn(seconds: float) -> None:
+        nonlocal reminder
+        if not timeout:
+            log.warning(f"Still running after {format_duration(seconds)}; set `timeout` to end such runs")
+            reminder = loop.call_later(_LONG_RUN_SECONDS, warn, seconds + _LONG_RUN_SECONDS)
+
+    reminder = loop.call_later(_LONG_RUN_SECONDS, warn, _LONG_RUN_SECONDS)
+    deadline = asyncio.timeout(timeout or None)
+    try:
+        async with deadline:
+            return await call(run)
+    except Exception as error:
+        if timeout and deadline.expired():
+            metrics.timeouts.inc()
+            limit = format_duration(timeout)
+            return Outcome(
+                f"The run timed out after {limit} and was ended; if it needs longer, raise `timeout`"
+            )
+        if isinstance(error, UserError | KubeError | OSError):
+            return Outcome(str(error) or type(error).__name__)
+        metrics.panics.inc()
+        log.exception("The run crashed")
+        return Outcome(f"Unable to run reconciliation: {type(error).__name__}: {error}")
+    finally:
+        reminder.cancel()
+
+
+def _missing_rules(ledger: Ledger) -> str:
+    verbs: dict[tuple[str, str, str], set[str]] = {}
+    for target in ledger.denied:
+        verbs.setdefault((target.group, target.resource, target.namespace), set()).add(target.verb)
+    return "".join(
+        "\nThe operator's role lacks this rule "
+        f"{f'in namespace {namespace}' if namespace else 'cluster-wide'}: "
+        f'{{apiGroups: ["{group}"], resources: [{resource}], verbs: [{", ".join(sorted(missing))}]}}'
+        for (group, resource, namespace), missing in sorted(verbs.items())
+    )

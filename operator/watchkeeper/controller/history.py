@@ -1,0 +1,95 @@
+"""The last runs of a resource, for `operator explain`.
+
+They are kept on the resource, so they outlive the operator's pod, and exactly those who may read the
+resource may read them. In the status they cost no write of their own; where the CRD's schema has no
+room for them, they go into an annotation.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+
+from watchkeeper.controller.annotations import HISTORY
+from watchkeeper.controller.causes import Reason
+from watchkeeper.controller.changes import HISTORY_FIELD
+from watchkeeper.controller.runtime import FinishedRun
+from watchkeeper.controller.status import Status, shorten
+from watchkeeper.kube.objects import GVK, Obj, Ref, annotations
+from watchkeeper.proxy.ledger import Action
+from watchkeeper.proxy.ownership import Owner
+from watchkeeper.watches.model import Watch
+
+_FORMAT = 1
+_STEPS_KEPT = 3
+_OBJECTS_KEPT = 100
+_MESSAGE_CHARACTERS = 400
+_TIMERS = (Reason.PERIOD, Reason.STARTUP, Reason.REQUEUE)
+
+
+def read_history(resource: Obj) -> Obj:
+    """Return `runs`, newest first, and `owns` and `reads`. What can't be understood counts as none."""
+    stored: Any = Status.of(resource).fields.get(HISTORY_FIELD)
+    try:
+        stored = stored or orjson.loads(annotations(resource).get(HISTORY) or "{}")
+        if stored["format"] == _FORMAT and all(isinstance(run["result"], str) for run in stored["runs"]):
+            return dict(stored)
+    except (ValueError, TypeError, KeyError):
+        pass
+    return {"format": _FORMAT, "runs": []}
+
+
+def next_history(old: Obj, finished: FinishedRun, watch: Watch, *, keep: int, repaired: bool) -> Obj | None:
+    """Return None for a timer's run that found nothing new: at rest, nothing is written."""
+    run, outcome, ledger = finished.run, finished.outcome, finished.run.session.ledger
+    result = (
+        "failed"
+        if outcome.failure is not None
+        else "succeeded"
+        if outcome.requeue_after is None
+        else "requeued"
+    )
+    changed = repaired or any(entry.created for entry in ledger.objects.values())
+    as_before = not old["runs"] or old["runs"][0]["result"] == result
+    if not keep or (as_before and not changed and all(cause.reason in _TIMERS for cause in run.causes)):
+        return None
+
+    record: Obj = {
+        "startedAt": finished.started_at.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "milliseconds": round(finished.seconds * 1000),
+        "causes": [str(cause) for cause in run.causes],
+        "result": result,
+    }
+    if outcome.failure is not None:
+        record["message"] = shorten(outcome.failure, _MESSAGE_CHARACTERS)
+    if slowest := sorted(outcome.steps, key=lambda step: -step.seconds)[:_STEPS_KEPT]:
+        record["slowest"] = [
+            f"{round(step.seconds * 1000)}ms {shorten(ledger.mask(step.name), 120)}" for step in slowest
+        ]
+    history = old | {"runs": [record, *old["runs"]][:keep], "content": type(watch.content).__name__.lower()}
+    if history["content"] in ("role", "playbook"):
+        history["snakeCase"] = watch.snake_case
+    if ledger.objects and (result == "succeeded" or "owns" not in old):  # A failed run may have seen little.
+        history |= _objects(finished)
+    return history
+
+
+def _objects(finished: FinishedRun) -> Mapping[str, list[str]]:
+    owner = Owner.of(finished.run.resource)
+    owns: list[str] = []
+    reads: list[str] = []
+    for ref, entry in finished.run.session.ledger.objects.items():
+        if ref == owner.ref or ref.gvk.kind == "Event" or (Action.DELETED in entry.actions and not entry.obj):
+            continue
+        (owns if entry.obj and owner.owns(entry.obj) else reads).append(encode_ref(ref))
+    return {"owns": sorted(owns)[:_OBJECTS_KEPT], "reads": sorted(reads)[:_OBJECTS_KEPT]}
+
+
+def encode_ref(ref: Ref) -> str:
+    return f"{ref.gvk.api_version}/{ref.gvk.kind} {ref.namespace}/{ref.name}"
+
+
+def decode_ref(text: str) -> Ref:
+    kind, _, place = text.partition(" ")
+    (api_version, _, kind), (namespace, _, name) = kind.rpartition("/"), place.partition("/")
+    return Ref(GVK.parse(api_version, kind), namespace, name)

@@ -1,0 +1,118 @@
+"""The controllers' metrics, under the names that upstream and controller-runtime use."""
+
+import functools
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+
+from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from watchkeeper.controller.queue import Work, WorkQueue
+from watchkeeper.kube.objects import GVK, Obj, Ref
+from watchkeeper.support.metrics import REGISTRY, SECONDS_BUCKETS
+
+_CONTROLLER = ("controller",)
+_QUEUE = ("name", "controller")
+RESULTS = ("success", "error", "requeue", "requeue_after")
+
+
+def _counter(name: str, text: str, labels: tuple[str, ...] = _CONTROLLER) -> Counter:
+    return Counter(name, text, labels, registry=REGISTRY)
+
+
+def _histogram(name: str, text: str, labels: tuple[str, ...]) -> Histogram:
+    return Histogram(name, text, labels, registry=REGISTRY, buckets=SECONDS_BUCKETS)
+
+
+_TOTAL = _counter("controller_runtime_reconcile", "Runs by result.", ("controller", "result"))
+_ERRORS = _counter("controller_runtime_reconcile_errors", "Failed runs.")
+_TERMINAL = _counter("controller_runtime_terminal_reconcile_errors", "Failed runs that are not retried.")
+_PANICS = _counter("controller_runtime_reconcile_panics", "Runs that ended in an unexpected exception.")
+_TIMEOUTS = _counter("controller_runtime_reconcile_timeouts", "Runs that passed their timeout.")
+_SECONDS = _histogram("controller_runtime_reconcile_time_seconds", "Length of runs.", _CONTROLLER)
+_ADDS = _counter("workqueue_adds", "Requests for a run.", _QUEUE)
+_RETRIES = _counter("workqueue_retries", "Runs put off for a retry.", _QUEUE)
+_WAITED = _histogram("workqueue_queue_duration_seconds", "Time in the queue.", _QUEUE)
+_WORKED = _histogram("workqueue_work_duration_seconds", "Time from leaving the queue to done.", _QUEUE)
+_WAITED_BY_PRIORITY = _histogram(
+    "watchkeeper_queue_wait_seconds",
+    "Time in the queue, for changes and re-checks.",
+    ("controller", "priority"),
+)
+_STARTED = _counter("watchkeeper_runs_started", "Runs by their first cause.", ("controller", "cause"))
+_CREATED_AT = Gauge(
+    "resource_created_at_seconds",
+    "When each resource was created.",
+    ("name", "namespace", "group", "version", "kind"),
+    registry=REGISTRY,
+)
+
+
+def controller_name(gvk: GVK) -> str:
+    return f"{gvk.kind.lower()}-{gvk.version.lower()}-controller"
+
+
+class ControllerMetrics:
+    def __init__(self, gvk: GVK) -> None:
+        name = controller_name(gvk)
+        self.results = {result: _TOTAL.labels(name, result) for result in RESULTS}
+        self.errors = _ERRORS.labels(name)
+        self.terminal_errors = _TERMINAL.labels(name)
+        self.panics = _PANICS.labels(name)
+        self.timeouts = _TIMEOUTS.labels(name)
+        self.run_seconds = _SECONDS.labels(name)
+        self.adds = _ADDS.labels(name, name)
+        self.retries = _RETRIES.labels(name, name)
+        self.work_seconds = _WORKED.labels(name, name)
+        self._waited = _WAITED.labels(name, name)
+        self._waited_by_priority = functools.cache(functools.partial(_WAITED_BY_PRIORITY.labels, name))
+        self._started = functools.cache(functools.partial(_STARTED.labels, name))
+
+    def dequeued(self, work: Work) -> None:
+        waited = time.monotonic() - work.since
+        self._waited.observe(waited)
+        self._waited_by_priority("recheck" if work.is_recheck else "change").observe(waited)
+
+    def run_started(self, work: Work) -> None:
+        first = next((cause for cause in work.causes if not cause.is_recheck), work.causes[0])
+        self._started(first.reason).inc()
+
+    def resource_seen(self, resource: Obj) -> None:
+        ref, created = Ref.of(resource), datetime.fromisoformat(resource["metadata"]["creationTimestamp"])
+        _CREATED_AT.labels(ref.name, ref.namespace, *ref.gvk).set(created.timestamp())
+
+    def resource_gone(self, ref: Ref) -> None:
+        with suppress(KeyError):
+            _CREATED_AT.remove(ref.name, ref.namespace, *ref.gvk)
+
+
+class QueueCollector(Collector):
+    """Reads the gauges off the queue at each scrape, so that they can't drift from it."""
+
+    def __init__(self, queue: WorkQueue) -> None:
+        self._queue = queue
+
+    def collect(self) -> Iterable[Metric]:
+        def gauge(name: str, text: str, labels: tuple[str, ...]) -> GaugeMetricFamily:
+            return GaugeMetricFamily(name, text, labels=labels)
+
+        limit = gauge("controller_runtime_max_concurrent_reconciles", "Most runs at once.", _CONTROLLER)
+        active = gauge("controller_runtime_active_workers", "Runs under way.", _CONTROLLER)
+        depth = gauge("workqueue_depth", "Resources that wait for a run.", (*_QUEUE, "priority"))
+        unfinished = gauge("workqueue_unfinished_work_seconds", "Age of all runs under way.", _QUEUE)
+        longest = gauge("workqueue_longest_running_processor_seconds", "Age of the oldest run.", _QUEUE)
+        for gvk, lane in list(self._queue.lanes.items()):
+            name, ages = (
+                controller_name(gvk),
+                [time.monotonic() - since for since in list(lane.running.values())],
+            )
+            limit.add_metric([name], lane.limit)
+            active.add_metric([name], len(ages))
+            depth.add_metric([name, name, "0"], len(lane.changes))
+            depth.add_metric([name, name, "-100"], len(lane.rechecks))  # controller-runtime's LowPriority
+            unfinished.add_metric([name, name], sum(ages))
+            longest.add_metric([name, name], max(ages, default=0))
+        return limit, active, depth, unfinished, longest
