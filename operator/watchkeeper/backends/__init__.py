@@ -1,0 +1,1 @@
+"""Each backend makes the cluster match one resource."""

@@ -1,0 +1,1 @@
+"""Runs Ansible roles and playbooks."""

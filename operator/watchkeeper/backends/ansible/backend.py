@@ -1,0 +1,148 @@
+"""Reconciles one kind with a role or playbook."""
+
+import os
+import re
+import time
+from dataclasses import dataclass, replace
+
+import structlog
+
+from watchkeeper.backends.ansible import conditions, metrics
+from watchkeeper.backends.ansible.artifacts import Artifacts, Transcript
+from watchkeeper.backends.ansible.engine import Event
+from watchkeeper.backends.ansible.legacy_meta import contents_of, wants_legacy_meta
+from watchkeeper.backends.ansible.player import Player
+from watchkeeper.backends.ansible.report import Report, task_name
+from watchkeeper.backends.ansible.task_logs import TaskLog
+from watchkeeper.backends.ansible.variables import variables_for
+from watchkeeper.backends.provider import BackendSettings
+from watchkeeper.controller.backend import Backend, Outcome, Run, Step
+from watchkeeper.controller.status import Status
+from watchkeeper.kube.objects import GVK, Obj, Ref, annotations, is_deleting
+from watchkeeper.watches.model import Playbook, Role, Watch
+
+log = structlog.get_logger("runner")
+
+_ANNOTATION_PREFIXES = ("ansible.sdk.operatorframework.io", "ansible.operator-sdk")
+_TASK_STARTS = ("playbook_on_task_start", "playbook_on_handler_task_start")
+_MAX_VERBOSITY = 7
+_FINALIZER_RETRY_SECONDS = 5.0
+_INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
+
+
+@dataclass
+class AnsibleOutcome(Outcome):
+    recap: conditions.Recap = None
+    task_messages: str = ""  # Upstream's text for the Failure condition, masked.
+
+
+class AnsibleBackend(Backend):
+    def __init__(self, watch: Watch, settings: BackendSettings, player: Player, artifacts: Artifacts) -> None:
+        self._watch = replace(watch, legacy_meta=wants_legacy_meta(watch, settings.ansible_roles_path))
+        self._contents = contents_of(watch)
+        self._settings = settings
+        self._player = player
+        self._artifacts = artifacts
+        self._verbosity = _verbosity_of(watch.gvk, settings.ansible_verbosity)
+        self.finalizers = (watch.finalizer.name,) if watch.finalizer else ()
+
+    async def apply(self, run: Run) -> Outcome:
+        return await self._run(run, self._contents[0])
+
+    async def finalize(self, run: Run) -> Outcome:
+        return await self._run(run, self._contents[-1])
+
+    def mark_started(self, status: Status) -> None:
+        conditions.mark_started(status)
+
+    def mark_finished(self, status: Status, outcome: Outcome) -> None:
+        ours = outcome if isinstance(outcome, AnsibleOutcome) else AnsibleOutcome()
+        if outcome.failure is None:
+            conditions.mark_succeeded(status, ours.recap)
+        else:
+            conditions.mark_failed(status, ours.task_messages or outcome.failure, ours.recap)
+
+    def forget(self, ref: Ref) -> None:
+        self._artifacts.forget(ref)
+
+    async def _run(self, run: Run, content: Role | Playbook) -> Outcome:
+        started, report = time.monotonic(), None
+        try:
+            report = await self._play(run, content)
+        finally:
+            succeeded = report is not None and report.failure is None
+            metrics.record_run(self._watch.gvk, time.monotonic() - started, succeeded=succeeded)
+        metrics.record_tasks(self._watch.gvk, report.tasks)
+        mask = run.session.ledger.mask
+        return AnsibleOutcome(
+            failure=report.failure,
+            requeue_after=_next_run(report, run.resource) if succeeded else None,
+            steps=[
+                Step(mask(task.name), task.seconds, task.ended_at - task.seconds) for task in report.tasks
+            ],
+            recap=report.recap,
+            task_messages="\n".join(mask(task.message) for task in report.failed_tasks),
+            skipped=[f"{task.name} ({task.action})" for task in report.skipped_in_plan],
+        )
+
+    async def _play(self, run: Run, content: Role | Playbook) -> Report:
+        variables = variables_for(self._watch, run.resource)
+        if variables.ignored:
+            warning = (
+                f"Ignored in spec, because Ansible itself acts on them: {', '.join(variables.ignored)}; "
+                "rename them, or set them under `vars` in watches.yaml"
+            )
+            log.warning(warning)
+            run.record_event("Warning", "SpecKeyIgnored", warning)
+
+        ref, mask = run.ref, run.session.ledger.mask
+        verbosity = _annotated_number(run.resource, "verbosity")
+        raw = (verbosity or 0) > 0 or (_number(os.environ.get("ANSIBLE_VERBOSITY")) or 0) > 0
+        transcript, task_log = Transcript(mask), TaskLog(self._settings, ref, mask, raw=raw)
+
+        def on_event(event: Event) -> None:
+            if event["event"] in _TASK_STARTS:
+                run.session.ledger.step = task_name(event["event_data"])
+            for listener in (transcript.take, task_log.take):
+                listener(event)
+
+        try:
+            return await self._player.play(
+                content,
+                run.session,
+                variables.data,
+                extravars=variables.templated,
+                folder=self._artifacts.project_folder(ref),
+                gather_facts=os.environ.get("ANSIBLE_GATHERING") != "explicit",
+                verbosity=self._verbosity if verbosity is None else min(max(verbosity, 0), _MAX_VERBOSITY),
+                plan=run.plan,
+                on_event=on_event,
+            )
+        finally:  # The output of a run that timed out says where it hung.
+            if output := transcript.text():
+                keep = _annotated_number(run.resource, "max-runner-artifacts")
+                self._artifacts.save(
+                    ref, run.id, output, self._watch.max_runner_artifacts if keep is None else keep
+                )
+                if os.environ.get("ANSIBLE_DEBUG_LOGS", "").lower() in ("1", "t", "true"):
+                    task_log.print_whole(output)
+
+
+def _next_run(report: Report, resource: Obj) -> float | None:
+    if report.requeue_after == 0:  # To upstream that is "no timer", and a finalizer is not done yet.
+        return _FINALIZER_RETRY_SECONDS if is_deleting(resource) else None
+    return report.requeue_after
+
+
+def _verbosity_of(gvk: GVK, default: int) -> int:
+    found = _number(os.environ.get(f"ANSIBLE_VERBOSITY_{gvk.kind}_{gvk.group}".upper().replace(".", "_")))
+    return found if found is not None and 0 <= found <= _MAX_VERBOSITY else default
+
+
+def _annotated_number(resource: Obj, name: str) -> int | None:
+    found = (_number(annotations(resource).get(f"{prefix}/{name}")) for prefix in _ANNOTATION_PREFIXES)
+    return next((number for number in found if number is not None), None)
+
+
+def _number(text: str | None) -> int | None:
+    return int(text) if text and _INTEGER.fullmatch(text.strip()) else None

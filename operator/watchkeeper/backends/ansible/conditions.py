@@ -1,0 +1,59 @@
+"""Upstream's three conditions: Running, Successful and Failure."""
+
+from typing import Any
+
+from watchkeeper.controller.readiness import OUR_REASONS
+from watchkeeper.controller.status import ConditionStatus, Status
+
+Recap = dict[str, Any] | None
+
+
+def mark_started(status: Status) -> None:
+    # While the spec is the same, the last success still stands.
+    if status.generation is None or status.fields.get("observedGeneration") != status.generation:
+        _turn_off(status, "Successful")
+    if not _is(status, "Running", "True", "Running"):
+        _rewrite(status, "Running", "True", "Running", "Running reconciliation")
+
+
+def mark_succeeded(status: Status, recap: Recap) -> None:
+    """After a re-check that changed nothing, this changes nothing either."""
+    if not _is(status, "Running", "True", "Successful") or (recap and recap["changed"]):
+        _rewrite(status, "Running", "True", "Successful", "Awaiting next reconciliation", recap)
+    if not _is(status, "Successful", "True", "Successful"):
+        _rewrite(status, "Successful", "True", "Successful", "Last reconciliation succeeded")
+    if not _is(status, "Failure", "False", ""):
+        _rewrite(status, "Failure", "False", "", "")
+
+
+def mark_failed(status: Status, message: str, recap: Recap) -> None:
+    _turn_off(status, "Running")
+    _rewrite(status, "Failure", "True", "Failed", message, recap)
+    if recap is None:  # Ansible never got to its end.
+        _turn_off(status, "Successful")
+    elif not _is(status, "Successful", "False", ""):
+        _rewrite(status, "Successful", "False", "", "")
+
+
+def _is(status: Status, type_: str, value: ConditionStatus, reason: str) -> bool:
+    found = status.condition(type_) or {}
+    return found.get("status") == value and found.get("reason", "") == reason
+
+
+def _turn_off(status: Status, type_: str) -> None:
+    if (old := status.condition(type_)) and old.get("status") != "False":
+        _rewrite(
+            status, type_, "False", old.get("reason", ""), old.get("message", ""), old.get("ansibleResult")
+        )
+
+
+def _rewrite(
+    status: Status, type_: str, value: ConditionStatus, reason: str, message: str, recap: Recap = None
+) -> None:
+    status.set_condition(type_, value, reason, message, ansibleResult=recap)
+    # Scripts pick conditions by index, so keep upstream's order: the last one rewritten, and then ours.
+    ready = status.condition("Ready")
+    for moved in (status.condition(type_), ready if ready and ready.get("reason") in OUR_REASONS else None):
+        if moved is not None:
+            status.fields["conditions"].remove(moved)
+            status.fields["conditions"].append(moved)

@@ -1,0 +1,10 @@
+"""Runs playbooks, outside the operator's process. See docs/engine.md.
+
+The modules here run in the operator and never import Ansible. Those in `server` run in the engine's own
+processes.
+"""
+
+from .client import Engine, create_engine
+from .launch import RUN_RESTARTED, EngineName, Event, Exit, Launch
+
+__all__ = ["RUN_RESTARTED", "Engine", "EngineName", "Event", "Exit", "Launch", "create_engine"]

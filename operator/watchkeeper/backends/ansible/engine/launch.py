@@ -1,0 +1,48 @@
+"""What goes into a run and what comes out of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+EngineName = Literal["fast", "stock"]
+
+# One of ansible-runner's events: `event`, `uuid`, `counter`, `created`, `stdout` and, except on stray
+# text, `event_data`. A task's result has `duration` in its data, and `engine_path`: "fast" or "slow".
+Event = dict[str, Any]
+
+# The kind of the event that voids those before it: the engine's server died and the playbook starts again.
+RUN_RESTARTED = "run_restarted"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    playbook: Path
+    # Ansible's working directory, which must exist. The engine keeps its own files elsewhere.
+    folder: Path
+    # Extra variables whose text, at any depth, is never evaluated.
+    unsafe_vars: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    # Extra variables whose text may hold Jinja. They replace unsafe ones of the same name.
+    extravars: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    # Added to the engine's. Each distinct set of ANSIBLE_* values here costs a server of its own.
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # By default ANSIBLE_INVENTORY, or else localhost with the operator's own Python.
+    inventory: Path | None = None
+    # Replaces the configured one, unless empty.
+    roles_path: Sequence[Path] = ()
+    verbosity: int = 0
+    # More arguments for ansible-playbook.
+    args: Sequence[str] = ()
+    # Added to the run's niceness, so that runs with less go first.
+    nice: int = 0
+    # Never wait, and skip modules that are not known to be harmless: their tasks' result events, normally
+    # `runner_on_skipped`, get `event_data.res.plan_skipped`.
+    plan: bool = False
+
+
+@dataclass(frozen=True)
+class Exit:
+    # ansible-playbook's exit code, or minus the signal that ended it.
+    code: int
+    # On failure, the error that Ansible printed outside any task, if any. Events carried it too.
+    output: str = ""

@@ -1,0 +1,175 @@
+"""The server, which forks a process for each run and sees it out. With one thread, forking is safe."""
+
+import contextlib
+import os
+import select
+import shutil
+import socket
+import sys
+import tempfile
+import traceback
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn, Protocol
+
+from .. import wire
+from ..launch import Launch
+from . import channel, fast, processes, temp_folder
+from .configuration import Prepared, prepare, settle_environment
+from .stock import StockLauncher
+
+_CRASHED = 250  # As ansible-playbook exits on an unexpected error.
+_MAX_NOTES = 16 * 2**20
+
+
+class Launcher(Protocol):
+    def launch(self, run: Prepared, events: socket.socket, notes: int) -> int:
+        """In the run's own process: run the playbook and return its exit code."""
+
+    def learn(self, notes: bytes) -> None:
+        """In the server: warm up with what a run wrote to its `notes` descriptor."""
+
+
+@dataclass
+class _Run:
+    number: int
+    events: socket.socket
+    scratch: Path
+    notes: int
+    # What it left running on purpose, as `async` with `poll: 0` does. They still need its scratch folder.
+    survivors: set[int] = field(default_factory=set)
+
+
+def serve(control_descriptor: int, lifeline: int, folder: Path) -> None:
+    """Serve until the operator closes the control socket, or the supervisor its lifeline."""
+    control = socket.socket(fileno=control_descriptor)
+    profile: wire.Profile = channel.receive(control)
+    settle_environment(profile, folder)
+    try:
+        launcher, warning = _choose_launcher(profile, folder)
+    except OSError as error:
+        control.sendall(f"{temp_folder.explain(error)}\n".encode())
+        return
+    with contextlib.suppress(ConnectionError):
+        control.sendall(wire.READY + " ".join(warning.split()).encode() + b"\n")
+        _Server(control, folder, launcher).serve(lifeline)
+
+
+def _choose_launcher(profile: wire.Profile, folder: Path) -> tuple[Launcher, str]:
+    if profile.engine == "stock":
+        return StockLauncher(), ""
+    try:
+        return fast.warm_up(profile, folder), ""
+    except fast.Unsupported as reason:
+        return StockLauncher(), f"{reason}; using the stock engine, which is far slower"
+
+
+def _nameless_file(folder: Path) -> int:
+    if sys.platform == "linux":
+        return os.memfd_create("notes")
+    with tempfile.TemporaryFile(dir=folder) as file:
+        return os.dup(file.fileno())
+
+
+class _Server:
+    def __init__(self, control: socket.socket, folder: Path, launcher: Launcher) -> None:
+        self._control = control
+        self._folder = folder
+        self._launcher = launcher
+        self._running: dict[int, _Run] = {}  # By process id.
+        self._lingering: list[_Run] = []
+        self._wake = processes.wake_on_child_exit()
+        processes.adopt_orphans()
+
+    def serve(self, lifeline: int) -> None:
+        waiting = select.poll()
+        for descriptor in (self._control.fileno(), self._wake[0], lifeline):
+            waiting.register(descriptor, select.POLLIN)
+        while True:
+            for descriptor, _ in waiting.poll():
+                if descriptor == lifeline:
+                    return
+                if descriptor == self._wake[0]:
+                    os.read(descriptor, 4096)
+                    self._reap()
+                else:
+                    self._take_order()
+
+    def _take_order(self) -> None:
+        message, descriptors, _, _ = socket.recv_fds(self._control, wire.ORDER.size, 1)
+        if not message:
+            raise ConnectionError("the operator has gone")
+        order, number = wire.ORDER.unpack(message)
+        if order == wire.KILL:
+            processes.kill_trees(pid for pid, run in self._running.items() if run.number == number)
+            return
+        events = socket.socket(fileno=descriptors[0])
+        run = _Run(number, events, self._folder / f"run-{number}", _nameless_file(self._folder))
+        run.events.set_inheritable(False)
+        try:
+            pid = os.fork()
+        except OSError as error:
+            refusal = f"cannot start a process ({error.strerror}); raise the memory or process limit"
+            self._report(run, {wire.REFUSAL: refusal}, {wire.EXIT: _CRASHED})
+            os.close(run.notes)
+            return
+        if pid == 0:
+            self._become(run)
+        self._running[pid] = run
+
+    def _become(self, run: _Run) -> NoReturn:
+        code = _CRASHED
+        try:
+            processes.stop_waking(self._wake)
+            self._control.close()
+            for other in self._running.values():
+                other.events.close()
+                os.close(other.notes)
+            os.setsid()
+            processes.adopt_orphans()
+            code = self._launch(channel.receive(run.events), run)
+        except BaseException:
+            channel.send(run.events, {"event": "verbose", "stdout": traceback.format_exc()})
+        finally:
+            os._exit(code)
+
+    def _launch(self, launch: Launch, run: _Run) -> int:
+        os.nice(launch.nice)
+        try:
+            prepared = prepare(launch, run.scratch)
+        except OSError as error:
+            channel.send(run.events, {wire.REFUSAL: temp_folder.explain(error)})
+            return _CRASHED
+        code = self._launcher.launch(prepared, run.events, run.notes)
+        if code and temp_folder.is_full(run.scratch):
+            channel.send(run.events, {wire.REFUSAL: temp_folder.explain("it is full")})
+        return code
+
+    def _reap(self) -> None:
+        ended = dict(processes.reap())
+        for run in self._lingering:
+            run.survivors -= ended.keys()
+        finished = [(self._running.pop(pid), code) for pid, code in ended.items() if pid in self._running]
+        known = set(self._running).union(*(run.survivors for run in self._lingering))
+        if any(code < 0 for _, code in finished):
+            processes.end_children(spare=known)
+        adopted = processes.own_children() - known
+        if not finished:  # A daemon's second fork.
+            for run in self._lingering:
+                run.survivors |= adopted
+        for run, code in finished:
+            run.survivors = set(adopted)
+            self._report(run, {wire.EXIT: code})
+            if notes := os.pread(run.notes, min(os.fstat(run.notes).st_size, _MAX_NOTES), 0):
+                self._launcher.learn(notes)
+            os.close(run.notes)
+            self._lingering.append(run)
+        for run in [run for run in self._lingering if not run.survivors]:
+            self._lingering.remove(run)
+            shutil.rmtree(run.scratch, ignore_errors=True)
+
+    @staticmethod
+    def _report(run: _Run, *messages: dict[str, object]) -> None:
+        with run.events, contextlib.suppress(OSError):
+            for message in messages:
+                channel.send(run.events, message)

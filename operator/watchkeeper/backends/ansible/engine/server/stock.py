@@ -1,0 +1,30 @@
+"""The stock launch: ansible-runner starts a new ansible-playbook."""
+
+import socket
+import sys
+
+from ansible_runner import Runner
+
+from ..launch import Event
+from ..wire import RESULT_EVENTS
+from . import boot, channel
+from .configuration import Prepared
+
+
+class StockLauncher:
+    def launch(self, run: Prepared, events: socket.socket, notes: int) -> int:
+        def forward(event: Event) -> bool:
+            event["stdout"] = event.get("stdout", "").replace("\r\n", "\n")  # The terminal's doing.
+            if event["event"] in RESULT_EVENTS and "event_data" in event:
+                event["event_data"]["engine_path"] = "slow"
+            channel.send(events, event)
+            return False  # Keeps the event off the disk.
+
+        # The Ansible beside us, whatever PATH holds.
+        program = [boot.__file__, "plan"] if run.launch.plan else ["-m", "ansible.cli.playbook"]
+        run.config.command[:1] = [sys.executable, "-P", *program]
+        _status, code = Runner(run.config, event_handler=forward).run()
+        return int(code)
+
+    def learn(self, notes: bytes) -> None:
+        """Nothing is kept warm."""

@@ -1,0 +1,39 @@
+"""How the operator and a server talk.
+
+The operator sends orders over the server's control socket. With START comes the run's own socket, on which
+the operator sends one pickled `Launch` and reads lines of JSON: events, then a last line from the server.
+"""
+
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+from .launch import EngineName
+
+ORDER = struct.Struct("!cQ")  # What to do, and the run's number.
+START = b"s"
+KILL = b"k"
+
+LENGTH = struct.Struct("!Q")  # Goes before a pickle.
+
+# The keys of lines that are not events.
+EXIT = "exit"
+REFUSAL = "refusal"  # Why the run could not start, for the user.
+
+RESULT_EVENTS = frozenset({"runner_on_ok", "runner_on_failed", "runner_on_skipped", "runner_on_unreachable"})
+
+# Printed by a task that a plan skips. Its result could not say so: skips and `no_log` leave results out.
+PLAN_SKIPPED = "a plan does not run this task's module"
+
+# A server says this on the control socket once it takes orders, then a warning or nothing, then a newline.
+READY = b"ready "
+
+
+@dataclass(frozen=True)
+class Profile:
+    """All that Ansible reads only once, at import. Runs share a server if they share this."""
+
+    engine: EngineName
+    env: tuple[tuple[str, str], ...]
+    collections: tuple[Path, ...]
+    playbook_collections: Path | None = None

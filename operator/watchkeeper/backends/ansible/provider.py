@@ -1,0 +1,40 @@
+"""What all of a process's roles and playbooks share."""
+
+import asyncio
+
+from watchkeeper.backends.ansible import search_paths
+from watchkeeper.backends.ansible.artifacts import Artifacts
+from watchkeeper.backends.ansible.backend import AnsibleBackend
+from watchkeeper.backends.ansible.engine import create_engine
+from watchkeeper.backends.ansible.player import Player
+from watchkeeper.backends.ansible.user_metrics import UserMetrics
+from watchkeeper.backends.provider import Environment, Provider
+from watchkeeper.support.metrics import REGISTRY
+from watchkeeper.watches.model import Watch
+
+
+class AnsibleProvider(Provider):
+    def __init__(self, environment: Environment) -> None:
+        super().__init__(environment)
+        settings = environment.settings
+        self.engine = create_engine(
+            settings.engine,
+            env=search_paths.engine_environment(settings.ansible_collections_path),
+            collections=[search_paths.OUR_COLLECTIONS],
+        )
+        self.player = Player(self.engine, environment)
+        self._artifacts = Artifacts(environment.workspace)
+        self._user_metrics = UserMetrics(REGISTRY)
+
+    async def start(self) -> None:
+        self._artifacts.link_from_upstream_path()
+        self.player.env["WATCHKEEPER_USER_METRICS_URL"] = await self._user_metrics.listen()
+        await asyncio.gather(self.engine.start(), self.environment.proxy.listen())
+
+    async def close(self) -> None:
+        await self.engine.close()
+        await self._user_metrics.close()
+        self._artifacts.close()
+
+    async def backend(self, watch: Watch) -> AnsibleBackend:
+        return AnsibleBackend(watch, self.environment.settings, self.player, self._artifacts)

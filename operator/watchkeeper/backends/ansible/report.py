@@ -1,0 +1,183 @@
+"""What a run's events add up to."""
+
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from watchkeeper.backends.ansible.engine import RUN_RESTARTED, Event, Exit
+from watchkeeper.support.durations import parse_duration
+
+UNKNOWN_FAILURE = "unknown playbook failure"
+RESULTS = {f"runner_on_{result}": result for result in ("ok", "failed", "skipped", "unreachable")}
+
+_INCLUDES = ("include_tasks", "include_role", "include")
+_ERROR_PREFIX = re.compile(r"^(\[ERROR\]:|ERROR!)\s*", re.MULTILINE)
+_PLACE = re.compile(
+    r"^Origin: (?P<file>/.*?):(?P<line>\d+)(:\d+)?$"
+    r"|The error appears to be in '(?P<old_file>.*?)': line (?P<old_line>\d+)",  # Before ansible-core 2.19.
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """One task's result on one host."""
+
+    name: str
+    action: str  # Without its collection, as in `fail`.
+    location: str  # `file:line`
+    host: str
+    seconds: float
+    engine_path: str
+    message: str = ""  # Why it failed, in upstream's words.
+    details: str = ""  # What that leaves out.
+    ended_at: float = field(default_factory=time.time, compare=False)  # Made as its result comes in.
+
+    def describe_failure(self) -> str:
+        place = f" ({self.location})" if self.location else ""
+        return f'Task "{self.name}"{place} failed: {self.message}\n{self.details}'.strip()
+
+
+@dataclass
+class Report:
+    """Nothing here is masked. Ansible hides the facts and messages of `no_log` tasks from it."""
+
+    error: str | None = None  # Why the run failed, if no task is to blame.
+    failed_tasks: list[Task] = field(default_factory=list)  # Neither ignored nor rescued.
+    tasks: list[Task] = field(default_factory=list)  # Skipped ones aside.
+    skipped_in_plan: list[Task] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)  # From `set_fact`.
+    requeue_after: float | None = None
+    recap: dict[str, Any] | None = None  # Upstream's `ansibleResult`.
+
+    @property
+    def failure(self) -> str | None:
+        """None if Ansible says that the run succeeded."""
+        return "\n".join(task.describe_failure() for task in self.failed_tasks) or self.error
+
+
+class Reporter:
+    def __init__(self) -> None:
+        self._restart()
+
+    def _restart(self) -> None:
+        self._report = Report()
+        self._stats: dict[str, Any] = {}
+        self._failures: list[Task] = []
+        self._unreachable: list[Task] = []
+        self._last_error = ""
+
+    def take(self, event: Event) -> None:
+        kind, data = event["event"], event.get("event_data") or {}
+        if kind in RESULTS:
+            self._take_result(RESULTS[kind], data, event.get("stdout", ""))
+        elif kind == "runner_item_on_ok":
+            self._take_values(data)
+        elif kind == "playbook_on_stats":
+            self._stats = data
+            self._report.recap = _recap(data, event.get("created", ""))
+        elif kind == RUN_RESTARTED:
+            self._restart()
+        elif kind == "error":
+            self._last_error = event.get("stdout", "")
+
+    def finish(self, ending: Exit) -> Report:
+        report = self._report
+        if ending.code == 0:
+            return report
+        # Events don't say which failures were rescued, but the recap counts those that were not.
+        for counts, tasks in (("failures", self._failures), ("dark", self._unreachable)):
+            for host, count in (self._stats.get(counts) or {}).items():
+                report.failed_tasks += [task for task in tasks if task.host == host][-count:] if count else []
+        if not report.failed_tasks:
+            report.error = _located(ending.output) or _describe_exit(ending.code)
+        return report
+
+    def _take_result(self, result: str, data: dict[str, Any], printed: str) -> None:
+        values = data.get("res") or {}
+        if result == "skipped" and not values.get("plan_skipped"):
+            return
+        message, details = ("", "") if result in ("ok", "skipped") else _why(values)
+        if message and action_of(data) in _INCLUDES:  # The fault is in the included file, so name that.
+            message = _located(message, printed, self._last_error)
+        task = Task(
+            name=task_name(data),
+            action=action_of(data),
+            location=data.get("task_path") or "",
+            host=data.get("host", ""),
+            seconds=data.get("duration") or 0.0,
+            engine_path=data.get("engine_path", "slow"),
+            message=message,
+            details=details,
+        )
+        if values.get("plan_skipped"):
+            self._report.skipped_in_plan.append(task)
+        if result == "skipped":
+            return
+        self._report.tasks.append(task)
+        if result == "ok":
+            self._take_values(data)
+        elif result == "unreachable":
+            self._unreachable.append(task)
+        elif not data.get("ignore_errors"):
+            self._failures.append(task)
+
+    def _take_values(self, data: dict[str, Any]) -> None:
+        action, values = action_of(data), data.get("res") or {}
+        if action == "set_fact":
+            self._report.facts |= values.get("ansible_facts") or {}
+        elif action == "requeue_after":
+            with suppress(ValueError):
+                self._report.requeue_after = parse_duration(str(values.get("period")))
+
+
+def split_error(text: str) -> tuple[str, int, str]:
+    """Return the file, line and cause in an error that Ansible printed, without its excerpt of the file."""
+    text = _ERROR_PREFIX.sub("", text).strip()
+    places = list(_PLACE.finditer(text))
+    if not places:
+        return "", 0, " ".join(text.split())
+    last = places[-1]  # The first may be only the task that led there.
+    cause = text[: places[0].start()].rpartition("Syntax Error while loading YAML.")
+    return last["file"] or last["old_file"], int(last["line"] or last["old_line"]), " ".join(cause[2].split())
+
+
+def action_of(data: dict[str, Any]) -> str:
+    return str(data.get("task_action", "")).rpartition(".")[2]
+
+
+def task_name(data: dict[str, Any]) -> str:
+    return str(data.get("task", ""))
+
+
+def _located(*texts: str) -> str:
+    """Return the first of these errors that names a place, as `file:line: cause`, or else the very first."""
+    for file, line, cause in map(split_error, texts):
+        if file:
+            return f"{file}:{line}: {cause}"
+    return _ERROR_PREFIX.sub("", texts[0])
+
+
+def _why(values: dict[str, Any]) -> tuple[str, str]:
+    """Return upstream's message for a failed task, and what else a person would look for."""
+    if "censored" in values:
+        return UNKNOWN_FAILURE, "`no_log: true` hides the reason"
+    message = values.get("msg") or values.get("reason")
+    items = [item for item in values.get("results") or () if isinstance(item, dict) and item.get("failed")]
+    details = [str(item.get("msg", "")) for item in items] + [values.get("stderr"), values.get("error")]
+    if not isinstance(message, str):
+        message, details = UNKNOWN_FAILURE, [message, *details]
+    return message, "\n".join(dict.fromkeys(str(each).strip() for each in details if each))
+
+
+def _recap(stats: dict[str, Any], created: str) -> dict[str, Any]:
+    names = ("ok", "changed", "skipped", "failures")
+    return {name: (stats.get(name) or {}).get("localhost", 0) for name in names} | {"completion": created}
+
+
+def _describe_exit(code: int) -> str:
+    if code < 0:
+        return f"Ansible was killed by signal {-code}; if the container is short of memory, raise its limit"
+    return f"Ansible exited with status {code}; set ANSIBLE_DEBUG_LOGS=true to see all its output"

@@ -1,0 +1,65 @@
+"""The variables that a role or playbook gets for one resource."""
+
+import functools
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from watchkeeper.backends.ansible.legacy_meta import wants_legacy_meta
+from watchkeeper.backends.ansible.snake_case import snake_case_keys
+from watchkeeper.kube.objects import GVK, Obj, is_deleting
+from watchkeeper.watches.model import Watch
+
+_RESERVED_NAMES = Path(__file__).with_name("reserved_variables.txt")
+# Ansible builds these names from an interpreter's or a connection's, or takes any with the prefix.
+_RESERVED_PATTERN = re.compile(
+    r"ansible_.+_interpreter|ansible_local_(host|port|user)|(_ansible|ansible_winrm|ansible_psrp)_.*"
+)
+
+
+@dataclass(frozen=True)
+class Variables:
+    data: dict[str, Any]  # Their text is never evaluated.
+    templated: dict[str, Any]  # Their text may hold Jinja.
+    ignored: list[str]  # Spec keys, as variable names, that would have steered Ansible.
+
+    @property
+    def merged(self) -> dict[str, Any]:
+        return self.data | self.templated
+
+
+def variables_for(watch: Watch, resource: Obj) -> Variables:
+    spec = found if isinstance(found := resource.get("spec"), dict) else {}
+    from_resource = snake_case_keys(spec, watch.snake_case)
+    ignored = [name for name in from_resource if is_reserved(name)]
+    for name in ignored:
+        del from_resource[name]
+
+    metadata, whole = resource["metadata"], resource_variable(watch.gvk)
+    identity = {"name": metadata["name"], "namespace": metadata.get("namespace") or ""}
+    from_resource |= {"ansible_operator_meta": identity, whole: resource, f"{whole}_spec": spec}
+    if wants_legacy_meta(watch):
+        from_resource["meta"] = identity
+
+    from_watch = dict(watch.vars)
+    if watch.finalizer and is_deleting(resource):
+        from_watch |= watch.finalizer.vars
+    if watch.mark_unsafe:
+        return Variables(from_resource, from_watch, ignored)
+    return Variables({}, from_resource | from_watch, ignored)
+
+
+def resource_variable(gvk: GVK) -> str:
+    return f"_{gvk.group}_{gvk.kind.lower()}".replace(".", "_").replace("-", "_")
+
+
+def is_reserved(name: str) -> bool:
+    """Tell whether Ansible or one of its plugins acts on a variable of this name."""
+    return name in _reserved_names() or _RESERVED_PATTERN.fullmatch(name) is not None
+
+
+@functools.cache
+def _reserved_names() -> frozenset[str]:
+    lines = _RESERVED_NAMES.read_text().splitlines()
+    return frozenset(name for line in lines if not line.startswith("#") for name in line.split())
