@@ -1,0 +1,1 @@
+"""Keeps a Helm release for each resource."""

@@ -1,0 +1,153 @@
+"""Makes each resource of one kind a Helm release."""
+
+import asyncio
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
+
+from watchkeeper.backends.helm import names
+from watchkeeper.backends.helm.annotations import PREFIX
+from watchkeeper.backends.helm.comparison import Inputs
+from watchkeeper.backends.helm.deployment import Deployment, Failure
+from watchkeeper.backends.helm.history import History
+from watchkeeper.backends.helm.manifest import is_kept
+from watchkeeper.backends.helm.objects import Objects, Wanted
+from watchkeeper.backends.helm.outcome import Failed, ReleaseOutcome, Summary, mark_initialized, mark_outcome
+from watchkeeper.backends.helm.removal import Removal, is_in_foreground_deletion
+from watchkeeper.backends.helm.source import Source
+from watchkeeper.controller.backend import Backend, Outcome, Run
+from watchkeeper.controller.causes import Reason
+from watchkeeper.controller.status import Status
+from watchkeeper.kube.errors import KubeError
+from watchkeeper.kube.objects import CRD, Obj, Ref, version_of
+from watchkeeper.proxy.ownership import Policy
+from watchkeeper.support.errors import UserError
+
+# By namespace and name, for all kinds: two of them may want one release.
+ReleaseLocks = WeakValueDictionary[tuple[str, str], asyncio.Lock]
+
+
+@dataclass(slots=True)
+class Deployed:
+    summary: Summary
+    objects: list[Wanted]
+    secret: Ref
+    secret_version: int
+
+    async def is_current(self, run: Run) -> bool:
+        """Whatever Helm does to a release, it writes to the deployed revision's Secret."""
+        version = run.watched_version(self.secret)
+        if version is None and (secret := await run.session.client.find(self.secret)):
+            version = version_of(secret)
+        return version == self.secret_version
+
+
+@dataclass(slots=True)
+class LastUpdate:
+    """Lets the next run skip Helm and its records. Losing it costs one look at them."""
+
+    inputs: Inputs
+    deployed: Deployed | None
+    failure: Failure | None
+
+
+class HelmBackend(Backend):
+    finalizers = (f"{PREFIX}uninstall-release", "uninstall-helm-release")
+    prunes_itself = True
+
+    def __init__(self, source: Source, locks: ReleaseLocks) -> None:
+        self._source = source
+        self._locks = locks
+        self._updates: dict[Ref, LastUpdate] = {}
+
+    def ownership(self, resource: Obj) -> Policy:
+        # The collector would delete a hook as soon as it named an owner that is going. We delete them.
+        going = is_in_foreground_deletion(resource)
+        return Policy(
+            adopt=True,
+            controller=True,
+            labels={f"{PREFIX}chart": self._source.chart.facts.name},
+            outlives_owner=lambda obj: going or is_kept(obj) or obj.get("kind") == CRD.kind,
+        )
+
+    async def apply(self, run: Run) -> Outcome:
+        spec = run.resource.get("spec")
+        if not isinstance(spec, dict):
+            fault = "is missing" if spec is None else "is not a map"
+            return ReleaseOutcome(
+                f"The spec {fault}; it holds the chart's values, and `spec: {{}}` takes the defaults",
+                permanent=True,
+            )
+        values = self._source.values(spec)
+        inputs = await self._source.inputs(run, values)
+        update = self._updates.get(run.ref)
+        if update is None or not await self._still_stands(run, update, inputs):
+            self._updates.pop(run.ref, None)
+            update = await self._update(run, values, inputs)
+            if not run.plan:
+                self._updates[run.ref] = update
+
+        failure, deployed = update.failure, update.deployed
+        if deployed:
+            try:
+                await Objects(run, deployed.summary.name).repair(deployed.objects)
+            except UserError as error:
+                failure = failure or Failure(Failed.RECONCILE, str(error))
+        summary = deployed.summary if deployed else None
+        if failure is None:
+            return ReleaseOutcome(deployed=summary)
+        return ReleaseOutcome(failure.message, failed=failure.step, deployed=summary)
+
+    async def finalize(self, run: Run) -> Outcome:
+        self._updates.pop(run.ref, None)
+        if isinstance(spec := run.resource.get("spec"), dict):
+            self._source.hide_credentials(run, self._source.values(spec))
+        try:
+            async with self._lock(run):
+                return await Removal(self._source, await self._history(run)).uninstall()
+        except (UserError, KubeError) as error:
+            return ReleaseOutcome(str(error), failed=Failed.UNINSTALL)
+
+    def mark_started(self, status: Status) -> None:
+        mark_initialized(status)
+
+    def mark_finished(self, status: Status, outcome: Outcome) -> None:
+        mark_outcome(
+            status, outcome if isinstance(outcome, ReleaseOutcome) else ReleaseOutcome(outcome.failure)
+        )
+
+    def forget(self, ref: Ref) -> None:
+        self._updates.pop(ref, None)
+
+    async def _still_stands(self, run: Run, update: LastUpdate, inputs: Inputs) -> bool:
+        if update.inputs != inputs:
+            return False
+        # A child's change calls for a repair. It is no reason to render, nor to cut a back-off short.
+        only_children = all(
+            cause.reason in (Reason.CHILD_CHANGED, Reason.CHILD_DELETED) for cause in run.causes
+        )
+        if not only_children and (update.failure or self._source.watch.dry_run_option == "server"):
+            return False
+        return update.deployed is None or await update.deployed.is_current(run)
+
+    async def _update(self, run: Run, values: Obj, inputs: Inputs) -> LastUpdate:
+        async with self._lock(run):
+            release, failure = await Deployment(
+                self._source, await self._history(run), values, inputs
+            ).update()
+        ledger = run.session.ledger
+        if failure:  # A later run may repeat it, with a ledger that has seen no Secret.
+            failure = Failure(failure.step, ledger.mask(failure.message))
+        if release is None:
+            return LastUpdate(inputs, None, failure)
+        seen = ledger.objects.get(release.secret)
+        summary = Summary.of(release, ledger.mask)
+        objects = await Objects(run, release.name).wanted(release)
+        version = version_of(seen.obj) if seen and seen.obj else 0
+        return LastUpdate(inputs, Deployed(summary, objects, release.secret, version), failure)
+
+    async def _history(self, run: Run) -> History:
+        return await History.find(run, self._source.release_name(run.ref))
+
+    def _lock(self, run: Run) -> asyncio.Lock:
+        key = names.namespace_of(run.ref), self._source.release_name(run.ref)
+        return self._locks.setdefault(key, asyncio.Lock())

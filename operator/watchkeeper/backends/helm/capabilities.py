@@ -1,0 +1,76 @@
+"""The part of `.Capabilities` that a chart can see.
+
+If all of it counted, every new CRD in the cluster would have every release rendered again.
+"""
+
+import asyncio
+import re
+import time
+from dataclasses import dataclass
+
+from watchkeeper.kube.client import Client
+from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.transport import JSON
+from watchkeeper.proxy.proxy import Proxy
+
+_AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,{JSON}"
+_WORD = re.compile(rb"([a-z0-9.-]+)(/v\d)?")
+
+
+@dataclass(frozen=True)
+class Mentions:
+    capabilities: bool
+    groups: frozenset[str]  # Words that may name an API group.
+
+    @classmethod
+    def of(cls, text: bytes) -> "Mentions":
+        words = {word for word, version in _WORD.findall(text) if version or b"." in word}
+        return cls(b"Capabilities" in text, frozenset(word.decode() for word in words))
+
+
+class Capabilities:
+    def __init__(self, client: Client, proxy: Proxy) -> None:
+        self._client = client
+        self._proxy = proxy
+        self._version = ""
+        self._groups: dict[str, list[str]] = {}
+        self._fetched_at = float("-inf")
+        self._fetching = asyncio.Lock()
+
+    async def version(self, max_age: float) -> str:
+        await self._refresh(max_age)
+        return self._version
+
+    async def seen_by(self, chart: Mentions, values: bytes, max_age: float) -> list[str]:
+        if not chart.capabilities and b"Capabilities" not in values:  # Values may be templates too.
+            return []
+        await self._refresh(max_age)
+        named = Mentions.of(values).groups
+        groups = sorted(group for group in self._groups if group in chart.groups or group in named)
+        return [self._version, *(api for group in groups for api in self._groups[group])]
+
+    async def _refresh(self, max_age: float) -> None:
+        oldest = time.monotonic() - max_age
+        async with self._fetching:
+            if self._fetched_at < oldest:
+                started = time.monotonic()
+                self._version = (await self._client.call("GET", "/version"))["gitVersion"]
+                self._groups = _apis_by_group(await self._client.call("GET", "/apis", accept=_AGGREGATED))
+                self._fetched_at = started
+                # If Helm saw an older cluster than we did, its result would pass for up to date.
+                self._proxy.forget_discovery()
+
+
+def _apis_by_group(discovery: Obj) -> dict[str, list[str]]:
+    found = {  # The form before Kubernetes 1.30 has no kinds.
+        group["name"]: [version["groupVersion"] for version in group["versions"]]
+        for group in discovery.get("groups") or ()
+    }
+    for group in discovery.get("items") or ():
+        name = group["metadata"]["name"]
+        found[name] = [
+            f"{name}/{version['version']}/{resource['resource']}"
+            for version in group.get("versions") or ()
+            for resource in version.get("resources") or ()
+        ]
+    return {name: sorted(apis) for name, apis in found.items()}

@@ -1,0 +1,74 @@
+"""Helm's commands for one release, sent through one run's proxy session."""
+
+from pathlib import Path
+
+from watchkeeper.backends.helm import names, values
+from watchkeeper.backends.helm.binary import Helm
+from watchkeeper.backends.helm.history import INPUTS_LABEL
+from watchkeeper.backends.helm.release import Release
+from watchkeeper.controller.backend import Run
+from watchkeeper.kube import codec
+from watchkeeper.kube.objects import Obj
+
+_HISTORY = "--history-max=10"
+_NO_TIMEOUT = 365 * 86400  # The controller ends a run that passes its `timeout`.
+
+
+class Commands:
+    def __init__(self, helm: Helm, run: Run, name: str, chart: Path) -> None:
+        self._helm = helm
+        self._run = run
+        self._name = name
+        self._chart = chart
+        # Server-side apply conflicts with fields that helm-operator or a repair has set.
+        self._client_side = ["--server-side=false"] if helm.major >= 4 else []
+        self._force = "--force-replace" if helm.major >= 4 else "--force"
+
+    async def install(self, given: Obj, inputs: str, *, skip_crds: bool) -> Release:
+        return await self._deploy(
+            "install", given, f"--labels={INPUTS_LABEL}={inputs}", f"--skip-crds={skip_crds}"
+        )
+
+    async def upgrade(self, given: Obj, inputs: str, *, force: bool) -> Release:
+        options = (f"--labels={INPUTS_LABEL}={inputs}", f"{self._force}={force}", _HISTORY)
+        return await self._deploy("upgrade", given, "--reset-values", *options)
+
+    async def render_install(self, given: Obj) -> Release:
+        return await self._deploy("install", given, "--dry-run=server")
+
+    async def render_upgrade(self, given: Obj) -> Release:
+        return await self._deploy("upgrade", given, "--dry-run=server", "--reset-values")
+
+    async def rollback(self, revision: int, *, force: bool, hooks: bool) -> None:
+        options = [*self._client_side, f"{self._force}={force}", f"--no-hooks={not hooks}", _HISTORY]
+        await self._call("rollback", options, [str(revision)])
+
+    async def uninstall(self, hook_seconds: float | None) -> None:
+        await self._call("uninstall", [], [], timeout=hook_seconds)
+
+    async def _deploy(self, command: str, given: Obj, *options: str) -> Release:
+        # With a server that can validate fields, Helm fetches and parses its schemas only to learn that.
+        common = ["--output=json", "--disable-openapi-validation", "--values=-", *self._client_side]
+        arguments = [*common, *options, *values.integer_arguments(given)]
+        output = await self._call(command, arguments, [str(self._chart)], values.as_file(given))
+        release = Release(codec.loads(output))
+        release.teach(self._run.session.ledger.mask)
+        return release
+
+    async def _call(
+        self,
+        command: str,
+        options: list[str],
+        operands: list[str],
+        stdin: bytes = b"",
+        timeout: float | None = None,
+    ) -> bytes:
+        common = [f"--namespace={names.namespace_of(self._run.ref)}", f"--timeout={timeout or _NO_TIMEOUT}s"]
+        kubeconfig = self._helm.scratch() / f"kubeconfig-{self._run.id}"
+        try:
+            self._run.write_kubeconfig(kubeconfig)
+            return await self._helm.run(
+                [command, *common, *options, "--", self._name, *operands], stdin, kubeconfig
+            )
+        finally:
+            kubeconfig.unlink(missing_ok=True)

@@ -1,0 +1,40 @@
+"""What all charts of one process share."""
+
+from watchkeeper.backends.helm import names, overrides
+from watchkeeper.backends.helm.backend import HelmBackend, ReleaseLocks
+from watchkeeper.backends.helm.binary import Helm
+from watchkeeper.backends.helm.capabilities import Capabilities
+from watchkeeper.backends.helm.chart import ChartFolder
+from watchkeeper.backends.helm.source import Source
+from watchkeeper.backends.provider import Provider
+from watchkeeper.controller.backend import Backend
+from watchkeeper.support.errors import UserError
+from watchkeeper.watches.model import Chart, Watch
+
+
+class HelmProvider(Provider):
+    async def start(self) -> None:
+        self._helm = await Helm.find(self.environment.workspace / "helm")
+        self._capabilities = Capabilities(self.environment.client, self.environment.proxy)
+        self._locks = ReleaseLocks()
+        await self.environment.proxy.listen()
+
+    async def backend(self, watch: Watch) -> Backend:
+        source = Source(
+            watch,
+            open_chart(watch),
+            await overrides.evaluate(self._helm, watch),
+            self.environment.settings.suppress_override_values,
+            self._helm,
+            self._capabilities,
+        )
+        return HelmBackend(source, self._locks)
+
+
+def open_chart(watch: Watch) -> ChartFolder:
+    assert isinstance(watch.content, Chart)
+    names.check_template(watch)
+    try:
+        return ChartFolder(watch.content.path)
+    except OSError as error:
+        raise UserError(f"{watch.location}: cannot read the chart: {error}") from error

@@ -1,0 +1,82 @@
+"""Undoes an operation that failed or was killed, without removing anything that was once deployed."""
+
+from datetime import UTC, datetime, timedelta
+
+import structlog
+
+from watchkeeper.backends.helm import annotations, names
+from watchkeeper.backends.helm.binary import HelmFailed
+from watchkeeper.backends.helm.commands import Commands
+from watchkeeper.backends.helm.history import History, Revision
+from watchkeeper.backends.helm.objects import Objects, hook_objects
+from watchkeeper.kube.objects import CRD
+from watchkeeper.proxy.ownership import Owner
+from watchkeeper.support.errors import UserError
+
+log = structlog.get_logger("helm")
+
+_PATIENCE = timedelta(minutes=6)  # A person's helm gives up after five.
+
+
+async def recover(history: History, commands: Commands, next_inputs: str = "") -> None:
+    """Leave the newest revision deployed, or no revision. `next_inputs` is what is to be deployed next."""
+    good = history.last_good
+    abandoned = [each for each in history.revisions if good is None or each.number > good.number]
+    if not abandoned and (good is None or good.status == "deployed"):
+        return
+    _yield_to_people(history, abandoned)
+    if abandoned and abandoned[-1].is_being_uninstalled:
+        await history.drop(history.revisions)  # By hand. An install takes in whatever is left.
+        return
+
+    releases = [await history.release(revision) for revision in abandoned]
+    kept = await history.release(good) if good else None
+    killed = [revision for revision in abandoned if revision.is_pending]
+    # Doing the same again finishes the job. A rollback first would start the old pods on migrated data.
+    resumes = all(each.is_pending and each.inputs == next_inputs for each in abandoned) and (
+        good is None or good.status == "deployed"
+    )
+    objects = Objects(history.run, history.name)
+    if killed:
+        log.warning(f"Recovering from revision {killed[-1].number}, which was left {killed[-1].status}")
+    hooks = [hook for release in releases for hook in release.hooks]
+    # A hook that was cut off may be in the way of its next run.
+    await objects.delete(hook_objects(hook for hook in hooks if hook.phase == "Running"))
+    # With its records lost, a release is installed over objects that are in use.
+    records_lost = good is None and bool(names.reported_release(history.run.resource))
+    if not resumes and not records_lost:
+        added = [obj for release in releases for obj in release.manifest.objects if obj["kind"] != CRD.kind]
+        # A failed Job has the logs that say why, and goes with the resource.
+        added += [obj for obj in hook_objects(hooks) if killed or obj["kind"] not in ("Job", "Pod")]
+        await objects.delete(added, spare=[*kept.manifest.objects, *hook_objects(kept.hooks)] if kept else ())
+    if good and not resumes:
+        await _roll_back(history, commands, good)
+    await history.drop(killed if good else abandoned)
+    await history.reload()
+
+
+def _yield_to_people(history: History, abandoned: list[Revision]) -> None:
+    run = history.run
+    for revision in abandoned:
+        age = datetime.now(UTC) - datetime.fromisoformat(revision.secret["metadata"]["creationTimestamp"])
+        is_foreign = run.session.policy.inject and not revision.is_owned_by(Owner.of(run.resource))
+        if revision.is_pending and is_foreign and age < _PATIENCE:
+            raise UserError(
+                f"somebody else's helm has revision {revision.number} {revision.status}; "
+                f"let it finish, or delete {revision.ref}"
+            )
+
+
+async def _roll_back(history: History, commands: Commands, good: Revision) -> None:
+    try:
+        await commands.rollback(
+            good.number, force=annotations.forces_rollback(history.run.resource), hooks=True
+        )
+    except HelmFailed as error:
+        # A bound PVC, for one, can't be replaced.
+        log.warning(f"The rollback failed, and is tried again without force and hooks: {error}")
+        known = history.revisions
+        await history.reload()
+        # Helm undoes the newest revision, and that must be the abandoned one.
+        await history.drop([each for each in history.revisions if each.number > known[-1].number])
+        await commands.rollback(good.number, force=False, hooks=False)

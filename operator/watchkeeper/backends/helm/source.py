@@ -1,0 +1,65 @@
+"""What one entry of watches.yaml makes its releases from."""
+
+from dataclasses import dataclass
+
+from watchkeeper.backends.helm import crds, names, values
+from watchkeeper.backends.helm.binary import Helm
+from watchkeeper.backends.helm.capabilities import Capabilities
+from watchkeeper.backends.helm.chart import ChartFolder
+from watchkeeper.backends.helm.commands import Commands
+from watchkeeper.backends.helm.comparison import Inputs
+from watchkeeper.backends.helm.overrides import Overrides
+from watchkeeper.controller.backend import Run
+from watchkeeper.controller.causes import Reason
+from watchkeeper.kube import codec
+from watchkeeper.kube.objects import Obj, Ref
+from watchkeeper.watches.model import Watch
+
+# Runs that follow each other closely share one look at the folder, and one at the cluster.
+_CHART_SECONDS = 1.0
+_CAPABILITIES_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Source:
+    watch: Watch
+    chart: ChartFolder
+    overrides: Overrides
+    hides_overrides: bool
+    helm: Helm
+    capabilities: Capabilities
+
+    def release_name(self, resource: Ref) -> str:
+        return names.wanted_name(self.watch.release_name, resource)
+
+    def values(self, spec: Obj) -> Obj:
+        return values.merged(spec, self.overrides.values)
+
+    def commands(self, run: Run, release_name: str) -> Commands:
+        return Commands(self.helm, run, release_name, self.chart.path)
+
+    async def inputs(self, run: Run, given: Obj) -> Inputs:
+        is_recheck = all(cause.is_recheck for cause in run.causes)
+        is_asked = any(cause.reason is Reason.REQUESTED for cause in run.causes)
+        chart = self.chart.refresh(_CHART_SECONDS if is_recheck else 0.0)
+        max_age = 0.0 if is_asked else _CAPABILITIES_SECONDS
+        seen = await self.capabilities.seen_by(chart.mentions, codec.snapshot(given), max_age)
+        return Inputs.of([chart.digest, chart.has_crds and self.watch.crds], given, seen)
+
+    async def write_crds(self, run: Run, given: Obj) -> None:
+        if self.chart.facts.has_crds and self.watch.crds != "skip":
+            version = await self.capabilities.version(_CAPABILITIES_SECONDS)
+            enabled = await crds.enabled_crds(self.helm, self.chart, given, version)
+            await crds.write_crds(run, enabled, update=self.watch.crds == "update")
+
+    def hide_credentials(self, run: Run, given: Obj) -> None:
+        hidden = self.overrides.texts.values() if self.hides_overrides else ()
+        for text in (*values.likely_credentials(given), *hidden):
+            run.session.ledger.mask.add(text)
+
+    def announce_overrides(self, run: Run) -> None:
+        for path, text in self.overrides.texts.items():
+            shown = "****" if self.hides_overrides else text
+            path, shown = codec.snapshot(path).decode(), codec.snapshot(shown).decode()
+            message = f"Chart value {path} overridden to {shown} by operator's watches.yaml"
+            run.record_event("Warning", "OverrideValuesInUse", message)
