@@ -1,0 +1,1 @@
+"""What authors of Python operators import, through the top-level package."""

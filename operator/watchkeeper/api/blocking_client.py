@@ -1,0 +1,114 @@
+"""The client of a plain function."""
+
+import builtins
+from collections.abc import Coroutine, Mapping
+from typing import Any, overload
+
+from watchkeeper.api.client import AsyncClient, Labels, Patch, Plain, R, T
+from watchkeeper.kube.client import Propagation
+from watchkeeper.kube.objects import Obj
+
+
+class Client:
+    """The same as AsyncClient, with calls that block."""
+
+    def __init__(self, client: AsyncClient) -> None:
+        self._client = client  # Its channel blocks, so that its coroutines never suspend.
+
+    @overload
+    def get(self, target: Plain, name: str = "", *, namespace: str | None = None) -> Obj: ...
+    @overload
+    def get(self, target: type[T] | T, name: str = "", *, namespace: str | None = None) -> T: ...
+    def get(self, target: Any, name: str = "", *, namespace: str | None = None) -> Any:
+        return _result(self._client.get(target, name, namespace=namespace))
+
+    @overload
+    def find(self, target: Plain, name: str = "", *, namespace: str | None = None) -> Obj | None: ...
+    @overload
+    def find(self, target: type[T] | T, name: str = "", *, namespace: str | None = None) -> T | None: ...
+    def find(self, target: Any, name: str = "", *, namespace: str | None = None) -> Any:
+        return _result(self._client.find(target, name, namespace=namespace))
+
+    @overload
+    def list(
+        self, kind: str, *, namespace: str | None = None, labels: Labels = "", fields: str = ""
+    ) -> builtins.list[Obj]: ...
+    @overload
+    def list(
+        self, kind: type[T], *, namespace: str | None = None, labels: Labels = "", fields: str = ""
+    ) -> builtins.list[T]: ...
+    def list(
+        self, kind: Any, *, namespace: str | None = None, labels: Labels = "", fields: str = ""
+    ) -> builtins.list[Any]:
+        return _result(self._client.list(kind, namespace=namespace, labels=labels, fields=fields))
+
+    @overload
+    def create(self, obj: Mapping[str, Any]) -> Obj: ...
+    @overload
+    def create(self, obj: T) -> T: ...
+    def create(self, obj: Any) -> Any:
+        return _result(self._client.create(obj))
+
+    @overload
+    def apply(self, obj: Mapping[str, Any], *, force: bool = True, field_manager: str = "") -> Obj: ...
+    @overload
+    def apply(self, obj: T, *, force: bool = True, field_manager: str = "") -> T: ...
+    def apply(self, obj: Any, *, force: bool = True, field_manager: str = "") -> Any:
+        return _result(self._client.apply(obj, force=force, field_manager=field_manager))
+
+    @overload
+    def patch(
+        self,
+        target: Plain,
+        patch: Patch,
+        *,
+        name: str = "",
+        namespace: str | None = None,
+        subresource: str = "",
+        strategic: bool = False,
+    ) -> Obj: ...
+    @overload
+    def patch(
+        self,
+        target: type[T] | T,
+        patch: Patch,
+        *,
+        name: str = "",
+        namespace: str | None = None,
+        subresource: str = "",
+        strategic: bool = False,
+    ) -> T: ...
+    def patch(
+        self,
+        target: Any,
+        patch: Patch,
+        *,
+        name: str = "",
+        namespace: str | None = None,
+        subresource: str = "",
+        strategic: bool = False,
+    ) -> Any:
+        return _result(
+            self._client.patch(
+                target, patch, name=name, namespace=namespace, subresource=subresource, strategic=strategic
+            )
+        )
+
+    def delete(
+        self,
+        target: Plain | type[T] | T,
+        name: str = "",
+        *,
+        namespace: str | None = None,
+        propagation: Propagation = "Background",
+    ) -> bool:
+        return _result(self._client.delete(target, name, namespace=namespace, propagation=propagation))
+
+
+def _result(call: Coroutine[Any, Any, R]) -> R:
+    try:
+        call.send(None)
+    except StopIteration as finished:
+        result: R = finished.value
+        return result
+    raise AssertionError("a blocking channel suspended")

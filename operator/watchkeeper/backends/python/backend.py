@@ -1,0 +1,142 @@
+"""Runs a Python reconciler for one entry of watches.yaml."""
+
+import copy
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import structlog
+
+from watchkeeper.api.edits import StatusEdit
+from watchkeeper.api.resource import Resource, status_edit
+from watchkeeper.api.results import PermanentError, Requeue, TemporaryError
+from watchkeeper.api.values import Misfit
+from watchkeeper.backends.python.calling import Call, Exited
+from watchkeeper.backends.python.importing import users_line
+from watchkeeper.backends.python.program import Function, Program
+from watchkeeper.backends.python.threads import Job
+from watchkeeper.backends.python.triggers import mapped_kinds
+from watchkeeper.controller import readiness
+from watchkeeper.controller.annotations import SKIP_FINALIZER
+from watchkeeper.controller.backend import Backend, Outcome, Run
+from watchkeeper.controller.status import Status
+from watchkeeper.controller.writer import ResourceWriter
+from watchkeeper.kube.objects import Obj, Ref, is_deleting
+from watchkeeper.watches.model import Watch
+
+log = structlog.get_logger("python")
+
+
+@dataclass
+class HandlerOutcome(Outcome):
+    edit: StatusEdit | None = None
+
+
+class PythonBackend(Backend):
+    def __init__(self, watch: Watch, program: Program, stragglers: dict[Ref, Job]) -> None:
+        self._watch = watch
+        self._program = program
+        self._stragglers = stragglers
+        self._warned: set[str] = set()
+        self.finalizers = [program.finalizer_name] if program.finalizer_name else []
+        self.status_kinds = frozenset(program.declarations.child_status)
+        self.mapped_kinds = mapped_kinds(program)
+
+    async def apply(self, run: Run) -> Outcome:
+        return await self._run(self._program.reconcile, run, self._watch.vars)
+
+    async def finalize(self, run: Run) -> Outcome:
+        extra = self._watch.finalizer.vars if self._watch.finalizer else {}
+        return await self._run(self._program.finalize, run, {**self._watch.vars, **extra})
+
+    def mark_finished(self, status: Status, outcome: Outcome) -> None:
+        edit = outcome.edit if isinstance(outcome, HandlerOutcome) else None
+        if edit:
+            edit.apply(status)
+        own_ready = edit.conditions.get("Ready") if edit else None
+        explains_itself = own_ready is not None and own_ready.status is False
+        if outcome.failure is not None and not explains_itself and (ready := status.condition("Ready")):
+            ready["reason"] = readiness.FAILED  # Hands it back to the controller, so that the failure shows.
+
+    async def _run(self, function: Function, run: Run, variables: Mapping[str, Any]) -> Outcome:
+        ref = run.ref
+        if (earlier := self._stragglers.get(ref)) and not earlier.finished.done():
+            line = users_line(earlier.stack(), self._program.handler.folder)
+            place = f" at {line}" if line else ""
+            return Outcome(
+                f"An earlier run timed out or was cancelled, but is still blocked{place}. "
+                "No run of this resource starts until it returns; give the call that blocks a timeout"
+            )
+        call = Call(run.session.client, ref.namespace)
+        resource: Resource[Any, Any] | None = None
+
+        def invoke() -> Any:
+            nonlocal resource  # Made in the thread, since a model's validators are the user's code too.
+            resource = function.resource_class(run.resource)
+            resource.vars, resource.dry_run = copy.deepcopy(variables), run.plan
+            resource._record_event = functools.partial(call.soon, run.record_event)
+            return function.call(resource, call.client_for(function.call))
+
+        try:
+            outcome = _returned(await call.run(invoke))
+        except Exception as error:
+            is_misfit = resource is None and isinstance(error, Misfit)
+            outcome = _misfit(error, run.resource) if is_misfit else _raised(error)
+        finally:
+            if call.job and not call.job.finished.done():
+                self._keep_straggler(ref, call.job)
+        if resource is not None:
+            await self._take_status(resource, outcome, run)
+        return outcome
+
+    def _keep_straggler(self, ref: Ref, job: Job) -> None:
+        line = users_line(job.stack(), self._program.handler.folder)
+        log.warning("The handler is blocked and can't be stopped; its client is cut off", at=line)
+        for other in [other for other, old in self._stragglers.items() if old.finished.done()]:
+            del self._stragglers[other]
+        self._stragglers[ref] = job
+
+    async def _take_status(self, resource: Resource[Any, Any], outcome: HandlerOutcome, run: Run) -> None:
+        try:
+            outcome.edit = edit = status_edit(resource)
+        except Exception as error:
+            outcome.failure = outcome.failure or f"Cannot write the handler's status: {error}"
+            return
+        if not self._watch.manage_status and (edit.conditions or edit.fields.after):
+            # The controller writes nothing then, but what the handler sets is its own.
+            ledger = run.session.ledger
+            masked = {
+                type_: new and new._replace(message=ledger.mask(new.message))
+                for type_, new in edit.conditions.items()
+            }
+            writer = ResourceWriter(
+                run.session.client, ledger.newest(run.resource), lambda _: None, self._warned
+            )
+            await writer.edit_status(edit._replace(conditions=masked).apply, resource.generation or None)
+
+
+def _returned(result: object) -> HandlerOutcome:
+    if result is None:
+        return HandlerOutcome()
+    if isinstance(result, Requeue):
+        return HandlerOutcome(requeue_after=result.seconds)
+    return HandlerOutcome(
+        f"The handler returned a {type(result).__name__}; return None or Requeue(after=...), "
+        "and report through resource.status"
+    )
+
+
+def _raised(error: Exception) -> HandlerOutcome:
+    if isinstance(error, PermanentError | TemporaryError):
+        return HandlerOutcome(str(error) or type(error).__name__, permanent=isinstance(error, PermanentError))
+    log.error(
+        "The handler raised an exception", exc_info=error.__cause__ if isinstance(error, Exited) else error
+    )
+    return HandlerOutcome(f"{type(error).__name__}: {error}".removesuffix(": "))
+
+
+def _misfit(error: Any, resource: Obj) -> HandlerOutcome:
+    way_out = f". To finish deleting it, mend that or set {SKIP_FINALIZER}" if is_deleting(resource) else ""
+    # A change to the status starts no run, so only a retry would notice that it was mended.
+    return HandlerOutcome(f"The resource doesn't fit its model: {error}{way_out}", error.part == "spec")

@@ -1,0 +1,133 @@
+"""Imports the functions that watches.yaml names, afresh if the project's code has changed."""
+
+import importlib
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from watchkeeper.support.errors import UserError
+from watchkeeper.watches.model import Handler
+from watchkeeper.watches.problems import nearest
+
+_PACKAGE = Path(__file__).parents[2]
+
+
+def import_function(handler: Handler) -> Callable[..., Any]:
+    """Raises UserError, which starts with the line in watches.yaml."""
+    try:
+        module = _project.import_module(handler.module, handler.folder)
+    except (Exception, SystemExit) as error:
+        raise UserError(f"{handler.location}: cannot import {handler}: {_explain(error, handler)}") from error
+    function: Callable[..., Any] | None = getattr(module, handler.function, None)
+    if not callable(function):
+        if clash := _clash(handler):
+            raise UserError(f"{handler.location}: cannot import {handler}: {clash}")
+        close = nearest(handler.function, [name for name, value in vars(module).items() if callable(value)])
+        place = getattr(module, "__file__", None) or handler.module
+        fix = f"did you mean {close!r}?" if close else "define it, or correct the name"
+        raise UserError(f"{handler.location}: {place} has no function {handler.function!r}; {fix}")
+    return function
+
+
+def users_line(stack: traceback.StackSummary, folder: Path) -> str | None:
+    """Return the innermost `file:line` that is the project's own."""
+    for frame in reversed(stack):
+        path = Path(frame.filename)
+        if path.is_relative_to(folder) and "site-packages" not in path.parts and _PACKAGE not in path.parents:
+            return f"{path.relative_to(folder)}:{frame.lineno}"
+    return None
+
+
+def _file_of(handler: Handler) -> Path:
+    return handler.folder / f"{handler.module.replace('.', '/')}.py"
+
+
+def _clash(handler: Handler) -> str | None:
+    path = _file_of(handler)
+    if path.exists() and getattr(sys.modules.get(handler.module), "__file__", None) != str(path):
+        return f"Python already has a module {handler.module.partition('.')[0]!r}; rename yours"
+    return None
+
+
+def _explain(error: BaseException, handler: Handler) -> str:
+    if isinstance(error, ModuleNotFoundError) and f"{handler.module}.".startswith(f"{error.name}."):
+        return _clash(handler) or f"there is no {_file_of(handler)}, and no such module is installed"
+    line = users_line(traceback.extract_tb(error.__traceback__), handler.folder)
+    if isinstance(error, SyntaxError):
+        return f"{error.filename}:{error.lineno}: {type(error).__name__}: {error.msg}"
+    return f"{f'{line}: ' if line else ''}{type(error).__name__}: {error}"
+
+
+class _Project:
+    """The modules that came from the project's folder. They are dropped together, as they hold each other."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._folder: Path | None = None
+        self._since = 0
+        self._stamps: dict[Path, tuple[int, int]] = {}
+
+    def import_module(self, name: str, folder: Path) -> ModuleType:
+        with self._lock:
+            if folder != self._folder or self._has_changed():
+                self._start_over(folder)
+            importlib.invalidate_caches()
+            try:
+                return importlib.import_module(name)
+            finally:
+                self._stamps = {path: _stamp(path) for path in self._files()} | self._stamps
+
+    def _has_changed(self) -> bool:
+        return any(
+            # One that a function imported while it ran has no stamp.
+            _stamp(path) != self._stamps[path] if path in self._stamps else _stamp(path)[0] > self._since
+            for path in self._files()
+        )
+
+    def _start_over(self, folder: Path) -> None:
+        for name, module in list(self._modules()):
+            del sys.modules[name]
+            # Python trusts bytecode if the source has the same size and the same second.
+            if folder == self._folder and module.__spec__ and (cached := module.__spec__.cached):
+                with suppress(OSError):
+                    Path(cached).unlink()
+        if self._folder and str(self._folder) in sys.path:
+            sys.path.remove(str(self._folder))
+        sys.path.insert(0, str(folder))
+        self._folder, self._since, self._stamps = folder, time.time_ns(), {}
+
+    def _files(self) -> list[Path]:
+        return [Path(file) for _, module in self._modules() if (file := vars(module).get("__file__"))]
+
+    def _modules(self) -> Iterator[tuple[str, ModuleType]]:
+        """Leave out what only lies below the folder, such as a virtual environment."""
+        for name, module in sys.modules.copy().items() if self._folder else ():
+            spec = vars(module).get("__spec__") if isinstance(module, ModuleType) else None
+            place = spec and (spec.origin or next(iter(_search_path(spec)), None))
+            top = f"{self._folder}/{name.partition('.')[0]}"
+            if place and f"{place}/".startswith((f"{top}/", f"{top}.py/")):
+                yield name, module
+
+
+def _search_path(spec: Any) -> list[str]:
+    try:
+        return list(spec.submodule_search_locations or ())
+    except (KeyError, AttributeError):  # A namespace package whose parent is gone.
+        return []
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    try:
+        status = path.stat()
+    except OSError:
+        return 0, 0
+    return status.st_mtime_ns, status.st_size
+
+
+_project = _Project()

@@ -1,0 +1,152 @@
+"""Runs users' functions away from the operator's loop.
+
+Each call has a thread to itself, and a coroutine has that thread's loop to itself. So whatever one
+of them blocks on, it holds up nothing else. The threads are daemons, and never delay the exit.
+"""
+
+import asyncio
+import contextvars
+import inspect
+import queue
+import sys
+import threading
+import traceback
+from collections.abc import Awaitable, Callable
+from concurrent import futures
+from contextlib import suppress
+from typing import Any
+
+_IDLE_SECONDS = 30.0
+
+
+class Job:
+    """One call. `finished` is set once nothing of it runs any more, whether or not it was cancelled."""
+
+    def __init__(self, function: Callable[[], Any]) -> None:
+        self.finished: futures.Future[Any] = futures.Future()
+        self.finished.set_running_or_notify_cancel()  # A waiter that gives up must not mark it as done.
+        self._function = function
+        self._context = contextvars.copy_context()  # Logs stay masked, and name the resource.
+        self._cancelled = False
+        self._task: asyncio.Task[Any] | None = None
+        self._thread = 0
+
+    def cancel(self) -> None:
+        """Cancel a coroutine at its next await. Nothing can stop a plain function."""
+        self._cancelled = True
+        if task := self._task:
+            with suppress(RuntimeError):  # It has ended, and its loop is closed.
+                task.get_loop().call_soon_threadsafe(task.cancel)
+
+    def stack(self) -> traceback.StackSummary:
+        frame = sys._current_frames().get(self._thread)
+        return traceback.extract_stack(frame) if frame else traceback.StackSummary()
+
+    def run(self, worker: "_Worker") -> Callable[[], None]:
+        """Return what publishes the result."""
+        self._thread = threading.get_ident()
+        try:
+            result = self._context.run(self._function)
+            if inspect.isawaitable(result):
+                self._task = worker.loop.create_task(_awaited(result), context=self._context)
+                if self._cancelled:
+                    worker.loop.call_soon(self._task.cancel)
+                result = worker.complete(self._task)
+        except BaseException as error:
+            failure = error
+            return lambda: self.finished.set_exception(failure)
+        return lambda: self.finished.set_result(result)
+
+
+def start(function: Callable[[], Any]) -> Job:
+    """There is no limit here: the scheduler caps runs, and each resource has one thread at most."""
+    job = Job(function)
+    with _lock:
+        worker = _idle.pop() if _idle else None
+    (worker or _Worker()).jobs.put(job)
+    return job
+
+
+async def wait(job: Job) -> None:
+    """Return once the job has finished, however it did."""
+    loop = asyncio.get_running_loop()
+    finished = asyncio.Event()
+
+    def wake(_: object) -> None:
+        with suppress(RuntimeError):  # The operator has stopped.
+            loop.call_soon_threadsafe(finished.set)
+
+    job.finished.add_done_callback(wake)
+    await finished.wait()
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._helpers = _Helpers()
+        threading.Thread(target=self._serve, name="handler", daemon=True).start()
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        if self._loop is None:
+            self._loop = asyncio.new_event_loop()
+            self._loop.set_default_executor(self._helpers)
+        return self._loop
+
+    def complete(self, task: asyncio.Task[Any]) -> Any:
+        """Run a task, and then end what it left behind."""
+        try:
+            return self.loop.run_until_complete(task)
+        finally:
+            while leftovers := asyncio.all_tasks(self.loop):
+                for leftover in leftovers:
+                    leftover.cancel()
+                with suppress(SystemExit, KeyboardInterrupt):
+                    self.loop.run_until_complete(asyncio.gather(*leftovers, return_exceptions=True))
+            self._helpers.wait()
+
+    def _serve(self) -> None:
+        while job := self._next():
+            publish = job.run(self)
+            with _lock:  # First, so that the run which follows this one finds the thread free.
+                _idle.append(self)
+            publish()
+            del job, publish
+        if self._loop:
+            self._loop.close()
+
+    def _next(self) -> Job | None:
+        with suppress(queue.Empty):
+            return self.jobs.get(timeout=_IDLE_SECONDS)
+        with _lock:
+            if self in _idle:
+                _idle.remove(self)
+                return None
+        return self.jobs.get()  # It was taken at the last moment.
+
+
+class _Helpers(futures.ThreadPoolExecutor):
+    """Serves `asyncio.to_thread`. The standard executor's threads would be joined at exit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._running: set[futures.Future[Any]] = set()
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> futures.Future[Any]:
+        finished = start(lambda: function(*args, **kwargs)).finished
+        self._running.add(finished)
+        finished.add_done_callback(self._running.discard)
+        return finished
+
+    def wait(self) -> None:
+        if self._running:
+            futures.wait(self._running.copy())
+
+
+async def _awaited(awaitable: Awaitable[Any]) -> Any:
+    return await awaitable
+
+
+_lock = threading.Lock()
+_idle: list[_Worker] = []
