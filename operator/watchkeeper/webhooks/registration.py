@@ -1,0 +1,225 @@
+"""Registers the webhooks of an operator that runs on a person's machine, for as long as it runs."""
+
+import asyncio
+import base64
+import hashlib
+import re
+import secrets
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import orjson
+import structlog
+
+from watchkeeper.kube.client import Client
+from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind, failure_status
+from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref, annotations
+from watchkeeper.kube.transport import JSON_PATCH
+from watchkeeper.support.errors import UserError
+from watchkeeper.watches.model import Watch
+from watchkeeper.webhooks import configurations
+from watchkeeper.webhooks.configurations import CONFIGURATION_KINDS, webhooks_of
+from watchkeeper.webhooks.reviews import ADMISSION
+
+log = structlog.get_logger("webhooks")
+
+CANARY_PATH = "/_canary"
+_CANARY_LABEL = "watchkeeper.dev/canary"
+_CANARY_NAME = "canary.watchkeeper.dev"
+_SAVED_CONVERSION = "watchkeeper.dev/saved-conversion-v1"
+_LOAD_SECONDS = 20.0  # For the API server to act on a changed configuration.
+
+
+@dataclass(frozen=True)
+class Canary:
+    """Refuses with words that only this process knows."""
+
+    token: str
+    protocol = ADMISSION
+
+    async def respond(self, request: Obj, patience: float) -> Obj:
+        return {"allowed": False, "status": failure_status(403, f"heard {self.token}")}
+
+
+class Registration:
+    """Names follow from the project's place, so that a run replaces what a killed one left behind."""
+
+    def __init__(
+        self, client: Client, watches_file: Path, url: str, authority: bytes, *, strict: bool, converts: bool
+    ) -> None:
+        """Unless `strict`, a call that fails is ignored, whatever watches.yaml says."""
+        self.canary = Canary(secrets.token_hex(8))
+        self._client = client
+        self._url = url
+        self._bundle = base64.b64encode(authority).decode()
+        self._strict = strict
+        self._converts = converts
+        place = watches_file.resolve()
+        folder = re.sub(r"[^a-z0-9]+", "-", place.parent.name.lower())[:40].strip("-")
+        self._name = f"watchkeeper-local-{folder}-{hashlib.sha256(bytes(place)).hexdigest()[:8]}"
+        self._created: dict[Ref, str] = {}  # With their UIDs: a later run's namesakes are not ours.
+        self._converted: set[Ref] = set()
+
+    async def register(self, watches: Sequence[Watch]) -> None:
+        """Make the cluster call these webhooks and no others of ours, or say why it doesn't."""
+        try:
+            await self._register(watches)
+        except (KubeError, UserError) as error:
+            log.warning(f"No webhook is registered: {error}")
+            await self.remove()
+
+    async def remove(self) -> None:
+        for ref in [*self._created, *self._converted]:
+            try:
+                await (self._restore_conversion(ref) if ref.gvk == CRD else self._delete(ref))
+            except KubeError as error:
+                log.warning(f"Cannot take our webhooks out of {ref}", error=str(error))
+
+    async def _register(self, watches: Sequence[Watch]) -> None:
+        for gvk in CONFIGURATION_KINDS.values():
+            if (ref := Ref(gvk, "", self._name)) not in self._created and await self._client.delete(ref):
+                log.info(f"Removed {ref}, which an earlier run left behind")
+        canary = f"{self._name}-canary"
+        for webhook_type in CONFIGURATION_KINDS:
+            await self._put(webhook_type, canary, [self._canary_entry()])
+        await self._wait_for_canary(present=True)
+
+        plurals = await self._plurals(watches)
+        served = [watch for watch in watches if watch.gvk in plurals]
+        paths = await self._register_conversions(served, plurals)
+        for webhook_type in CONFIGURATION_KINDS:
+            webhooks = [
+                (gvk, webhook if self._strict else replace(webhook, failure_policy="Ignore"))
+                for gvk, webhook in webhooks_of(served, webhook_type)
+            ]
+            entries = configurations.entries(webhooks, plurals, self._client_config, None)
+            await self._put(webhook_type, self._name, entries)
+            paths += [webhook.path for _, webhook in webhooks]
+            await self._put(webhook_type, canary, [])
+        # The API server loads changes in order: once the canaries are gone, the real ones are in force.
+        await self._wait_for_canary(present=False)
+        if paths:
+            policy = "" if self._strict else ", with failurePolicy Ignore"
+            log.info(f"Registered the webhooks {', '.join(dict.fromkeys(paths))} at {self._url}{policy}")
+
+    async def _plurals(self, watches: Sequence[Watch]) -> dict[GVK, str]:
+        plurals = {}
+        for watch in watches:
+            try:
+                if watch.webhooks:
+                    plurals[watch.gvk] = (await self._client.discovery.resource(watch.gvk)).plural
+            except UnknownKind as error:
+                log.warning(f"The webhooks of {watch.gvk.kind} are not registered: {error}")
+        return plurals
+
+    def _client_config(self, path: str) -> Obj:
+        return {"url": self._url + path, "caBundle": self._bundle}
+
+    async def _put(self, webhook_type: str, name: str, entries: list[Obj]) -> None:
+        wanted = configurations.configuration(webhook_type, name, entries)
+        ref = Ref.of(wanted)
+        if not entries:
+            await self._delete(ref)
+        elif ref in self._created and await self._client.find(ref):
+            await self._client.patch(ref, {"webhooks": entries})
+        else:
+            await self._client.delete(ref)
+            self._created[ref] = (await self._client.create(wanted))["metadata"]["uid"]
+
+    async def _delete(self, ref: Ref) -> None:
+        if uid := self._created.pop(ref, None):
+            await self._client.delete(ref, uid=uid)
+
+    def _canary_entry(self) -> Obj:
+        return {
+            "name": _CANARY_NAME,
+            "clientConfig": self._client_config(CANARY_PATH),
+            "rules": [configurations.rule(NAMESPACE, "namespaces", ["CREATE"])],
+            "objectSelector": {"matchLabels": {_CANARY_LABEL: self.canary.token}},
+            "admissionReviewVersions": ["v1"],
+            "failurePolicy": "Fail",  # So that we hear why. It matches nothing but our own dry run.
+            "sideEffects": "None",
+            "timeoutSeconds": 5,
+        }
+
+    async def _wait_for_canary(self, *, present: bool) -> None:
+        deadline = asyncio.get_running_loop().time() + _LOAD_SECONDS
+        while await self._canary_answers() != present:
+            if asyncio.get_running_loop().time() > deadline:
+                raise UserError("the API server doesn't act on webhook configurations")
+            await asyncio.sleep(0.05)
+
+    async def _canary_answers(self) -> bool:
+        token = self.canary.token
+        metadata = {"name": f"watchkeeper-canary-{token}", "labels": {_CANARY_LABEL: token}}
+        try:
+            await self._client.create(
+                {"apiVersion": "v1", "kind": NAMESPACE.kind, "metadata": metadata}, dry_run=True
+            )
+        except ApiError as error:
+            if f"heard {token}" in str(error):
+                return True
+            if _CANARY_NAME in str(error):
+                raise UserError(
+                    f"the API server cannot call back to {self._url} ({error}). "
+                    "To try webhooks, use `operator up local --sandbox`, or deploy the operator"
+                ) from error
+            if "webhook" not in str(error) and "Policy" not in str(error):  # Another's refusal is no news.
+                raise
+        return False
+
+    async def _register_conversions(self, watches: Sequence[Watch], plurals: dict[GVK, str]) -> list[str]:
+        paths, stale = [], set(self._converted)
+        for gvk, webhook in webhooks_of(watches, "conversion"):
+            ref = Ref(CRD, "", f"{plurals[gvk]}.{gvk.group}")
+            stale.discard(ref)
+            if (crd := await self._client.find(ref)) is None:
+                log.warning(f"{gvk} has no CRD, so it can't have a conversion webhook")
+            elif self._converts:
+                # What a killed run saved is the original; what it left in its place is not.
+                saved = (
+                    annotations(crd).get(_SAVED_CONVERSION)
+                    or orjson.dumps(crd["spec"]["conversion"]).decode()
+                )
+                self._converted.add(ref)
+                await self._set_conversion(
+                    crd, configurations.conversion(self._client_config(webhook.path)), saved
+                )
+                paths.append(webhook.path)
+            else:
+                await self._put_back(crd)
+                log.warning(
+                    f"The conversion of {gvk.kind} is not registered: it has no failurePolicy, so a killed "
+                    "run would leave the kind unreadable. To accept that, add --register-conversion"
+                )
+        for ref in stale:
+            await self._restore_conversion(ref)
+        return paths
+
+    async def _restore_conversion(self, ref: Ref) -> None:
+        self._converted.discard(ref)
+        crd = await self._client.find(ref)
+        if (
+            crd
+            and crd["spec"]["conversion"].get("webhook", {}).get("clientConfig", {}).get("caBundle")
+            == self._bundle
+        ):
+            await self._put_back(crd)
+
+    async def _put_back(self, crd: Obj) -> None:
+        with suppress(KeyError, ValueError):
+            await self._set_conversion(crd, orjson.loads(annotations(crd)[_SAVED_CONVERSION]), None)
+
+    async def _set_conversion(self, crd: Obj, conversion: Obj, saved: str | None) -> None:
+        kept = {key: value for key, value in annotations(crd).items() if key != _SAVED_CONVERSION}
+        patch = [
+            {"op": "add", "path": "/spec/conversion", "value": conversion},
+            {
+                "op": "add",
+                "path": "/metadata/annotations",
+                "value": kept | ({_SAVED_CONVERSION: saved} if saved else {}),
+            },
+        ]
+        await self._client.patch(Ref.of(crd), patch, patch_type=JSON_PATCH)
