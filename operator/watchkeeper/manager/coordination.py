@@ -1,0 +1,99 @@
+"""What leader election and sharding have in common."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+import structlog
+from prometheus_client import Counter, Gauge
+
+from watchkeeper.controller.controller import Controller
+from watchkeeper.controller.scheduler import Scheduler
+from watchkeeper.kube.client import Client
+from watchkeeper.kube.errors import KubeError
+from watchkeeper.kube.leases import Tenure, Timing
+from watchkeeper.kube.objects import GVK, Ref
+from watchkeeper.support.metrics import REGISTRY
+
+log = structlog.get_logger("election")
+
+LEADING = Gauge(
+    "leader_election_master_status", "1 while this replica may reconcile.", ["name"], registry=REGISTRY
+)
+_SLOW_PATH = Counter(
+    "leader_election_slowpath", "Renewals that had to read the Lease.", ["name"], registry=REGISTRY
+)
+_RESIGN_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Duties:
+    """The resources of this process, as they pass between replicas."""
+
+    controllers: Mapping[GVK, Controller]
+    scheduler: Scheduler
+
+    def running(self) -> list[Ref]:
+        return [ref for lane in self.scheduler.queue.lanes.values() for ref in lane.running]
+
+    def take(self, which: Callable[[Ref], bool]) -> None:
+        for controller in self.controllers.values():
+            for ref in filter(which, controller.refs()):
+                controller.take_over(ref)
+
+    async def give_up(self, which: Callable[[Ref], bool]) -> None:
+        await self.scheduler.end_runs(which, grace=0)
+        for controller in self.controllers.values():
+            for ref in filter(which, controller.refs()):
+                controller.hand_over(ref)
+
+
+class Coordinator(ABC):
+    def __init__(self, client: Client, lease: Ref, timing: Timing) -> None:
+        self._client = client
+        self._lease = lease
+        self._timing = timing
+        self._leaving = False
+        self._last_problem = ""
+        LEADING.labels(lease.name).set(0)
+        _SLOW_PATH.labels(lease.name)
+
+    @abstractmethod
+    def holds(self, ref: Ref) -> bool:
+        """Tell whether this replica may act on the resource, at this instant."""
+
+    @abstractmethod
+    async def run(self, duties: Duties) -> None:
+        """Take part until cancelled."""
+
+    @abstractmethod
+    async def _resign(self) -> None: ...
+
+    def begin_leaving(self) -> None:
+        """Take on nothing more, but keep what the runs under way need."""
+        self._leaving = True
+
+    async def resign(self) -> None:
+        """Let the others take over at once. All runs must have ended."""
+        with suppress(KubeError, TimeoutError):  # Then they do so when the Lease runs out.
+            await asyncio.wait_for(self._resign(), _RESIGN_SECONDS)
+
+    async def _keep(self, tenure: Tenure) -> None:
+        """Renew, and return when the tenure has lapsed."""
+        while tenure.seconds_left > 0:
+            await asyncio.sleep(min(self._timing.renew_interval, tenure.seconds_left))
+            conflicts = tenure.conflicts
+            try:
+                await tenure.renew()
+                self._last_problem = ""
+            except KubeError as error:
+                self._report(error)
+            _SLOW_PATH.labels(self._lease.name).inc(tenure.conflicts - conflicts)
+
+    def _report(self, error: Exception) -> None:
+        problem = str(error) or "the API server did not answer in time"
+        if problem != self._last_problem:
+            self._last_problem = problem
+            log.warning(f"Cannot use {self._lease}, and will keep trying: {problem}")

@@ -1,0 +1,78 @@
+"""One replica reconciles; the others stand by with warm caches."""
+
+import asyncio
+
+import structlog
+
+from watchkeeper.kube.client import Client
+from watchkeeper.kube.errors import KubeError
+from watchkeeper.kube.leases import (
+    Expiry,
+    Tenure,
+    Timing,
+    blank_lease,
+    clock,
+    held_by,
+    holder_of,
+    new_identity,
+    store,
+)
+from watchkeeper.kube.objects import Ref
+from watchkeeper.manager.coordination import LEADING, Coordinator, Duties
+
+log = structlog.get_logger("election")
+
+
+class Election(Coordinator):
+    def __init__(self, client: Client, lease: Ref, timing: Timing) -> None:
+        super().__init__(client, lease, timing)
+        self._identity = new_identity()
+        self._tenure: Tenure | None = None
+        self._expiry = Expiry()
+        self._last_leader = ""
+        LEADING.labels(lease.name).set_function(self._is_leading)
+
+    def holds(self, ref: Ref) -> bool:
+        return self._is_leading()
+
+    def _is_leading(self) -> bool:
+        return self._tenure is not None and self._tenure.seconds_left > 0
+
+    async def run(self, duties: Duties) -> None:
+        while True:
+            self._tenure = await self._stand()
+            log.info(f"Became the leader, through {self._lease}")
+            duties.take(lambda _: True)
+            await self._keep(self._tenure)
+            log.warning(f"Lost {self._lease}; ending all runs and standing again")
+            await duties.give_up(lambda _: True)
+
+    async def _stand(self) -> Tenure:
+        while True:
+            try:
+                async with asyncio.timeout(self._timing.renew_deadline / 2):
+                    if not self._leaving and (tenure := await self._try_to_take()):
+                        return tenure
+            except (KubeError, TimeoutError) as error:
+                self._report(error)
+            await asyncio.sleep(self._timing.poll_interval)
+
+    async def _try_to_take(self) -> Tenure | None:
+        asked_at = clock()
+        lease = await self._client.find(self._lease)
+        holder = holder_of(lease)
+        if not self._expiry.has_passed(lease, asked_at) and holder != self._identity:
+            if holder and holder != self._last_leader:
+                log.info(f"Standing by: {holder} holds {self._lease}")
+            self._last_leader = holder
+            return None
+        sent_at = clock()
+        wanted = held_by(lease or blank_lease(self._lease), self._identity, self._timing.duration)
+        taken = await store(self._client, wanted)
+        return Tenure(self._client, taken, sent_at, self._timing) if taken else None
+
+    async def _resign(self) -> None:
+        self._tenure = None
+        lease = await self._client.find(self._lease)
+        if lease and holder_of(lease) == self._identity:
+            await store(self._client, held_by(lease, "", duration=1))

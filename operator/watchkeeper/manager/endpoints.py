@@ -1,0 +1,75 @@
+"""The probes and /metrics."""
+
+import asyncio
+import ssl
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Gauge, ProcessCollector, generate_latest
+
+from watchkeeper import __version__
+from watchkeeper.manager.settings import Address
+from watchkeeper.support.errors import UserError
+from watchkeeper.support.metrics import REGISTRY
+from watchkeeper.support.tasks import Tasks
+
+Route = Callable[[web.BaseRequest], Awaitable[web.Response]]
+
+ProcessCollector(registry=REGISTRY)
+for _program in ("ansible", "helm"):
+    _info = Gauge(f"{_program}_operator_build_info", "The version.", ["commit", "version"], registry=REGISTRY)
+    _info.labels("unknown", f"watchkeeper-{__version__}").set(1)
+
+
+def probe(problem: Callable[[], str | None]) -> Route:
+    async def answer(request: web.BaseRequest) -> web.Response:
+        found = problem()
+        return web.Response(status=503, text=found) if found else web.Response(text="ok")
+
+    return answer
+
+
+async def metrics(request: web.BaseRequest) -> web.Response:
+    body = await asyncio.to_thread(generate_latest, REGISTRY)  # It has a line for each resource.
+    return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+
+def metrics_tls(tasks: Tasks) -> ssl.SSLContext:
+    """Serve the certificate in controller-runtime's folder, and its renewals; else a self-signed one."""
+    from watchkeeper.support import certificates
+    from watchkeeper.webhooks.tls import CertificateFiles, ServingCertificate
+
+    serving, folder = ServingCertificate(), Path(tempfile.gettempdir(), "k8s-metrics-server", "serving-certs")
+    if (folder / "tls.crt").exists() and (folder / "tls.key").exists():
+        files = CertificateFiles(folder / "tls.crt", folder / "tls.key", serving)
+        files.load()
+        tasks.spawn(files.follow(), "follow the metrics' certificate")
+    else:
+        authority = certificates.create_authority("watchkeeper-metrics-ca")
+        serving.use(certificates.issue(authority, "localhost", hosts=["localhost", "127.0.0.1"]))
+    return serving.context
+
+
+@asynccontextmanager
+async def serving(
+    address: Address, routes: Mapping[str, Route], flag: str, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[Address]:
+    async def handle(request: web.BaseRequest) -> web.Response:
+        route = routes.get(request.path.rstrip("/"))
+        return await route(request) if route else web.Response(status=404, text=f"try {', '.join(routes)}")
+
+    runner = web.ServerRunner(web.Server(handle, access_log=None), shutdown_timeout=0.5)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, address.host or None, address.port, ssl_context=tls).start()
+        except OSError as error:
+            raise UserError(
+                f"cannot listen on {address.host}:{address.port}: {error.strerror}; change {flag}"
+            ) from error
+        yield Address(address.host, runner.addresses[0][1])
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,78 @@
+"""What flags and variables say. Durations are seconds."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from watchkeeper.backends.provider import BackendSettings
+from watchkeeper.kube.credentials import CredentialSource
+from watchkeeper.kube.leases import Timing
+from watchkeeper.watches.model import Chart, Watch
+
+CHART_PERIOD = 60.0
+DEFAULT_PERIOD = 36_000.0
+
+
+class Address(NamedTuple):
+    host: str  # Empty for every interface.
+    port: int
+
+
+@dataclass(frozen=True)
+class ElectionSettings:
+    lease_name: str
+    namespace: str | None = None  # None is the pod's, or the context's.
+    timing: Timing = field(default_factory=Timing)
+    sharded: bool = False
+
+
+@dataclass(frozen=True)
+class WebhookSettings:
+    host: str = ""  # Empty for every interface, or for loopback in `up local`.
+    port: int | None = 0  # None serves no webhooks, and 0 takes a free port.
+    cert_path: Path | None = None
+    cert_name: str = "tls.crt"
+    cert_key: str = "tls.key"
+    managed_certs: str | None = None  # The project's name, which starts the names of its objects.
+    register_conversion: bool = False
+
+
+@dataclass(frozen=True)
+class Settings:
+    watches_file: Path = Path("watches.yaml")
+    credentials: CredentialSource = field(default_factory=CredentialSource)
+    namespaces: tuple[str, ...] = ()  # No names is all.
+    local: bool = False  # Run for a person, by `up local`.
+    in_sandbox: bool = False
+
+    reconcile_period: float | None = None
+    max_concurrent_reconciles: int | None = None
+    max_concurrent_runs: int | None = None
+    inject_owner_ref: bool = True
+    run_history: int = 5
+    shutdown_grace: float = 30.0
+    backends: BackendSettings = field(default_factory=BackendSettings)
+
+    proxy_port: int = 0
+    health_address: Address | None = None
+    metrics_address: Address | None = None
+    metrics_secure: bool = False
+    metrics_require_rbac: bool = False
+    election: ElectionSettings | None = None
+    webhooks: WebhookSettings = field(default_factory=WebhookSettings)
+
+    def period_for(self, watch: Watch) -> float:
+        if watch.reconcile_period:
+            return watch.reconcile_period
+        if self.reconcile_period is not None:
+            return self.reconcile_period
+        return CHART_PERIOD if isinstance(watch.content, Chart) else DEFAULT_PERIOD
+
+    def concurrency_for(self, watch: Watch) -> int | None:
+        suffix = f"{watch.gvk.kind}_{watch.gvk.group}".upper().replace(".", "_")
+        for prefix in ("MAX_CONCURRENT_RECONCILES", "WORKER"):
+            value = os.environ.get(f"{prefix}_{suffix}", "").strip()
+            if value.isdecimal() and int(value) > 0:
+                return int(value)
+        return watch.max_concurrent_reconciles or self.max_concurrent_reconciles

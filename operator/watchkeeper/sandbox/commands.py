@@ -1,0 +1,85 @@
+"""The command lines of the three servers. File names are relative to the sandbox's folder."""
+
+from watchkeeper import binaries
+from watchkeeper.sandbox.processes import LOOPBACK
+
+# Those that do their work without a node. The rest would only cost start-up time and idle CPU.
+_CONTROLLERS = (
+    "clusterrole-aggregation",
+    "garbagecollector",
+    "namespace",
+    "persistentvolume-binder",
+    "pv-protection",
+    "pvc-protection",
+    "serviceaccount",
+    "serviceaccount-token",
+    "ttl-after-finished",
+)
+_WORKLOAD_CONTROLLERS = ("cronjob", "deployment", "job", "replicaset", "statefulset")
+
+
+def etcd(port: int, peer_port: int) -> list[str]:
+    clients, peers = f"https://{LOOPBACK}:{port}", f"https://{LOOPBACK}:{peer_port}"
+    return [
+        str(binaries.find("etcd")),
+        "--data-dir=etcd",
+        f"--listen-client-urls={clients}",
+        f"--advertise-client-urls={clients}",
+        f"--listen-peer-urls={peers}",
+        f"--initial-advertise-peer-urls={peers}",
+        f"--initial-cluster=default={peers}",
+        # Other users of this machine can reach loopback too.
+        *(
+            f"--{side}{flag}"
+            for side in ("", "peer-")
+            for flag in ("cert-file=server.crt", "key-file=server.key", "trusted-ca-file=ca.crt")
+        ),
+        "--client-cert-auth",
+        "--peer-client-cert-auth",
+        "--unsafe-no-fsync",
+        # A lone member still waits out one election before it serves.
+        "--heartbeat-interval=50",
+        "--election-timeout=250",
+    ]
+
+
+def api_server(port: int, etcd_port: int) -> list[str]:
+    return [
+        str(binaries.find("kube-apiserver")),
+        f"--etcd-servers=https://{LOOPBACK}:{etcd_port}",
+        "--etcd-cafile=ca.crt",
+        "--etcd-certfile=server.crt",
+        "--etcd-keyfile=server.key",
+        f"--bind-address={LOOPBACK}",
+        f"--advertise-address={LOOPBACK}",
+        f"--secure-port={port}",
+        "--endpoint-reconciler-type=none",  # Endpoints may not name a loopback address.
+        "--tls-cert-file=server.crt",
+        "--tls-private-key-file=server.key",
+        "--client-ca-file=ca.crt",
+        "--token-auth-file=tokens.csv",
+        "--authorization-mode=RBAC",
+        "--service-account-issuer=https://kubernetes.default.svc",
+        "--service-account-key-file=accounts.crt",
+        "--service-account-signing-key-file=accounts.key",
+        "--service-cluster-ip-range=10.96.0.0/16",
+        "--allow-privileged",
+        "--enable-priority-and-fairness=false",
+        "--profiling=false",
+    ]
+
+
+def controller_manager(*, workloads: bool) -> list[str]:
+    controllers = _CONTROLLERS + (_WORKLOAD_CONTROLLERS if workloads else ())
+    return [
+        str(binaries.find("kube-controller-manager")),
+        "--kubeconfig=kubeconfig",
+        f"--controllers={','.join(controllers)}",
+        "--leader-elect=false",
+        "--secure-port=0",
+        "--root-ca-file=ca.crt",
+        "--service-account-private-key-file=accounts.key",
+        "--flex-volume-plugin-dir=volume-plugins",
+        "--kube-api-qps=500",
+        "--kube-api-burst=1000",
+    ]

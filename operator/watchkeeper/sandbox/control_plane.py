@@ -1,0 +1,246 @@
+"""Start, use and stop the sandbox."""
+
+import base64
+import http.client
+import json
+import os
+import secrets
+import ssl
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Self
+
+from watchkeeper.kube.crds import without_service_conversion
+from watchkeeper.kube.manifests import find_crds, find_samples
+from watchkeeper.kube.objects import GVK, Obj
+from watchkeeper.sandbox import commands
+from watchkeeper.sandbox.admin import CONNECTION_ERRORS, Admin, RefusedError
+from watchkeeper.sandbox.controllers import CRDS_PATH, ControllerManager
+from watchkeeper.sandbox.processes import LOOPBACK, Workspace, end, free_ports
+from watchkeeper.support import certificates
+from watchkeeper.support.errors import UserError
+
+_START_SECONDS = 180
+_START_ATTEMPTS = 3
+_POLL_SECONDS = 0.1
+_ETCD, _API_SERVER, _CONTROLLER_MANAGER = "etcd", "kube-apiserver", "kube-controller-manager"
+
+
+class Sandbox:
+    """A private etcd, kube-apiserver and kube-controller-manager. Everything is real, but pods don't run.
+
+    `tokens` holds a static token for `admin`, for `guest`, who has no rights, and for each of `users`, which
+    maps names to groups. Without `workloads`, nothing acts on Deployments, StatefulSets and Jobs, so a status
+    that a test gives one stays.
+    """
+
+    url: str
+    kubeconfig: Path
+    ca_file: Path
+
+    def __init__(self, *, users: Mapping[str, Sequence[str]] | None = None, workloads: bool = True) -> None:
+        self._workloads = workloads
+        self._users = {"admin": ["system:masters"], "guest": [], **(users or {})}
+        self.tokens = {name: secrets.token_urlsafe() for name in self._users}
+        self._authority = certificates.create_authority("watchkeeper-sandbox")
+        self._servers: dict[str, subprocess.Popen[bytes]] = {}
+        self._controllers: ControllerManager | None = None
+
+    def __enter__(self) -> Self:
+        attempts_left = _START_ATTEMPTS
+        while True:
+            attempts_left -= 1
+            self._workspace = Workspace()
+            try:
+                self._start()
+            except BaseException as error:
+                self.__exit__()
+                # Someone may take a free port between our choosing it and the server's listening on it.
+                if not attempts_left or "address already in use" not in str(error):
+                    raise
+            else:
+                return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._controllers:
+            self._controllers.close()
+        self._workspace.close()
+
+    @property
+    def pids(self) -> dict[str, int]:
+        controllers = {_CONTROLLER_MANAGER: self._controllers.process} if self._controllers else {}
+        return {name: process.pid for name, process in (self._servers | controllers).items()}
+
+    def install_project(self, project: Path) -> list[Obj]:
+        """Install the CRDs of a project folder, and return them once they are served."""
+        return self.install_crds(find_crds(project))
+
+    def install_crds(self, crds: Iterable[Obj]) -> list[Obj]:
+        installed = [self.apply(without_service_conversion(crd), "") for crd in crds]
+        for crd in installed:
+            self._wait_until_served(crd)
+        return installed
+
+    def apply_samples(self, project: Path, namespace: str = "default") -> list[Obj]:
+        """Apply a project's sample resources, all in one namespace, and return them."""
+        self.ensure_namespace(namespace)
+        return [self.apply(sample, namespace) for sample in find_samples(project)]
+
+    def service_account_token(self, namespace: str, name: str) -> str:
+        """Return a new token for a service account, which is created if it is missing."""
+        self.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}}, namespace)
+        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token"
+        answer = self._admin.call("POST", path, {"spec": {"expirationSeconds": 24 * 3600}})
+        return str(answer["status"]["token"])
+
+    def service_account_kubeconfig(self, namespace: str, name: str) -> Path:
+        return self.write_kubeconfig({"token": self.service_account_token(namespace, name)}, namespace)
+
+    def user_kubeconfig(self, name: str, groups: Sequence[str] = (), namespace: str = "default") -> Path:
+        """Return a kubeconfig with a client certificate for any user."""
+        pair = certificates.issue(self._authority, name, groups=groups)
+        user = {"client-certificate-data": _base64(pair.certificate), "client-key-data": _base64(pair.key)}
+        return self.write_kubeconfig(user, namespace)
+
+    def write_kubeconfig(self, user: Obj, namespace: str = "default") -> Path:
+        """Write a kubeconfig for this cluster, given its `user` section."""
+        cluster = {"server": self.url, "certificate-authority-data": _base64(self._authority.certificate)}
+        context = {"cluster": "sandbox", "user": "sandbox", "namespace": namespace}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "sandbox",
+            "clusters": [{"name": "sandbox", "cluster": cluster}],
+            "users": [{"name": "sandbox", "user": user}],
+            "contexts": [{"name": "sandbox", "context": context}],
+        }
+        return self._write(f"kubeconfig-{secrets.token_hex(4)}", json.dumps(config, indent=2).encode())
+
+    def stop_api_server(self) -> None:
+        end(self._servers[_API_SERVER], grace_seconds=0)
+
+    def start_api_server(self) -> None:
+        self._run(_API_SERVER, commands.api_server(self._port, self._etcd_port), self._api_server_is_ready)
+        if self._controllers:
+            self._controllers.restart_soon()  # It would back off for up to a minute.
+
+    def restart_api_server(self) -> None:
+        """Break every connection. Watches from a version before the last write then get 410 Gone."""
+        self.stop_api_server()
+        self.start_api_server()
+
+    def stop_etcd(self) -> None:
+        end(self._servers[_ETCD], grace_seconds=1)
+
+    def start_etcd(self) -> None:
+        self._run(_ETCD, commands.etcd(self._etcd_port, self._peer_port), self._etcd_revision)
+        if _API_SERVER in self._servers and self._servers[_API_SERVER].poll() is None:
+            self._wait(_API_SERVER, self._api_server_is_ready)
+
+    def restart_etcd(self) -> None:
+        self.stop_etcd()
+        self.start_etcd()
+
+    def compact_etcd(self) -> None:
+        """Drop all history. The API server's watch cache keeps its own until the server is restarted."""
+        self._call_etcd("/v3/kv/compaction", {"revision": self._etcd_revision(), "physical": True})
+
+    def _start(self) -> None:
+        self._servers.clear()
+        self._controllers = None
+        self._port, self._etcd_port, self._peer_port = free_ports(3)
+        self.url = f"https://{LOOPBACK}:{self._port}"
+        self._admin = Admin(self._port, self._authority.certificate, self.tokens["admin"])
+        self._write_credentials()
+        self.start_etcd()
+        self.start_api_server()
+        command = commands.controller_manager(workloads=self._workloads)
+        self._controllers = ControllerManager(self._admin, lambda: self._spawn(_CONTROLLER_MANAGER, command))
+
+    def _write_credentials(self) -> None:
+        self.ca_file = self._write("ca.crt", self._authority.certificate)
+        for name, hosts in (("server", [LOOPBACK, "localhost"]), ("accounts", [])):
+            pair = certificates.issue(self._authority, name, hosts=hosts)
+            self._write(f"{name}.crt", pair.certificate)
+            self._write(f"{name}.key", pair.key)
+        lines = [
+            f"{self.tokens[name]},{name},{name}" + (f',"{",".join(groups)}"' if groups else "")
+            for name, groups in self._users.items()
+        ]
+        self._write("tokens.csv", "\n".join(lines).encode())
+        admin = self.write_kubeconfig({"token": self.tokens["admin"]})
+        self.kubeconfig = admin.rename(admin.with_name("kubeconfig"))
+
+    def _write(self, name: str, content: bytes) -> Path:
+        path = self._workspace.folder / name
+        path.touch(mode=0o600)
+        path.write_bytes(content)
+        return path
+
+    def _spawn(self, name: str, command: list[str]) -> subprocess.Popen[bytes]:
+        # etcd reads ETCD_* as flags, and a proxy of the user's can't reach this machine's loopback.
+        env = {"PATH": os.environ.get("PATH", os.defpath), "GOGC": "200"}
+        return self._workspace.spawn(name, command, env=env)
+
+    def _run(self, name: str, command: list[str], is_ready: Callable[[], object]) -> None:
+        self._servers[name] = self._spawn(name, command)
+        self._wait(name, is_ready)
+
+    def _wait(self, server: str, is_ready: Callable[[], object]) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while self._servers[server].poll() is None and time.monotonic() < deadline:
+            with suppress(RefusedError, *CONNECTION_ERRORS):
+                if is_ready():
+                    return
+            time.sleep(_POLL_SECONDS)
+        fault = "stopped" if self._servers[server].poll() is not None else "did not become ready"
+        last_lines = "\n".join(self._workspace.log(server).splitlines()[-15:])
+        raise UserError(f"the sandbox's {server} {fault}. Its log ends with:\n{last_lines}")
+
+    def _api_server_is_ready(self) -> Obj:
+        self._admin.call("GET", "/readyz")
+        return self._admin.call("GET", "/api/v1/namespaces/default")
+
+    def _etcd_revision(self) -> str:
+        return str(self._call_etcd("/v3/kv/range", {"key": _base64(b"/")})["header"]["revision"])
+
+    def _call_etcd(self, path: str, body: Obj) -> Obj:
+        tls = ssl.create_default_context(cafile=self.ca_file)
+        tls.load_cert_chain(self._workspace.folder / "server.crt", self._workspace.folder / "server.key")
+        with closing(http.client.HTTPSConnection(LOOPBACK, self._etcd_port, timeout=20, context=tls)) as etcd:
+            etcd.request("POST", path, json.dumps(body))
+            response = etcd.getresponse()
+            if response.status != 200:
+                raise RefusedError(f"etcd refused {path}: {response.read().decode()}")
+            answer: Obj = json.load(response)
+            return answer
+
+    def apply(self, obj: Obj, namespace: str) -> Obj:
+        try:
+            return self._admin.apply(obj, namespace)
+        except RefusedError as error:
+            raise UserError(f"cannot apply {obj['kind']} {obj['metadata']['name']}: {error}") from error
+
+    def ensure_namespace(self, name: str) -> None:
+        self.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}, "")
+
+    def _wait_until_served(self, crd: Obj) -> None:
+        name, spec = crd["metadata"]["name"], crd["spec"]
+        kinds = [
+            GVK(spec["group"], v["name"], spec["names"]["kind"]) for v in spec["versions"] if v["served"]
+        ]
+
+        def is_served() -> bool:
+            for condition in self._admin.call("GET", f"{CRDS_PATH}/{name}")["status"].get("conditions") or ():
+                if (condition["type"], condition["status"]) == ("NamesAccepted", "False"):
+                    raise UserError(f"the CRD {name} clashes with another: {condition['message']}")
+            return all(map(self._admin.resource, kinds))
+
+        self._wait(_API_SERVER, is_served)
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
