@@ -1,0 +1,1 @@
+"""Makes projects and manifests."""

@@ -1,0 +1,167 @@
+"""Makes the schema of a CRD's spec from the meta/argument_specs.yml of the roles that an entry runs."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from watchkeeper.backends.ansible.snake_case import snake_case_keys
+from watchkeeper.kube.manifests import load_documents
+from watchkeeper.kube.objects import Obj
+from watchkeeper.scaffold.manifests import PRESERVE_UNKNOWN, free_form
+from watchkeeper.support.errors import UserError
+from watchkeeper.watches.model import Playbook, Role, Watch
+
+_SUPPLIED = ("ansible_operator_meta", "meta")
+_TYPES: dict[str, Obj] = {
+    **{name: {"type": "string"} for name in ("str", "path")},
+    **{name: {"x-kubernetes-int-or-string": True} for name in ("bytes", "bits")},
+    **{name: {PRESERVE_UNKNOWN: True} for name in ("raw", "json", "jsonarg")},
+    "int": {"type": "integer"},
+    "float": {"type": "number"},
+    "bool": {"type": "boolean"},
+    "list": {"type": "array"},
+    "dict": free_form(),
+}
+_VALUE_TYPES = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}
+_ROLE_TASKS = {
+    f"{prefix}{verb}_role" for prefix in ("", "ansible.builtin.") for verb in ("import", "include")
+}
+
+
+def spec_schema(watch: Watch, project: Path) -> Obj | None:
+    """Return None if no role of the entry describes its arguments."""
+    schema: Obj | None = None
+    for role, given in _roles(watch, project):
+        found = _main_entry(role)
+        if found is None:
+            continue
+        path, entry = found
+        converter = _Converter(
+            watch, str(path.relative_to(project) if path.is_relative_to(project) else path)
+        )
+        supplied = {*_SUPPLIED, *watch.vars, *given}
+        options = converter.mapping(entry.get("options"), "options")
+        options = {name: option for name, option in options.items() if name not in supplied}
+        _, defaults = _first(role / "defaults", "main") or (None, None)
+        part = converter.object(options, "", optional=set(defaults) if isinstance(defaults, dict) else set())
+        schema = schema or _described(entry.get("short_description") or entry.get("description"))
+        required = sorted({*schema.get("required", ()), *part.get("required", ())})
+        schema |= {"type": "object", "properties": schema.get("properties", {}) | part["properties"]}
+        schema |= {"required": required} if required else {}
+    return schema
+
+
+def _roles(watch: Watch, project: Path) -> Iterator[tuple[Path, set[str]]]:
+    """Yield each role that the entry runs, with the variables that its playbook gives it."""
+    if isinstance(watch.content, Role):
+        yield watch.content.path, set()
+    if not isinstance(watch.content, Playbook):
+        return
+    folder = watch.content.path.parent
+    for play in _mappings(_load(watch.content.path)):
+        uses = [use if isinstance(use, dict) else {"role": use} for use in play.get("roles") or ()]
+        for task in _mappings(play.get("tasks")):
+            named = _mappings([task[key] for key in _ROLE_TASKS & task.keys()])
+            uses += [each | {"vars": task.get("vars")} for each in named if "tasks_from" not in each]
+        for use in uses:
+            name = str(use.get("role") or use.get("name"))
+            places = (folder / "roles" / name, project / "roles" / name, folder / name)
+            if role := next((place for place in places if place.is_dir()), None):
+                yield role.resolve(), set(use.get("vars") or ())
+
+
+def _mappings(items: Any) -> list[Obj]:
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def _main_entry(role: Path) -> tuple[Path, Obj] | None:
+    for stem in ("argument_specs", "main"):
+        path, content = _first(role / "meta", stem) or (role, None)
+        if isinstance(content, dict) and content.get("argument_specs"):
+            entry = (
+                content["argument_specs"].get("main") if isinstance(content["argument_specs"], dict) else 0
+            )
+            if not isinstance(entry, dict | None):
+                raise UserError(f"{path}: argument_specs must have `main:`, with `options:` in it")
+            return (path, entry) if entry else None
+    return None
+
+
+def _first(folder: Path, stem: str) -> tuple[Path, Any] | None:
+    paths = (folder / f"{stem}{suffix}" for suffix in (".yml", ".yaml"))
+    return next(((path, _load(path)) for path in paths if path.is_file()), None)
+
+
+def _load(path: Path) -> Any:
+    # Ansible's own tags would stop the parser, and mean nothing to a schema.
+    text = (
+        path.read_text(encoding="utf-8-sig", errors="replace").replace("!unsafe ", "").replace("!vault ", "")
+    )
+    return next(filter(None, load_documents(text, str(path))), None)
+
+
+def _described(description: Any) -> Obj:
+    lines = description if isinstance(description, list) else [description]
+    text = " ".join(str(line).strip() for line in lines if line)
+    return {"description": text} if text else {}
+
+
+class _Converter:
+    def __init__(self, watch: Watch, source: str) -> None:
+        self._watch = watch
+        self._source = source
+
+    def mapping(self, value: Any, where: str) -> Obj:
+        if not isinstance(value, dict | None):
+            raise UserError(f"{self._source}: {where} must be a mapping of `key: value` lines")
+        return value or {}
+
+    def object(self, options: Obj, parent: str, optional: set[str]) -> Obj:
+        properties, required = {}, []
+        for name, given in options.items():
+            where = f"{parent}{name}"
+            option, key = self.mapping(given, where), self._key(str(name), is_nested=bool(parent))
+            properties[key] = self._option(option, where)
+            if option.get("required") and name not in optional:
+                required.append(key)
+        return {"type": "object", "properties": properties} | ({"required": required} if required else {})
+
+    def _key(self, variable: str, *, is_nested: bool) -> str:
+        """Return the key in the spec that reaches the role as this variable: camelCase, if that does."""
+        first, *rest = variable.split("_")
+        camel = first + "".join(word.capitalize() for word in rest)
+        spec = {"a": {camel: 0}} if is_nested else {camel: 0}
+        arrived = snake_case_keys(spec, self._watch.snake_case)
+        return camel if variable in (arrived["a"] if is_nested else arrived) else variable
+
+    def _option(self, option: Obj, where: str) -> Obj:
+        schema = self._typed(option.get("type") or "str", option, where)
+        if schema.get("type") == "array":
+            schema["items"] = self._typed(option.get("elements") or "raw", option, where)
+            if schema["items"].get("type") == "array":
+                schema["items"]["items"] = {PRESERVE_UNKNOWN: True}
+        value_schema = schema.get("items", schema)
+        types = _VALUE_TYPES.get(value_schema.get("type"), ())
+        if isinstance(choices := option.get("choices"), list) and choices and types:
+            values = [str(choice) if str in types and type(choice) is int else choice for choice in choices]
+            if all(type(value) in types for value in values):
+                value_schema["enum"] = values
+        # Ansible doesn't apply this default, so one that the API server applied would change the role's own.
+        default = (
+            []
+            if option.get("default") is None
+            else [f"Defaults to {json.dumps(option['default'], default=str)}."]
+        )
+        description = option.get("description")
+        return (
+            _described([*(description if isinstance(description, list) else [description]), *default])
+            | schema
+        )
+
+    def _typed(self, name: Any, option: Obj, where: str) -> Obj:
+        if not isinstance(name, str) or name not in _TYPES:
+            raise UserError(f"{self._source}: {where} has the type {name!r}; use one of {', '.join(_TYPES)}")
+        if name == "dict" and option.get("options"):
+            return self.object(self.mapping(option["options"], f"{where}.options"), f"{where}.", set())
+        return dict(_TYPES[name])

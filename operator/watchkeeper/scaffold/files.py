@@ -1,0 +1,125 @@
+"""Changes to a project's files that happen together or not at all."""
+
+import codecs
+import contextlib
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from watchkeeper.support.errors import UserError
+
+
+class Files:
+    """Holds changes in memory until `save`. Paths are relative to the root; text has plain newlines."""
+
+    def __init__(self, root: Path, *, force: bool = False) -> None:
+        self.root = root
+        self.force = force
+        self.notes: list[str] = []  # What the person should know about the result.
+        self._wanted: dict[str, bytes | None] = {}
+        self._original: dict[str, bytes | None] = {}
+        self._saved: set[str] = set()
+        self._new_folders: list[Path] = []
+
+    @property
+    def changed(self) -> dict[str, str]:
+        """Each path that differs from what it was, with `created`, `updated` or `removed`."""
+        return {
+            path: "removed" if data is None else "created" if self._original[path] is None else "updated"
+            for path, data in sorted(self._wanted.items())
+            if data != self._original[path]
+        }
+
+    def exists(self, path: str) -> bool:
+        return self._bytes(path) is not None
+
+    def read(self, path: str) -> str:
+        data = self._bytes(path)
+        if data is None:
+            raise UserError(f"{path} is missing from the project; restore it")
+        try:
+            return data.decode("utf-8-sig").replace("\r\n", "\n")
+        except UnicodeDecodeError:
+            raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+    def listing(self, folder: str) -> list[str]:
+        """Return the YAML files that are directly in the folder."""
+        on_disk = {f"{folder}/{path.name}" for path in (self.root / folder).glob("*") if path.is_file()}
+        staged = {path for path in self._wanted if path.rpartition("/")[0] == folder}
+        return sorted(path for path in on_disk | staged if re.search(r"\.ya?ml$", path) and self.exists(path))
+
+    def create(self, path: str, content: str | bytes) -> None:
+        """Add a file. One that is there with other content is replaced only by force."""
+        data = content.encode() if isinstance(content, str) else content
+        if not self.force and self._bytes(path) not in (None, data):
+            raise UserError(f"{path} already exists; move it away, or replace it with --force")
+        self._stage(path, data)
+
+    def write(self, path: str, text: str) -> None:
+        """Set a file's text, keeping its byte order mark and line ends."""
+        old = self._bytes(path)
+        if old is not None and self.read(path) == text:
+            return
+        data = (text.replace("\n", "\r\n") if b"\r\n" in (old or b"") else text).encode()
+        self._stage(path, codecs.BOM_UTF8 + data if (old or b"").startswith(codecs.BOM_UTF8) else data)
+
+    def remove(self, path: str) -> None:
+        self._stage(path, None)
+
+    def save(self) -> None:
+        for path, data in self._wanted.items():
+            if data != self._on_disk(path):
+                try:
+                    self._make_folder((self.root / path).parent)
+                    self._saved.add(path)
+                    self._put(path, data)
+                except OSError as error:
+                    raise UserError(f"cannot write {self.root / path}: {error.strerror}") from error
+
+    def undo(self) -> None:
+        for path in self._saved:
+            with contextlib.suppress(OSError):  # The file that couldn't be written; the rest must go back.
+                self._put(path, self._original[path])
+        for folder in self._new_folders:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _bytes(self, path: str) -> bytes | None:
+        return self._wanted[path] if path in self._wanted else self._on_disk(path)
+
+    def _on_disk(self, path: str) -> bytes | None:
+        try:
+            return (self.root / path).read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise UserError(f"cannot read {self.root / path}: {error.strerror}") from error
+
+    def _stage(self, path: str, data: bytes | None) -> None:
+        if path not in self._original:
+            self._original[path] = self._on_disk(path)
+        self._wanted[path] = data
+
+    def _put(self, path: str, data: bytes | None) -> None:
+        if data is None:
+            (self.root / path).unlink(missing_ok=True)
+        else:
+            (self.root / path).write_bytes(data)
+
+    def _make_folder(self, folder: Path) -> None:
+        if not folder.is_dir():
+            self._make_folder(folder.parent)
+            folder.mkdir()
+            self._new_folders.append(folder)
+
+
+@contextlib.contextmanager
+def changing(root: Path, *, force: bool = False) -> Iterator[Files]:
+    """Save at the end. On any error, take back whatever was saved on the way."""
+    files = Files(root, force=force)
+    try:
+        yield files
+        files.save()
+    except BaseException:
+        files.undo()
+        raise

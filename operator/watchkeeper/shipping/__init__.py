@@ -1,0 +1,1 @@
+"""Build an operator's image, and put it into a cluster or take it out."""

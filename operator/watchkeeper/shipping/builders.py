@@ -1,0 +1,61 @@
+"""Docker, Podman and Buildah behind one face."""
+
+import shutil
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from watchkeeper.support.errors import UserError
+
+BUILDERS = ("docker", "podman", "buildah")
+_PROBE_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Builder:
+    name: str
+
+    @classmethod
+    def choose(cls, name: str | None) -> Self:
+        """Return the named builder, or else the first that works."""
+        faults = []
+        for builder in map(cls, [name] if name else BUILDERS):
+            if not (fault := builder._fault()):
+                return builder
+            faults.append(f"{builder.name} {fault}")
+        fix = "choose another with --image-builder" if name else "install or start one of them"
+        raise UserError(f"cannot build or push images: {'; '.join(faults)}; {fix}")
+
+    def inspect(self, image: str) -> str | None:
+        """Return the builder's description of a local image, or None if it has no such image."""
+        verb = ["inspect", "--type=image"] if self.name == "buildah" else ["image", "inspect"]
+        answer = subprocess.run([self.name, *verb, image], capture_output=True, text=True)
+        return None if answer.returncode else answer.stdout
+
+    def build(self, image: str, dockerfile: Path, context: Path, arguments: Sequence[str]) -> None:
+        self._run(
+            f"build {image}", "build", f"--file={dockerfile}", f"--tag={image}", *arguments, str(context)
+        )
+
+    def push(self, image: str, arguments: Sequence[str]) -> None:
+        if self.inspect(image) is None:
+            raise UserError(f"{self.name} has no image {image}; run `operator build {image}` first")
+        self._run(f"push {image}", "push", *arguments, image)
+
+    def _run(self, purpose: str, *arguments: str) -> None:
+        if subprocess.run([self.name, *arguments], stdin=subprocess.DEVNULL).returncode:
+            raise UserError(f"{self.name} could not {purpose}; its reason is above")
+
+    def _fault(self) -> str | None:
+        if not shutil.which(self.name):
+            return "is not installed"
+        try:  # A client may be installed without its daemon or virtual machine.
+            answer = subprocess.run(
+                [self.name, "info"], capture_output=True, text=True, timeout=_PROBE_SECONDS
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            return f"does not work ({error})"
+        reason = next((line for line in answer.stderr.splitlines() if line.strip()), "no reason given")
+        return f"does not work ({reason.strip()})" if answer.returncode else None
