@@ -1,0 +1,22 @@
+"""What `build` and `push` share."""
+
+import shlex
+
+import click
+
+from watchkeeper.shipping.builders import BUILDERS
+
+builder_option = click.option(
+    "--image-builder",
+    type=click.Choice(BUILDERS),
+    envvar="CONTAINER_TOOL",
+    show_envvar=True,
+    help="The tool to use.  [default: the first of these that works]",
+)
+
+
+def split_arguments(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> list[str]:
+    try:
+        return [word for text in texts for word in shlex.split(text)]
+    except ValueError as error:
+        raise click.BadParameter(f"{error}; quote as in a shell".lower()) from error

@@ -1,0 +1,150 @@
+"""The flags that `run` and `up local` share: both of upstream's generations, and ours."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from watchkeeper.support.durations import parse_duration
+
+F = TypeVar("F", bound=Callable[..., Any])
+_LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING, "error": logging.ERROR}
+
+
+def duration(text: str) -> float:
+    return parse_duration(text)
+
+
+def address(text: str) -> tuple[str, int] | tuple[()]:
+    """Parse `[HOST]:PORT`. `0`, which turns a server off, gives an empty tuple."""
+    if text in ("0", ""):
+        return ()
+    host, colon, port = text.rpartition(":")
+    if not colon or not port.isdecimal() or int(port) > 65535:
+        raise ValueError(f"{text!r} is not an address; give :PORT or HOST:PORT, or 0 for none")
+    return host.strip("[]"), int(port)
+
+
+def level(text: str) -> int:
+    if text.isdecimal():
+        return logging.DEBUG if int(text) else logging.INFO
+    if (found := (_LEVELS | {"panic": logging.CRITICAL}).get(text.lower())) is None:
+        raise ValueError(f"{text!r} is not a level; use {', '.join(_LEVELS)}, panic or a number")
+    return found
+
+
+def switch(*names: str, **details: Any) -> Callable[[F], F]:
+    """A flag as Go has them: `--name`, or `--name=false`."""
+    return click.option(*names, type=click.BOOL, is_flag=False, flag_value=True, metavar="[=BOOL]", **details)
+
+
+def _choice(*values: str) -> click.Choice[str]:
+    return click.Choice(values, case_sensitive=False)
+
+
+_POSITIVE = click.IntRange(min=1)
+_FILE = click.Path(path_type=Path, dir_okay=False)
+_option = click.option
+
+_FLAGS: list[Callable[[Any], Any]] = [
+    _option("--watches-file", type=_FILE, default="watches.yaml", show_default=True, help="What to watch."),
+    _option("--kubeconfig", type=_FILE, help="In place of KUBECONFIG or the pod's account."),
+    _option("--context", help="The kubeconfig's context to use."),
+    _option(
+        "--namespace", "--watch-namespace", "-n", help="Comma-separated; '' is all. Beats WATCH_NAMESPACE."
+    ),
+    _option(
+        "--reconcile-period", type=duration, help="Time between re-checks. [default: 10h; 1m for charts]"
+    ),
+    _option(
+        "--max-concurrent-reconciles", type=_POSITIVE, help="Runs at once for each kind. [default: by CPUs]"
+    ),
+    _option(
+        "--max-concurrent-runs", type=_POSITIVE, help="Runs at once in all. [default: by CPUs and memory]"
+    ),
+    _option(
+        "--graceful-shutdown-timeout",
+        type=duration,
+        default="30s",
+        show_default=True,
+        help="Time for runs to finish.",
+    ),
+    switch("--inject-owner-ref", default=True, help="Own and watch what runs create. [default: true]"),
+    _option(
+        "--run-history",
+        type=click.IntRange(0, 20),
+        default=5,
+        show_default=True,
+        help="Runs kept on each resource for `explain`.",
+    ),
+    _option("--proxy-port", type=click.IntRange(0, 65535), default=0, help="[default: a free one]"),
+    _option(
+        "--engine",
+        type=_choice("fast", "stock"),
+        default="fast",
+        show_default=True,
+        help="How Ansible is launched.",
+    ),
+    _option("--ansible-verbosity", type=click.IntRange(0, 7), default=2, show_default=True),
+    _option("--ansible-roles-path", help="In place of ANSIBLE_ROLES_PATH."),
+    _option("--ansible-collections-path", help="In place of ANSIBLE_COLLECTIONS_PATH."),
+    _option("--ansible-args", default="", help="More arguments for ansible-playbook."),
+    _option(
+        "--ansible-log-events",
+        type=_choice("tasks", "everything", "nothing"),
+        default="tasks",
+        show_default=True,
+    ),
+    switch("--suppress-override-values", default=False, help="Keep Helm's overrideValues out of Events."),
+    _option("--health-probe-bind-address", type=address, help="[default: :6789; helm-operator :8081]"),
+    _option("--metrics-bind-address", type=address, help="0 for none. [default: :8443; helm-operator :8080]"),
+    switch("--metrics-secure", default=False, help="Serve metrics over TLS."),
+    switch("--metrics-require-rbac", default=False, help="Serve metrics only to callers that RBAC allows."),
+    switch("--sharded", default=False, help="Divide the resources among the replicas."),
+    _option("--webhook-port", type=click.IntRange(-1, 65535), help="-1 for no webhooks. [default: 9443]"),
+    _option("--webhook-host", default="", help="The address to serve them on. [default: all]"),
+    _option(
+        "--webhook-cert-path",
+        type=click.Path(path_type=Path, file_okay=False),
+        help="The certificate's folder. [default: $TMPDIR/k8s-webhook-server/serving-certs]",
+    ),
+    _option("--webhook-cert-name", default="tls.crt", show_default=True),
+    _option("--webhook-cert-key", default="tls.key", show_default=True),
+    _option(
+        "--webhook-managed-certs", metavar="PROJECT", help="Make and renew the certificate, in a Secret."
+    ),
+    switch("--register-conversion", default=False, help="In `up local`, also outside the sandbox."),
+    switch("--leader-elect", help="Let one replica at a time reconcile."),
+    _option(
+        "--leader-election-id", envvar="OPERATOR_NAME", help="The Lease's name. [default: OPERATOR_NAME]"
+    ),
+    _option("--leader-election-namespace", help="The Lease's namespace. [default: the pod's]"),
+    _option("--leader-elect-lease-duration", type=duration, default="15s", show_default=True),
+    _option("--leader-elect-renew-deadline", type=duration, default="10s", show_default=True),
+    switch("--zap-devel", default=False, help="Debug logs, for a person."),
+    _option("--zap-encoder", type=_choice("json", "console"), help="[default: json; console in `up local`]"),
+    _option("--zap-log-level", "--zap-level", type=level, help="debug, info, warn or error. [default: info]"),
+    _option("--zap-stacktrace-level", type=level, default="error", show_default=True),
+    _option(
+        "--zap-time-encoding",
+        type=_choice("rfc3339", "rfc3339nano", "iso8601", "epoch", "millis", "nanos"),
+        default="rfc3339",
+        show_default=True,
+    ),
+    # Old spellings.
+    _option("--max-workers", type=_POSITIVE, hidden=True),
+    _option("--metrics-addr", type=address, hidden=True),
+    switch("--enable-leader-election", hidden=True),
+    # Accepted so that upstream's manifests work; here they have nothing to change.
+    _option("--leader-elect-resource-lock", hidden=True, expose_value=False),
+    switch("--enable-http2", hidden=True, expose_value=False),
+    switch("--zap-sample", hidden=True, expose_value=False),
+]
+
+
+def runtime_flags(command: F) -> F:
+    for flag in reversed(_FLAGS):
+        command = flag(command)
+    return command

@@ -1,0 +1,88 @@
+"""`operator create`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from watchkeeper.cli._runtime_flags import switch
+from watchkeeper.cli._scaffold import Backend, NewApi, api_options, cert_manager_option, report
+from watchkeeper.support.errors import UserError
+
+_WEBHOOK_TYPES = {
+    "defaulting": "mutating",
+    "programmatic_validation": "validating",
+    "conversion": "conversion",
+}
+
+
+@click.group("create")
+def command() -> None:
+    """Add a kind or a webhook to the project in this folder."""
+
+
+@command.command()
+@click.option("--group", help="The group, such as cache. The project's domain is added to it.")
+@click.option("--version", help="The version, such as v1alpha1.")
+@click.option("--type", "--plugins", "chosen", type=Backend(), help="What reconciles it; as the project.")
+@api_options
+@click.option("--force", is_flag=True, help="Replace the kind's files if they exist.")
+@switch("--resource", help="Accepted for kubebuilder's sake; always true.", default=True)
+@switch("--controller", help="Accepted for kubebuilder's sake; always true.", default=True)
+def api(
+    group: str | None,
+    version: str | None,
+    chosen: str | None,
+    force: bool,
+    resource: bool,
+    controller: bool,
+    **options: Any,
+) -> None:
+    """Add a kind: its CRD, sample, content, permissions and test."""
+    from watchkeeper.scaffold.project import changing_project
+    from watchkeeper.scaffold.watches_file import backend_of
+
+    if not (resource and controller):
+        raise UserError(
+            "a kind is always made with its CRD and its content; delete the one that you don't need"
+        )
+    new = NewApi(**options)
+    with changing_project(Path.cwd(), force=force) as project:
+        new.add_to(
+            project, new.backend(chosen, backend_of(project)), group and project.full_group(group), version
+        )
+    report(project.files, "operator up local --sandbox --samples")
+
+
+@command.command()
+@click.option("--group", help="The kind's group, or one of Kubernetes' own such as core or apps.")
+@click.option("--version", required=True, help="The kind's version. For conversion, the hub.")
+@click.option("--kind", required=True, help="The kind.")
+@click.option("--defaulting", is_flag=True, help="Add a mutating webhook.")
+@click.option("--programmatic-validation", is_flag=True, help="Add a validating webhook.")
+@click.option("--conversion", is_flag=True, help="Add a webhook that converts between the kind's versions.")
+@click.option("--spoke", hidden=True)  # kubebuilder's. Here every other version is a spoke.
+@click.option("--type", "chosen", type=click.Choice(["ansible", "python"]), help="What answers; as the kind.")
+@cert_manager_option
+@click.option("--force", is_flag=True, help="Replace the webhooks' files if they exist.")
+def webhook(
+    group: str | None,
+    version: str,
+    kind: str,
+    chosen: str | None,
+    cert_manager: bool | None,
+    force: bool,
+    **flags: object,
+) -> None:
+    """Add webhooks to a kind, with their Service, configurations and certificates."""
+    from watchkeeper.scaffold.add_webhook import add_webhooks, find_kind
+    from watchkeeper.scaffold.project import changing_project
+    from watchkeeper.scaffold.watches_file import backend_of
+
+    types = [webhook_type for flag, webhook_type in _WEBHOOK_TYPES.items() if flags[flag]]
+    if not types:
+        raise UserError("give at least one of --defaulting, --programmatic-validation and --conversion")
+    with changing_project(Path.cwd(), force=force) as project:
+        gvk = find_kind(project, group, version, kind)
+        add_webhooks(project, gvk, types, chosen or backend_of(project, gvk), cert_manager)
+    report(project.files, "operator up local --sandbox --samples")

@@ -1,0 +1,73 @@
+"""`operator generate`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from watchkeeper.cli._scaffold import cert_manager_option, report
+from watchkeeper.support.errors import UserError
+
+_CAPABILITY_LEVELS = ("Basic Install", "Seamless Upgrades", "Full Lifecycle", "Deep Insights", "Auto Pilot")
+
+
+@click.group("generate")
+def command() -> None:
+    """Write manifests or an OLM bundle from the project in this folder."""
+
+
+@command.command()
+@click.option("--check", is_flag=True, help="Write nothing, and fail if a file is out of date.")
+@cert_manager_option
+def manifests(check: bool, cert_manager: bool | None) -> None:
+    """Update CRDs, RBAC and webhook configurations from watches.yaml and what it names."""
+    from watchkeeper.scaffold.files import Files
+    from watchkeeper.scaffold.generate import generate_manifests
+    from watchkeeper.scaffold.project import changing_project, open_project
+
+    if check:
+        project = open_project(Files(Path.cwd()))
+        generate_manifests(project, cert_manager=cert_manager)
+        if stale := project.files.changed:
+            raise UserError(f"out of date: {', '.join(stale)}; run `operator generate manifests`")
+    else:
+        with changing_project(Path.cwd()) as project:
+            generate_manifests(project, cert_manager=cert_manager)
+    report(project.files)
+    if not project.files.changed:
+        click.echo("The manifests are up to date.")
+
+
+@command.command()
+@click.option("--version", "-v", help="The operator's semantic version; as before, or 0.0.1.")
+@click.option("--image", help="The operator's image; the Deployment's by default.")
+@click.option("--package", help="The package's name; the project's by default.")
+@click.option("--channels", default="", help="Its channels, with commas between; as before, or alpha.")
+@click.option("--default-channel", help="The channel that subscribers get; the first by default.")
+@click.option(
+    "--capabilities",
+    type=click.Choice(_CAPABILITY_LEVELS, case_sensitive=False),
+    metavar="LEVEL",
+    help=f"One of: {', '.join(_CAPABILITY_LEVELS)}. As before, or the first.",
+)
+def bundle(image: str | None, channels: str, **options: Any) -> None:
+    """Write bundle/ and bundle.Dockerfile, for the Operator Lifecycle Manager."""
+    from watchkeeper.scaffold.project import changing_project
+    from watchkeeper.shipping.bundle import BundleOptions, write_bundle
+    from watchkeeper.shipping.images import check_image_name
+    from watchkeeper.shipping.release import Release
+
+    if image is not None:
+        check_image_name(image)
+    with changing_project(Path.cwd()) as project:
+        release = Release.load(Path.cwd(), None, "default")
+        try:
+            release.set_image(image)
+        except UserError:  # The Deployment has only a placeholder.
+            release.set_image(f"{project.name}:latest")
+            project.files.notes.append(
+                f"The bundle runs the image {project.name}:latest; name another with --image."
+            )
+        listed = tuple(channel.strip() for channel in channels.split(",") if channel.strip())
+        write_bundle(project, release, BundleOptions(channels=listed, **options))
+    report(project.files, "docker build -f bundle.Dockerfile -t BUNDLE_IMAGE .")

@@ -1,0 +1,41 @@
+"""`operator init`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from watchkeeper.cli._scaffold import Backend, NewApi, api_options, report
+
+
+@click.command("init")
+@click.option("--domain", default="my.domain", show_default=True, help="What each API group ends with.")
+@click.option("--repo", help="The project's repository, which is recorded in PROJECT.")
+@click.option("--plugins", "chosen", type=Backend(), help="What reconciles new kinds.  [default: python]")
+@click.option("--project-name", help="The project's name; the folder's by default.")
+@click.option("--group", help="The group of a first kind, as for `operator create api`.")
+@click.option("--version", help="The version of a first kind.")
+@api_options
+def command(
+    domain: str,
+    repo: str | None,
+    chosen: str | None,
+    project_name: str | None,
+    group: str | None,
+    version: str | None,
+    **options: Any,
+) -> None:
+    """Start a project in this folder, with a Makefile and a config/ tree for kustomize."""
+    from watchkeeper.scaffold.files import changing
+    from watchkeeper.scaffold.new_project import start_kustomize
+
+    api = NewApi(**options)
+    backend = api.backend(chosen, "python")
+    has_api = any((group, version, api.kind, api.helm_chart))
+    with changing(Path.cwd()) as files:
+        project = start_kustomize(files, name=project_name, domain=domain, repo=repo, backend=backend)
+        if has_api:
+            files.save()
+            api.add_to(project, backend, group and project.full_group(group), version)
+    add_kind = "operator create api --group cache --version v1alpha1 --kind Memcached"
+    report(files, "operator up local --sandbox --samples" if has_api else add_kind)

@@ -1,0 +1,21 @@
+"""`operator install`."""
+
+from pathlib import Path
+
+import click
+
+from watchkeeper.cli._deployment import cluster_options, with_cluster
+from watchkeeper.support.errors import UserError
+
+
+@click.command()
+@cluster_options
+def command(kubeconfig: Path | None, context: str | None) -> None:
+    """Install this project's CRDs in the cluster."""
+    from watchkeeper.kube.manifests import find_crds
+    from watchkeeper.shipping.deploying import install
+
+    crds = find_crds(Path.cwd())
+    if not crds:
+        raise UserError("found no CRD in deploy/crds or config/crd/bases; run this in an operator's folder")
+    with_cluster(kubeconfig, context, lambda client, _namespace: install(client, crds, click.echo))

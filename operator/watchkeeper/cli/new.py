@@ -1,0 +1,40 @@
+"""`operator new`."""
+
+import dataclasses
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from watchkeeper.cli._scaffold import Backend, NewApi, api_options, report
+from watchkeeper.support.errors import UserError
+
+_CHART_API_VERSION = "charts.example.com/v1alpha1"
+
+
+@click.command("new")
+@click.argument("name")
+@click.option("--api-version", help="GROUP/VERSION, such as cache.example.com/v1alpha1.")
+@click.option("--type", "chosen", type=Backend(), help="What reconciles the kind.  [default: python]")
+@api_options
+@click.option("--cluster-scoped", is_flag=True, help="Watch all namespaces, with a ClusterRole.")
+def command(
+    name: str, api_version: str | None, chosen: str | None, cluster_scoped: bool, **options: Any
+) -> None:
+    """Make a working operator in the new folder NAME, with plain manifests in deploy/."""
+    from watchkeeper.scaffold.files import changing
+    from watchkeeper.scaffold.names import check_project_name, split_api_version
+    from watchkeeper.scaffold.new_project import start_plain
+
+    api = NewApi(**options)
+    backend = api.backend(chosen, "python")
+    if api_version is None and backend != "helm":
+        raise UserError("give --api-version, such as cache.example.com/v1alpha1")
+    group, version = split_api_version(api_version or _CHART_API_VERSION)
+    check_project_name(Path(name).name or name)
+    with changing(Path(name).absolute()) as files:
+        project = start_plain(files, all_namespaces=cluster_scoped or not api.namespaced)
+        files.save()
+        dataclasses.replace(api, generate_role=True).add_to(project, backend, group, version, "playbook.yml")
+    report(files, f"cd {shlex.quote(name)} && operator up local --sandbox --samples")

@@ -1,0 +1,25 @@
+"""`operator push`."""
+
+import click
+
+from watchkeeper.cli._images import builder_option, split_arguments
+
+
+@click.command()
+@click.argument("image")
+@builder_option
+@click.option(
+    "--image-push-args",
+    multiple=True,
+    callback=split_arguments,
+    metavar="ARGS",
+    help='More arguments for the builder, such as "--tls-verify=false".',
+)
+def command(image: str, image_builder: str | None, image_push_args: list[str]) -> None:
+    """Push an image to its registry."""
+    from watchkeeper.shipping.builders import Builder
+    from watchkeeper.shipping.images import check_image_name
+
+    check_image_name(image)
+    Builder.choose(image_builder).push(image, image_push_args)
+    click.echo(f"Pushed {image}")

@@ -1,0 +1,128 @@
+"""`operator rbac`."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from watchkeeper.cli._authoring import (
+    authoring_flags,
+    echo,
+    echo_json,
+    load_project,
+    running_content,
+    step_timeout,
+)
+from watchkeeper.support.errors import UserError
+
+if TYPE_CHECKING:
+    from watchkeeper.devtools.rbac.roles import Comparison
+    from watchkeeper.devtools.scenarios.runner import Result
+
+
+@click.command("rbac")
+@click.option("--check", is_flag=True, help="Compare with the project's role, and fail if that lacks a rule.")
+@click.option("--strict", is_flag=True, help="With --check, fail on rules that are not needed too.")
+@click.option("--write", is_flag=True, help="Replace the rules in the project's role file.")
+@click.option(
+    "--scope",
+    type=click.Choice(["namespace", "cluster"]),
+    help="A Role or a ClusterRole. [default: as the project's role, else cluster]",
+)
+@step_timeout
+@authoring_flags
+def command(check: bool, strict: bool, write: bool, scope: str | None, **flags: Any) -> None:
+    """Print the least role that the samples and scenarios need.
+
+    They run on a sandbox, and then again under that role, to prove it.
+    """
+    from watchkeeper.devtools.rbac.project import runtime_needs, write_roles
+    from watchkeeper.devtools.rbac.roles import ProjectRoles, role_objects
+    from watchkeeper.devtools.rbac.survey import Survey
+    from watchkeeper.devtools.scenarios.suite import load_suite
+    from watchkeeper.scaffold.crds import permissions_of
+    from watchkeeper.scaffold.files import Files
+    from watchkeeper.scaffold.kinds import Kinds
+    from watchkeeper.scaffold.project import open_project
+    from watchkeeper.scaffold.yaml_text import dump
+
+    if write and (check or scope):
+        raise UserError(
+            "--write keeps the scope of the project's role, and leaves nothing to check; give it alone"
+        )
+    if strict and not check:
+        raise UserError("--strict is about --check; give both")
+    settings, watches = load_project(flags)
+    folder = settings.watches_file.absolute().parent
+    current = ProjectRoles.find(folder)
+    if (check or write) and current is None:
+        raise UserError(
+            "there is no deploy/role.yaml or config/rbac/role.yaml; save this command's output as one"
+        )
+    if write:
+        open_project(Files(folder))  # Say now, not after two passes, if it can't be written.
+    suite = load_suite(folder, watches)
+    runtime = runtime_needs(folder, watches, Kinds(suite.crds))
+    declared = permissions_of(watches, Kinds(suite.crds))
+    everywhere = scope == "cluster" if scope else current is None or current.all_namespaces
+    with running_content():
+        findings = Survey(suite, settings, watches, everywhere, flags["timeout"], _say, _show).run(runtime)
+
+    roles = role_objects(findings.rules, current.name if current else folder.resolve().name.lower())
+    comparison = (
+        current.compare(findings.rules, findings.escalating, declared)
+        if current and check and findings.rules
+        else None
+    )
+    written = (
+        write_roles(folder, findings.seen, runtime + declared) if write and not findings.problems else []
+    )
+    if flags["output"] == "json":
+        result = {
+            "version": 1,
+            "roles": roles,
+            "proved": not findings.problems,
+            "problems": findings.problems,
+        }
+        echo_json(
+            result | {"notes": findings.notes, "written": written} | (vars(comparison) if comparison else {})
+        )
+    else:
+        for note in findings.notes:
+            _say(f"Note: {note}")
+        _say("\n".join(findings.problems) or "Proved: everything passes under the role.")
+        if current and comparison:
+            echo(_differences(comparison, current.path))
+        elif write and not findings.problems:
+            echo(f"Updated {', '.join(written)}." if written else "The project's role is already that one.")
+        elif roles and not findings.problems:
+            click.echo(dump(*roles), nl=False)
+    differs = comparison and (comparison.missing or (strict and comparison.unused))
+    raise SystemExit(1 if findings.problems or differs else 0)
+
+
+def _differences(comparison: "Comparison", path: str) -> str:
+    from watchkeeper.devtools.terminal import coloured_by_sign
+    from watchkeeper.scaffold.yaml_text import dump
+
+    lines = []
+    for sign, fault, found in (
+        ("+", "lacks", comparison.missing),
+        ("-", "allows more than is needed", comparison.unused),
+    ):
+        for kind, rules in found.items():
+            lines += [
+                f"The {kind} in {path} {fault}:",
+                *(coloured_by_sign(f"{sign} {line}") for line in dump(rules).splitlines()),
+            ]
+    return "\n".join(lines) or f"{path} allows exactly what is needed."
+
+
+def _show(result: "Result") -> None:
+    from watchkeeper.devtools.scenarios.report import as_text
+
+    _say(as_text(result))
+
+
+def _say(text: str) -> None:
+    echo(text, sys.stderr)

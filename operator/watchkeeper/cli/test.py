@@ -1,0 +1,59 @@
+"""`operator test`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from watchkeeper.cli._authoring import (
+    authoring_flags,
+    echo,
+    echo_json,
+    load_project,
+    running_content,
+    step_timeout,
+)
+
+
+@click.command("test")
+@click.argument("scenarios", nargs=-1, type=click.Path(path_type=Path))
+@click.option(
+    "--samples/--no-samples",
+    default=None,
+    help="Check the sample resources too. [default: unless scenarios are named]",
+)
+@click.option("--junit", type=click.Path(path_type=Path, dir_okay=False), help="Also write JUnit XML there.")
+@step_timeout
+@authoring_flags
+def command(scenarios: tuple[Path, ...], samples: bool | None, junit: Path | None, **flags: Any) -> None:
+    """Run the scenarios in tests/, or those named, on a sandbox.
+
+    Each sample resource is checked too: a second run changes nothing, deleted children come back, and
+    deletion leaves only what is marked keep.
+    """
+    import asyncio
+    import sys
+
+    from watchkeeper.devtools.scenarios import report
+    from watchkeeper.devtools.scenarios.runner import Result, run_suite, sandbox_for
+    from watchkeeper.devtools.scenarios.suite import load_suite
+
+    settings, watches = load_project(flags)
+    project = settings.watches_file.absolute().parent
+    suite = load_suite(project, watches, scenarios, samples=not scenarios if samples is None else samples)
+    progress = sys.stdout if flags["output"] == "text" else sys.stderr
+
+    def show(result: Result) -> None:
+        echo(report.as_text(result), progress)
+
+    with running_content(), sandbox_for(suite) as sandbox:
+        record = asyncio.run(
+            run_suite(suite, sandbox, settings, watches, timeout=flags["timeout"], report=show)
+        )
+    if flags["output"] == "json":
+        echo_json(report.as_json(record.results))
+    else:
+        echo(f"\n{report.summary_line(record.results)}")
+    if junit:
+        report.write_junit(record.results, junit)
+    raise SystemExit(1 if record.failed else 0)

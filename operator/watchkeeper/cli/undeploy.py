@@ -1,0 +1,54 @@
+"""`operator undeploy`."""
+
+from pathlib import Path
+
+import click
+
+from watchkeeper.cli._deployment import cluster_options, namespace_option, timeout_option, with_cluster
+from watchkeeper.support.errors import UserError
+
+
+@click.command()
+@namespace_option
+@click.option(
+    "--force", is_flag=True, help="Go on although resources need its finalizer or conversion webhook."
+)
+@click.option("--delete-crds", is_flag=True, help="Also delete the CRDs, and with them every such resource.")
+@timeout_option
+@cluster_options
+def command(
+    namespace: str | None,
+    force: bool,
+    delete_crds: bool,
+    timeout: float,
+    kubeconfig: Path | None,
+    context: str | None,
+) -> None:
+    """Remove this project's operator from the cluster.
+
+    Its namespace, its CRDs and the resources that users made stay.
+    """
+    from watchkeeper.kube.client import Client
+    from watchkeeper.kube.objects import Ref
+    from watchkeeper.shipping.release import Release
+    from watchkeeper.shipping.undeploying import check_nothing_needs_it, undeploy
+    from watchkeeper.watches.loader import load_watches
+
+    async def action(client: Client, default_namespace: str) -> None:
+        release = Release.load(Path.cwd(), namespace, default_namespace)
+        if not force:
+            try:
+                watches = load_watches(Path("watches.yaml")).watches
+            except UserError as error:
+                fix = "Mend that, or pass --force to skip the check for resources that need the operator."
+                raise UserError(f"{error}\n{fix}") from error
+            await check_nothing_needs_it(client, release, watches)
+        was_there = await client.find(Ref.of(release.deployment))
+        await undeploy(client, release, delete_crds=delete_crds, timeout=timeout, say=click.echo)
+        kept = "The namespace stays" if delete_crds else "The namespace, the CRDs and their resources stay"
+        if was_there:
+            click.echo(f"The operator is gone from {release.namespace}. {kept}.")
+        else:
+            click.echo(f"The operator was not in {release.namespace}; name another with --namespace.")
+
+    with_cluster(kubeconfig, context, action)

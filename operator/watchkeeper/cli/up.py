@@ -1,0 +1,44 @@
+"""`operator up local`."""
+
+from typing import Any
+
+import click
+
+from watchkeeper.cli._runtime_flags import runtime_flags
+
+
+@click.group("up")
+def command() -> None:
+    """Run the operator on this machine."""
+
+
+@command.command("local")
+@click.option(
+    "--sandbox", is_flag=True, help="Use a private control plane, with the project's CRDs installed."
+)
+@click.option("--samples", is_flag=True, help="Apply the project's sample resources.")
+@click.option("--operator-flags", default="", hidden=True)
+@runtime_flags
+@click.pass_context
+def local(context: click.Context, /, sandbox: bool, samples: bool, operator_flags: str, **flags: Any) -> None:
+    """Run the operator for a person: readable logs, and servers on loopback.
+
+    It watches --namespace, else WATCH_NAMESPACE, else the context's namespace.
+    """
+    import shlex
+
+    from watchkeeper.cli import _runtime_settings
+    from watchkeeper.devtools.local import run_locally
+    from watchkeeper.support import logs
+
+    if operator_flags:  # operator-sdk 0.x took the runtime's flags in one string.
+        inner = local.make_context("--operator-flags", shlex.split(operator_flags))
+        given = click.core.ParameterSource.COMMANDLINE
+        flags |= {name: inner.params[name] for name in flags if inner.get_parameter_source(name) is given}
+    logs.configure(_runtime_settings.log_settings(flags, local=True))
+    run_locally(
+        _runtime_settings.settings(flags, context.obj, local=True),
+        use_context_namespace=_runtime_settings.chosen_namespaces(flags) is None,
+        sandbox=sandbox,
+        samples=samples,
+    )

@@ -1,0 +1,59 @@
+"""`operator validate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from watchkeeper.support.errors import UserError
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from watchkeeper.watches.model import Watch
+
+
+@click.command("validate")
+@click.option(
+    "--watches-file",
+    type=click.Path(path_type=Path),
+    default="watches.yaml",
+    show_default=True,
+    help="The file.",
+)
+@click.option("--ansible-roles-path", help="Where to look for roles, instead of ANSIBLE_ROLES_PATH.")
+@click.option("--ansible-collections-path", help="The same for ANSIBLE_COLLECTIONS_PATH.")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+def command(
+    watches_file: Path, ansible_roles_path: str | None, ansible_collections_path: str | None, strict: bool
+) -> None:
+    """Check watches.yaml and all that it names, with no cluster."""
+    from watchkeeper.backends.ansible import syntax
+    from watchkeeper.watches.loader import load_watches
+
+    loaded = load_watches(
+        watches_file, roles_path=ansible_roles_path, collections_path=ansible_collections_path
+    )
+    for warning in loaded.warnings:
+        click.echo(f"Warning: {warning}", err=True)
+    checks = _content_checks()
+    errors = [error for watch in loaded.watches for check in checks for error in check(watch)]
+    # All at once, since Ansible takes a while to start.
+    errors += syntax.check(
+        *loaded.watches, roles_path=ansible_roles_path, collections_path=ansible_collections_path
+    )
+    if errors:
+        raise UserError("\n".join(dict.fromkeys(errors)))
+    if strict and loaded.warnings:
+        raise UserError("--strict allows no warnings; mend those above")
+    for watch in loaded.watches:
+        click.echo(f"{watch.location}: {watch.gvk} is valid")
+
+
+def _content_checks() -> "list[Callable[[Watch], list[str]]]":
+    """Return each backend's `check`. It is given every watch, and lists the errors in its own content."""
+    from watchkeeper.backends.helm import check as charts
+    from watchkeeper.backends.python import program
+    from watchkeeper.webhooks import functions
+
+    return [charts.check, program.check, functions.check]

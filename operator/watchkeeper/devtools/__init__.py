@@ -1,0 +1,1 @@
+"""Tools for operator authors: plan, test, rbac and explain."""

@@ -1,0 +1,1 @@
+"""`operator plan`: a real run whose writes are all dry runs."""

@@ -1,0 +1,38 @@
+"""What a project's operator needs whatever its runs do, and putting the rest into its role files."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from watchkeeper.scaffold import role_files
+from watchkeeper.scaffold.files import Files
+from watchkeeper.scaffold.kinds import Kinds
+from watchkeeper.scaffold.project import changing_project, open_project
+from watchkeeper.scaffold.rbac import Permissions, missing_rules, runtime_permissions
+from watchkeeper.scaffold.webhook_files import sync_webhooks
+from watchkeeper.support.errors import UserError
+from watchkeeper.watches.model import Watch
+
+
+def runtime_needs(folder: Path, watches: Sequence[Watch], kinds: Kinds) -> Permissions:
+    needed = runtime_permissions(watches, kinds)
+    if any(watch.webhooks for watch in watches):
+        with suppress(UserError):  # A project whose manifests we can't keep has certificates of its own.
+            needed += sync_webhooks(open_project(Files(folder)), watches, None)  # Nothing is saved.
+    return needed
+
+
+def write_roles(folder: Path, seen: Permissions, generated: Permissions) -> list[str]:
+    """Replace the rules in the main role file, and return the files that changed.
+
+    `generated` is what `operator generate manifests` keeps between its marks.
+    """
+    with changing_project(folder) as project:
+        role_files.clear(project)
+        beyond = Permissions(
+            watched=missing_rules(seen.watched, generated.watched + generated.cluster),
+            cluster=missing_rules(seen.cluster, generated.cluster),
+        )
+        role_files.grant(project, beyond, "What `operator rbac` saw the samples and scenarios need.")
+        role_files.keep_current(project, generated)
+    return list(project.files.changed)

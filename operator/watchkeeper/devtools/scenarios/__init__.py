@@ -1,0 +1,1 @@
+"""`operator test`: scenarios and the checks of samples, on a sandbox."""

@@ -1,0 +1,120 @@
+"""The pytest plugin. It is loaded in every project, so it imports nothing heavy until a fixture is used."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from watchkeeper import testing
+from watchkeeper.support.errors import UserError
+
+# The operators whose logs bear on the current test, each with the length of its log before the test.
+_OPERATORS = pytest.StashKey["dict[testing.Operator, int]"]()
+_LOG_TAIL = 30_000
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.stash[_OPERATORS] = {}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    operators = item.config.stash[_OPERATORS]
+    for operator in operators:
+        operators[operator] = len(operator.logs)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed:
+        for operator, start in item.config.stash[_OPERATORS].items():
+            title = f"Log of the operator {operator.project.name}"
+            report.sections.append((title, operator.logs[start:][-_LOG_TAIL:]))
+    return report
+
+
+@pytest.fixture(scope="session")
+def sandbox() -> Iterator[testing.Sandbox]:
+    """A real control plane, shared by the session's tests."""
+    with ExitStack() as stack:
+        try:
+            started = stack.enter_context(testing.Sandbox())
+        except UserError as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        yield started
+
+
+@pytest.fixture(scope="session")
+def session_cluster(sandbox: testing.Sandbox) -> Iterator[testing.Cluster]:
+    """A client in the namespace `default`, which cleans nothing up."""
+    with testing.Cluster(sandbox.kubeconfig) as connected:
+        yield connected
+
+
+@pytest.fixture
+def cluster(session_cluster: testing.Cluster, request: pytest.FixtureRequest) -> Iterator[testing.Cluster]:
+    """A client in a new namespace. What it creates is deleted after the test."""
+    with session_cluster.isolated(request.node.name.removeprefix("test_")) as view:
+        yield view
+
+
+@pytest.fixture(scope="module")
+def module_cluster(session_cluster: testing.Cluster) -> Iterator[testing.Cluster]:
+    """The same as `cluster`, for a whole module."""
+    with session_cluster.isolated("module") as view:
+        yield view
+
+
+@pytest.fixture
+def start_operator(
+    sandbox: testing.Sandbox, cluster: testing.Cluster, pytestconfig: pytest.Config
+) -> Iterator[Callable[..., testing.Operator]]:
+    """`start_operator(project, **options)` runs an operator for this test, in the test's namespace."""
+    with _starter(sandbox, cluster.namespace, pytestconfig) as start:
+        yield start
+
+
+@pytest.fixture(scope="module")
+def start_module_operator(
+    sandbox: testing.Sandbox, pytestconfig: pytest.Config
+) -> Iterator[Callable[..., testing.Operator]]:
+    """The same as `start_operator`, for a whole module and in all namespaces."""
+    with _starter(sandbox, "", pytestconfig) as start:
+        yield start
+
+
+@pytest.fixture(scope="module")
+def running_operator(
+    start_module_operator: Callable[..., testing.Operator], request: pytest.FixtureRequest
+) -> testing.Operator:
+    """The operator of the nearest watches.yaml above the test file, in all namespaces."""
+    for folder in request.path.parents:
+        if (folder / "watches.yaml").exists():
+            return start_module_operator(folder)
+    pytest.fail(f"no watches.yaml above {request.path}; use start_operator(project)", pytrace=False)
+
+
+@pytest.fixture(scope="session")
+def eventually() -> Callable[..., Any]:
+    """`watchkeeper.testing.eventually`, for those who would rather not import it."""
+    return testing.eventually
+
+
+@contextmanager
+def _starter(
+    sandbox: testing.Sandbox, namespace: str, config: pytest.Config
+) -> Iterator[Callable[..., testing.Operator]]:
+    def start(project: Path, **options: Any) -> testing.Operator:
+        options.setdefault("namespace", namespace)
+        operator = stack.enter_context(testing.Operator(project, sandbox, **options))
+        config.stash[_OPERATORS][operator] = 0
+        stack.callback(config.stash[_OPERATORS].pop, operator)
+        return operator
+
+    with ExitStack() as stack:
+        yield start
