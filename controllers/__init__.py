@@ -1,0 +1,1 @@
+"""The examples that are written in Python."""

@@ -1,0 +1,6 @@
+apiVersion: cache.example.com/v1alpha1
+kind: Memcached
+metadata:
+  name: example
+spec:
+  size: 3
