@@ -1,0 +1,63 @@
+"""The cluster, the registry and the builder. docs/deploying.md describes the E2E_* variables."""
+
+import os
+import shutil
+from contextlib import nullcontext
+from pathlib import Path
+
+import pytest
+
+from e2e.node import Node, running_node, what_is_lacking
+from e2e.toolbox import Toolbox
+from watchkeeper.testing import Cluster
+
+OWN_NODE = not os.environ.get("E2E_KUBECONFIG")
+BUILDER = os.environ.get("E2E_BUILDER")
+
+
+def pytest_report_header():
+    return f"cluster: {'a private node' if OWN_NODE else os.environ['E2E_KUBECONFIG']}"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _prerequisites():
+    """Fail rather than skip: a run that proved nothing must not look like a pass."""
+    if OWN_NODE and (lack := what_is_lacking()):
+        fix = "name a cluster with E2E_KUBECONFIG, E2E_REGISTRY and E2E_BUILDER; see docs/deploying.md"
+        pytest.exit(f"the private node cannot run here: {lack}. Or {fix}", 1)
+    if not OWN_NODE and not os.environ.get("E2E_REGISTRY"):
+        pytest.exit("set E2E_REGISTRY to a registry that the cluster can pull from", 1)
+    if OWN_NODE and BUILDER:
+        pytest.exit("E2E_BUILDER goes with E2E_KUBECONFIG; the private node uses Buildah", 1)
+    if not BUILDER and not (os.geteuid() == 0 and shutil.which("buildah") and shutil.which("mmdebstrap")):
+        pytest.exit("building needs root, buildah and mmdebstrap, or a builder named in E2E_BUILDER", 1)
+
+
+@pytest.fixture(scope="session")
+def toolbox():
+    with nullcontext(Toolbox(BUILDER)) if BUILDER else Toolbox.with_buildah() as chosen:
+        yield chosen
+
+
+@pytest.fixture(scope="session")
+def node(toolbox):
+    if OWN_NODE:
+        with running_node() as started:
+            toolbox.push_pause_image(started.registry)
+            yield started
+    else:
+        yield Node(Path(os.environ["E2E_KUBECONFIG"]).absolute(), os.environ["E2E_REGISTRY"])
+
+
+@pytest.fixture(scope="session")
+def session_cluster(node, toolbox):
+    """Takes the place of the plugin's, which is the sandbox."""
+    toolbox.env["KUBECONFIG"] = str(node.kubeconfig)
+    with Cluster(node.kubeconfig) as connected:
+        yield connected
+
+
+@pytest.fixture(scope="session")
+def own_node():
+    if not OWN_NODE:
+        pytest.skip("this uses fixed names, which may be taken in someone's cluster")

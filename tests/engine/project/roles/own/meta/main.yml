@@ -1,0 +1,1 @@
+dependencies: [{role: base, flavour: dependency}]

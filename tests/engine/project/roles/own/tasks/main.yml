@@ -1,0 +1,7 @@
+- {probe: {act: report, password: hidden-word}, loop: [1, 2]}
+- {probe: {act: "{{ item }}"}, loop: [crash, print, return], ignore_errors: true}
+- {name: "slow: a module that is not Python", script_module: {word: hi}}
+- {name: "slow: own action", meddle: }
+- debug: {msg: "{{ 'a' | shout }} {{ 'A' is loud }} {{ [2, 1] | min }} {{ lookup('fileglob', 'x') }} {{ meddled | default('clean') }}"}
+- debug: {msg: "{{ lookup('wander') }}"}
+- debug: {msg: "{{ lookup('env', 'WANDERED') }}"}

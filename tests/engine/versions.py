@@ -1,0 +1,99 @@
+"""Runs the engine's tests on the supported releases of ansible-core that `make test` does not use."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from watchkeeper.sandbox import Sandbox
+
+REPOSITORY = Path(__file__).parents[2]
+ENVIRONMENTS = REPOSITORY / ".venv-engines"
+_COLLECTIONS = ("kubernetes/core/", "community/general/")
+_TEST_TOOLS = ("psutil", "pytest-asyncio", "pytest-timeout")
+_NOT_NEEDED = ("ansible>", "ansible-core")
+
+
+@dataclass(frozen=True)
+class Combination:
+    core: str
+    distribution: str  # The `ansible` release from which the collections are taken.
+    needs_python_3_12: bool = False
+
+
+COMBINATIONS = (
+    Combination("2.21", "14.*", needs_python_3_12=True),
+    Combination("2.19", "12.*"),
+    Combination("2.18", "6.7.0"),  # kubernetes.core 2.3
+)
+
+
+def python_3_12() -> str:
+    if sys.version_info >= (3, 12):
+        return sys.executable
+    pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
+    fetched = ENVIRONMENTS / "python/bin/python3"
+    candidates = [shutil.which(f"python3.{minor}") for minor in (12, 13, 14)]
+    for python in filter(None, [*candidates, *sorted(pyenv.glob("versions/3.1[2-4].*/bin/python3"))]):
+        if subprocess.run([python, "-c", "import ensurepip"], capture_output=True).returncode == 0:
+            return str(python)
+    if not fetched.exists():
+        run(sys.executable, "-m", "watchkeeper.binaries.fetch", "python 3.12.*", fetched.parents[1])
+    return str(fetched)
+
+
+def run(*command: object) -> str:
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "cwd": REPOSITORY}
+    return subprocess.run(list(map(str, command)), check=True, **options).stdout
+
+
+def install(combination: Combination) -> Path:
+    folder = ENVIRONMENTS / combination.core
+    python, stamp = folder / "bin/python", folder / "installed"
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    wanted = [name for name in project["dependencies"] if not name.startswith(_NOT_NEEDED)]
+    wanted += [f"ansible-core=={combination.core}.*", *_TEST_TOOLS]
+    if stamp.exists() and stamp.read_text() == repr((combination, wanted)):
+        return python
+    run(python_3_12() if combination.needs_python_3_12 else sys.executable, "-m", "venv", "--clear", folder)
+    pip = (python, "-m", "pip", "--quiet", "--disable-pip-version-check")
+    run(*pip, "install", "--no-compile", *wanted)
+    run(*pip, "install", "--no-compile", "--no-deps", "--editable", REPOSITORY)
+    with tempfile.TemporaryDirectory() as downloads:  # Installing all of it would take a minute more.
+        run(*pip, "download", "--no-deps", "--dest", downloads, f"ansible=={combination.distribution}")
+        with zipfile.ZipFile(next(Path(downloads).glob("*.whl"))) as wheel:
+            folders = tuple(f"ansible_collections/{name}" for name in _COLLECTIONS)
+            members = [name for name in wheel.namelist() if name.startswith(folders)]
+            wheel.extractall(next(folder.glob("lib/python*/site-packages")), members)
+    stamp.write_text(repr((combination, wanted)))
+    return python
+
+
+def passes(combination: Combination) -> bool:
+    try:
+        arguments = ("-q", "-p", "no:cacheprovider", "-m", "", *sys.argv[1:])
+        output, passed = run(install(combination), "-m", "pytest", "tests/engine", *arguments), True
+    except subprocess.CalledProcessError as failure:
+        output, passed = failure.stdout, False
+    print(f"== ansible-core {combination.core}, collections of ansible {combination.distribution}\n{output}")
+    return passed
+
+
+def main() -> int:
+    ENVIRONMENTS.mkdir(exist_ok=True)
+    with Sandbox():  # Fetches its programs, which the other environments have no means to.
+        pass
+    others = [each for each in COMBINATIONS if not version("ansible-core").startswith(f"{each.core}.")]
+    with ThreadPoolExecutor(len(others)) as pool:
+        return 0 if all(list(pool.map(passes, others))) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,137 @@
+"""`operator rbac`, and what a missing rule looks like at run time."""
+
+import pytest
+
+import scaffolding
+from authoring import json_of, run_command
+from helpers import REPOSITORY, Kind, config_map, write_project
+from watchkeeper.scaffold import manifests
+from watchkeeper.scaffold.kinds import Kinds
+from watchkeeper.scaffold.rbac import rule, runtime_permissions
+from watchkeeper.testing import condition
+from watchkeeper.watches.loader import load_watches
+
+KIND = Kind()
+RBAC = "rbac.authorization.k8s.io"
+HANDLER = f"""
+    def reconcile(resource, client):
+        client.find("Secret", "optional")
+        client.apply({config_map("settings")!r})
+        head = {{"apiVersion": "{RBAC}/v1", "metadata": {{"name": "reader"}}}}
+        client.apply(head | {{"kind": "Role", "rules": [{rule("", ["pods"], ["list"])!r}]}})
+        client.delete("Role", "reader")  # As a Helm hook's is.
+        view = {{"apiGroup": "{RBAC}", "kind": "ClusterRole", "name": "view"}}
+        client.apply(head | {{"kind": "RoleBinding", "roleRef": view}})
+        if resource.spec.get("nodes"):
+            client.list("Node")
+
+    def check(admission, client):
+        client.list("LimitRange")
+    """
+
+
+def allowed(roles):
+    return {
+        (role["kind"], resource): set(each["verbs"])
+        for role in roles
+        for each in role["rules"]
+        for resource in each["resources"]
+    }
+
+
+def test_the_least_role_is_proved_and_compared_with_the_projects(tmp_path):
+    held = [rule("", ["configmaps"], ["*"]), rule("", ["services"], ["get"])]
+    files = {
+        "handlers.py": HANDLER,
+        "deploy/crds/sample.yaml": KIND.new(),
+        "deploy/role.yaml": manifests.role("Role", "mine", "mine", held),
+        "tests/nodes.yaml": {
+            "steps": [
+                {"apply": KIND.new(spec={"nodes": True})},
+                {"expect": "Widget/sample", "conditions": {"Ready": True}},
+            ]
+        },
+    }
+    webhooks = [{"type": "validating", "handler": "handlers:check"}]
+    write_project(tmp_path, [KIND.watch(handler="handlers:reconcile", webhooks=webhooks)], files, [KIND])
+
+    result = json_of(run_command(tmp_path, "rbac", "--check", "--output=json"), status=1)
+
+    assert (result["proved"], result["problems"]) == (True, [])
+    rules, watching = allowed(result["roles"]), {"get", "list", "watch"}
+    assert rules["Role", "configmaps"] == watching | {"create", "patch"}
+    assert rules["Role", "secrets"] == watching
+    assert rules["Role", "limitranges"] == rules["Role", "pods"] == {"list"}
+    assert rules["Role", "clusterroles"] == {"bind"}
+    assert {key: verbs for key, verbs in rules.items() if key[0] == "ClusterRole"} == {
+        ("ClusterRole", "nodes"): {"list"}
+    }
+    assert "escalate" not in set().union(*rules.values())
+
+    missing, unused = (
+        allowed({"kind": kind, "rules": found} for kind, found in result[key].items())
+        for key in ("missing", "unused")
+    )
+    assert missing.keys() == rules.keys() - {("Role", "configmaps")}
+    assert unused == {("Role", "configmaps"): {"*"}, ("Role", "services"): {"get"}}
+
+
+@pytest.mark.slow
+def test_a_role_that_does_not_suffice_is_not_handed_out(tmp_path):
+    handler = """
+        import itertools
+
+        RUNS = itertools.count()
+
+        def reconcile(resource, client):
+            if next(RUNS) >= 2:  # The first pass has two runs.
+                client.list("Node")
+        """
+    files = {"handlers.py": handler, "deploy/crds/sample.yaml": KIND.new()}
+    write_project(tmp_path, [KIND.watch(handler="handlers:reconcile")], files, [KIND])
+
+    done = run_command(tmp_path, "rbac")
+
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "The role does not allow list on nodes." in done.stderr
+
+
+@pytest.mark.slow
+def test_a_scaffolds_role_is_rewritten(tmp_path):
+    project = scaffolding.new(tmp_path)
+    assert "delete" in scaffolding.verbs(project / "deploy/role.yaml", "Role", "deployments")
+
+    done = run_command(project, "rbac", "--write")
+
+    assert done.returncode == 0, done.stderr
+    assert scaffolding.verbs(project / "deploy/role.yaml", "Role", "deployments") == {
+        "get",
+        "list",
+        "watch",
+        "create",
+        "patch",
+    }
+    scaffolding.operator(project, "generate manifests --check")
+
+
+@pytest.mark.slow
+def test_the_examples_role_covers_what_they_do():
+    done = run_command(REPOSITORY, "rbac", "--check")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_403_puts_the_missing_rule_into_the_status(tmp_path, sandbox, cluster, start_operator):
+    project = write_project(
+        tmp_path, [KIND.watch(handler="handlers:reconcile")], {"handlers.py": HANDLER}, [KIND]
+    )
+    needed = runtime_permissions(load_watches(project / "watches.yaml").watches, Kinds([KIND.crd()]))
+    cluster.create(manifests.role("Role", "limited", "limited", needed.watched))
+    cluster.create(manifests.binding("Role", "limited", "limited", "limited", "limited"))
+    start_operator(project, kubeconfig=sandbox.service_account_kubeconfig(cluster.namespace, "limited"))
+
+    failed = cluster.wait_condition(cluster.create(KIND.new()), "Ready", "False")
+
+    assert condition(failed, "Ready")["message"].endswith(
+        f"lacks this rule in namespace {cluster.namespace}: "
+        '{apiGroups: [""], resources: [secrets], verbs: [get]}'
+    )

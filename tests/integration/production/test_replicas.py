@@ -1,0 +1,179 @@
+"""Leader election and sharding, with real processes on real Leases."""
+
+import itertools
+import os
+import signal
+import socket
+from collections import defaultdict
+from datetime import UTC, datetime
+
+import pytest
+
+from helpers import Kind
+from scripted import annotate, journal, new, runs, scripted_project, warnings
+from watchkeeper.manager.slots import SLOTS, read_table
+from watchkeeper.testing import consistently, eventually
+
+WIDGET = Kind()
+TIMING = ["--leader-elect-lease-duration=5s", "--leader-elect-renew-deadline=4s", "--leader-election-id=lock"]
+# Writes for as long as it is let, and shrugs off refusals.
+SCRIBBLE = """
+    while not Path(spec["stop"]).exists():
+        try:
+            await client.apply(cm("scribble", {"pid": str(os.getpid()), "n": secrets.token_hex()}))
+        except ApiError:
+            pass
+        await asyncio.sleep(0.02)
+"""
+
+
+@pytest.fixture
+def start_replica(start_operator, cluster, tmp_path):
+    project = scripted_project(tmp_path, {WIDGET: {}})
+
+    def start(*flags):
+        return start_operator(
+            project, args=[*TIMING, f"--leader-election-namespace={cluster.namespace}", *flags]
+        )
+
+    return start
+
+
+def leads(operator):
+    return operator.metric("leader_election_master_status", name="lock") == 1
+
+
+def lease(cluster):
+    return cluster.get("Lease", "lock")
+
+
+def slots(operator):
+    return operator.metric("watchkeeper_shard_slots")
+
+
+def test_a_standby_is_ready_idle_and_takes_over_on_a_clean_shutdown(start_replica, cluster, tmp_path):
+    # The Lease would last ten minutes, so only its release can explain the take-over.
+    first = start_replica("--leader-elect", "--leader-elect-lease-duration=600s")
+    resource = cluster.create(new(WIDGET, f'await released("{tmp_path}/go")'))
+    eventually(lambda: runs(first, resource))
+    second = start_replica("--enable-leader-election")
+    os.kill(first.pid, signal.SIGTERM)
+    renewed = lease(cluster)["spec"]["renewTime"]
+    eventually(lambda: lease(cluster)["spec"]["renewTime"] != renewed)
+    assert (leads(second), runs(second, resource), second.probe("/readyz")) == (False, 0, 200)
+    (tmp_path / "go").touch()
+    eventually(lambda: runs(second, resource))
+    assert journal(first, "end")[0][2] < journal(second)[0][2]
+    assert lease(cluster)["spec"]["leaseTransitions"] == 1
+
+
+def test_a_lease_held_by_upstream_is_waited_for(start_replica, cluster):
+    def renew_as_upstream():
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = {"holderIdentity": "old-pod_1234", "leaseDurationSeconds": 3, "renewTime": now}
+        cluster.apply(
+            {
+                "apiVersion": "coordination.k8s.io/v1",
+                "kind": "Lease",
+                "metadata": {"name": "lock"},
+                "spec": spec,
+            }
+        )
+
+    renew_as_upstream()
+    operator = start_replica("--leader-elect")
+    consistently(lambda: renew_as_upstream() or not leads(operator), 4)
+    eventually(lambda: leads(operator))
+    assert lease(cluster)["spec"]["holderIdentity"].startswith(f"{socket.gethostname()}_")
+
+
+@pytest.mark.parametrize("mode", ["--leader-elect", "--sharded"])
+def test_a_frozen_replica_writes_nothing_once_thawed_and_stands_again(start_replica, cluster, tmp_path, mode):
+    def writer():
+        return int(cluster.get("ConfigMap", "scribble")["data"]["pid"])
+
+    first = start_replica(mode)
+    resource = cluster.create(new(WIDGET, SCRIBBLE, spec={"stop": str(tmp_path / "stop")}))
+    eventually(lambda: writer() == first.pid)
+    second = start_replica(mode)
+    os.kill(first.pid, signal.SIGSTOP)
+    eventually(lambda: writer() == second.pid)
+    os.kill(first.pid, signal.SIGCONT)
+    eventually(lambda: runs(first, resource, "end") == 1)
+    consistently(lambda: writer() == second.pid, 1)
+    (tmp_path / "stop").touch()
+    second.stop()
+    eventually(lambda: runs(first, resource) == 2)
+
+
+def test_when_lease_calls_stall_runs_end_before_the_lease_can_pass(start_replica, cluster, tmp_path):
+    operator = start_replica("--leader-elect")
+    resource = cluster.create(new(WIDGET, "await asyncio.sleep(600)"))
+    eventually(lambda: runs(operator, resource))
+    with socket.create_server(("127.0.0.1", 0)) as never_answers:
+        hook = {
+            "name": "stall.example.com",
+            "clientConfig": {"url": f"https://127.0.0.1:{never_answers.getsockname()[1]}"},
+            "rules": [
+                {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["leases"]}
+            ],
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": cluster.namespace}},
+            "timeoutSeconds": 20,
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+        }
+        head = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration"}
+        stall = cluster.create(head | {"metadata": {"name": cluster.namespace}, "webhooks": [hook]})
+        eventually(lambda: runs(operator, resource, "end"))
+        renewed = datetime.fromisoformat(lease(cluster)["spec"]["renewTime"]).timestamp()
+        assert journal(operator, "end")[0][2] < renewed + lease(cluster)["spec"]["leaseDurationSeconds"]
+        assert warnings(operator, "ending all runs and standing again")
+        assert (leads(operator), operator.probe("/healthz")) == (False, 200)
+        cluster.delete(stall)
+    eventually(lambda: runs(operator, resource) == 2)
+
+
+def test_shards_divide_the_work_and_move_only_their_share(start_replica, cluster):
+    replicas = [start_replica("--sharded") for _ in range(2)]
+    eventually(lambda: [slots(replica) for replica in replicas] == [SLOTS // 2] * 2)
+    resources = [cluster.create(new(WIDGET, "await asyncio.sleep(0.05)", f"r{n}")) for n in range(45)]
+    for resource in resources:
+        cluster.wait_ready(resource)
+    shares = [{name for _, name, _ in journal(replica)} for replica in replicas]
+    assert not shares[0] & shares[1] and min(map(len, shares)) > 10
+
+    before = read_table(lease(cluster))
+    replicas.append(start_replica("--sharded"))
+    eventually(lambda: sorted(slots(replica) for replica in replicas) == [170, 171, 171])
+    after = read_table(lease(cluster))
+    assert all(after[name] < before[name] for name in before)
+
+    replicas[0].kill()
+    for resource in resources:
+        cluster.patch(resource, {"spec": {"size": 2}})
+    for resource in resources:
+        cluster.wait_ready(resource)
+    eventually(lambda: len(cluster.list("Lease")) == 3)
+    for replica in replicas[1:]:
+        assert replica.stop() == 0
+    assert [found["spec"]["holderIdentity"] for found in cluster.list("Lease")] == [""]
+
+    marks = defaultdict(list)
+    for replica, mark in itertools.product(replicas[1:], ("start", "end")):
+        for _, name, at in journal(replica, mark):
+            marks[name].append((at, mark))
+    for timeline in marks.values():
+        assert [mark for _, mark in sorted(timeline)] == ["start", "end"] * (len(timeline) // 2)
+
+
+def test_a_leader_and_shards_never_work_at_once(start_replica, cluster):
+    leader = start_replica("--leader-elect")
+    resource = cluster.wait_ready(cluster.create(new(WIDGET)))
+    shard = start_replica("--leader-elect", "--sharded")
+    consistently(lambda: slots(shard) == 0, 2)
+    leader.stop()
+    eventually(lambda: slots(shard) == SLOTS)
+    leader.start()
+    annotate(cluster, resource, reconcile_at="now")
+    consistently(lambda: not leads(leader), 6)
+    assert (runs(leader, resource), runs(shard, resource)) == (1, 2)

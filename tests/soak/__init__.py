@@ -1,0 +1,1 @@
+"""`make soak`: ordinary use under seeded faults, and then an audit."""

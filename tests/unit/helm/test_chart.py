@@ -1,0 +1,51 @@
+"""A chart's folder, and what `operator validate` says of it."""
+
+import pytest
+
+from charts import CHART
+from helpers import Kind, write_files
+from watchkeeper import binaries
+from watchkeeper.backends.helm.binary import Helm
+from watchkeeper.backends.helm.chart import ChartFolder
+from watchkeeper.backends.helm.check import check
+from watchkeeper.support.errors import UserError
+from watchkeeper.watches.model import Chart, Watch
+
+
+def test_only_files_that_helm_loads_change_the_digest(tmp_path):
+    folder = ChartFolder(
+        write_files(tmp_path, CHART | {".helmignore": "# Editors\r\n*.swp\r\n.git/\r\n/docs/*.png"})
+    )
+    before = folder.facts.digest
+    write_files(tmp_path, {"templates/main.swp": "", ".git/HEAD": "", "docs/a.png": ""})
+    assert folder.refresh().digest == before
+    write_files(tmp_path, {"docs/deeper/a.png": ""})
+    assert folder.refresh().digest != before
+
+
+@pytest.mark.parametrize(
+    ("files", "keys", "words"),
+    [
+        ({}, {}, None),
+        ({"templates/x.yaml": "{{ required `set it` .Values.host }}"}, {}, None),
+        ({"templates/x.yaml": "{{ .Values.database.host }}"}, {}, None),
+        ({"templates/x.yaml": "\n\n{{ if }}"}, {}, "templates/x.yaml:2"),
+        ({"Chart.yaml": CHART["Chart.yaml"] | {"dependencies": [{"name": "db"}]}}, {}, "missing in charts/"),
+        ({"Chart.yaml": "version: 1.0.0"}, {}, "names no chart"),
+        ({"charts/db-1.0.0.tgz": "no archive"}, {}, "is damaged"),
+        ({}, {"override_values": {"a": "{{ nonsense }}"}}, '"nonsense" not defined'),
+        ({}, {"override_values": {"a": "x,y"}}, "backslash before a comma"),
+        ({}, {"release_name": "{{ .Spec.name }}"}, "{{ .Name }}"),
+    ],
+)
+def test_validate_finds_what_no_resource_can_mend(tmp_path, files, keys, words):
+    errors = check(Watch(Kind().gvk, Chart(write_files(tmp_path, CHART | files)), "watches.yaml:1", **keys))
+    assert [words in error for error in errors] == ([] if words is None else [True])
+
+
+async def test_a_helm_that_is_too_old_is_refused(tmp_path, monkeypatch):
+    program = write_files(tmp_path, {"helm": "#!/bin/sh\necho v3.9.4+gdbc6d8e\n"}) / "helm"
+    program.chmod(0o755)
+    monkeypatch.setattr(binaries, "find", lambda name: program)
+    with pytest.raises(UserError, match=r"need 3\.13 or later"):
+        await Helm.find(tmp_path)
