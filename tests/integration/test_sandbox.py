@@ -1,3 +1,4 @@
+import json
 import shutil
 import signal
 import subprocess
@@ -10,6 +11,8 @@ import psutil
 import pytest
 
 from helpers import Kind, config_map, write_files
+from scripted import secret
+from watchkeeper import binaries
 from watchkeeper.sandbox.processes import Workspace
 from watchkeeper.support.errors import UserError
 from watchkeeper.testing import ApiError, Cluster, eventually
@@ -26,6 +29,15 @@ def test_children_of_a_brand_new_kind_are_collected_at_once(sandbox, cluster):
     )
     cluster.delete(owner)
     cluster.wait_gone(child, timeout=20)  # Left alone, the collector looks for new kinds every 30 s.
+
+
+def test_a_watch_that_names_no_version_starts_with_what_is_there(sandbox, cluster):
+    cluster.create(secret("quiet"))
+    cluster.create(config_map("later"))  # etcd is now ahead of the API server's cache of Secrets.
+    path = f"/api/v1/namespaces/{cluster.namespace}/secrets?watch=true&timeoutSeconds=1"
+    kubectl = [binaries.find("kubectl"), "--kubeconfig", sandbox.kubeconfig]
+    event = json.loads(subprocess.check_output([*kubectl, "get", "--raw", path]))
+    assert (event["type"], event["object"]["metadata"].get("name")) == ("ADDED", "quiet")
 
 
 def test_a_service_account_has_only_what_rbac_grants(sandbox, cluster):

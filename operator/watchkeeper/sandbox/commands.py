@@ -1,5 +1,8 @@
 """The command lines of the three servers. File names are relative to the sandbox's folder."""
 
+import functools
+import subprocess
+
 from watchkeeper import binaries
 from watchkeeper.sandbox.processes import LOOPBACK
 
@@ -66,7 +69,15 @@ def api_server(port: int, etcd_port: int) -> list[str]:
         "--allow-privileged",
         "--enable-priority-and-fairness=false",
         "--profiling=false",
+        *_without_streaming_lists(),
     ]
+
+
+@functools.cache
+def _without_streaming_lists() -> tuple[str, ...]:
+    """They need a newer etcd than conda-forge's. With them on, a watch that names no version times out."""
+    usage = subprocess.run([binaries.find("kube-apiserver"), "--help"], capture_output=True).stdout
+    return ("--feature-gates=WatchList=false",) if b"WatchList=true|false" in usage else ()
 
 
 def controller_manager(*, workloads: bool) -> list[str]:
