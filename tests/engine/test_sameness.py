@@ -136,7 +136,7 @@ def test_kubernetes_modules(fast, stock, sandbox, cluster, widget, tmp_path, pla
 
     def play(engine):
         home = cluster.new_namespace()
-        home.create(widget.new())
+        home.apply(widget.new())  # Two updates would be listed in an order that depends on the clock.
         variables = {"home": home.namespace, "guest": str(tmp_path / "guest")}
         variables |= {"server": sandbox.url, "widgets": widget.api_version}
         played = engine.play(PROJECT / playbook, extravars=variables, env=env, verbosity=2)
