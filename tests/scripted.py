@@ -117,5 +117,12 @@ def claim(name, **metadata):
     }
 
 
+def volume_for(stored_claim):
+    namespace = stored_claim["metadata"]["namespace"]
+    spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/data"}}
+    spec["claimRef"] = {key: stored_claim["metadata"][key] for key in ("namespace", "name", "uid")}
+    return {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": namespace}, "spec": spec}
+
+
 def secret(name, **values):
     return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": values}

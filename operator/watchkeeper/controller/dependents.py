@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import structlog
@@ -13,7 +13,8 @@ from watchkeeper.controller.followed_kind import FollowedKind
 from watchkeeper.controller.health import has_health
 from watchkeeper.controller.watchers import Watchers
 from watchkeeper.kube.client import Client
-from watchkeeper.kube.objects import CONFIG_MAP, GVK, SECRET, Ref
+from watchkeeper.kube.errors import ApiError, UnknownKind
+from watchkeeper.kube.objects import CONFIG_MAP, GVK, SECRET, Obj, Ref
 from watchkeeper.proxy.ledger import Action, Ledger, Sighting
 from watchkeeper.proxy.ownership import Owner
 from watchkeeper.support.backoff import backoff
@@ -71,6 +72,7 @@ class Dependents:
     ) -> None:
         self.owner = owner
         self.follows: dict[Ref, Follow] = {}
+        self.knows_workloads = False  # All of them, which takes a whole run or `recall`.
         self._watch = watch
         self._status_kinds = status_kinds
         self._kinds = kinds
@@ -109,11 +111,31 @@ class Dependents:
 
     def drop_unused(self, ledger: Ledger) -> None:
         """After a whole run. A child stays followed even if untouched: some are made only when missing."""
+        self.knows_workloads = True
         for ref, follow in list(self.follows.items()):
             entry = ledger.objects.get(ref)
             follow.is_read = follow.is_read and entry is not None and Action.READ in entry.actions
             if not follow.is_read and (follow.is_missing or not (follow.is_child or follow.wants_status)):
                 self._kinds.of(ref).remove(self.follows.pop(ref))
+
+    async def recall(self, recorded: Iterable[Ref], client: Client) -> None:
+        """Follow the workloads that an earlier process saw, where no whole run has shown them to this one."""
+        for ref in recorded:
+            is_wanted = has_health(ref.gvk) and ref.gvk not in self._watch.blacklist and self._in_scope(ref)
+            if not is_wanted or ref in self.follows or not self._watch.watch_dependent_resources:
+                continue
+            try:
+                obj = await client.find(ref)
+            except (UnknownKind, ValueError):
+                continue
+            except ApiError as error:
+                if error.status != 403:
+                    raise
+                continue
+            # Whoever may edit the resource can edit the record, and must not learn of other people's objects.
+            if self.owner.owns(obj) if obj else self.owner.ref.namespace in ("", ref.namespace):
+                self._follow(ref, obj).is_child = True
+        self.knows_workloads = True
 
     def close(self) -> None:
         for ref, follow in self.follows.items():
@@ -138,11 +160,8 @@ class Dependents:
         if follow is None:
             if not (is_child or wants_status or is_read):
                 return
-            follow = self.follows[ref] = Follow(
-                ref, State.of(obj).compact() if obj else State(0), self._changed
-            )
+            follow = self._follow(ref, obj)
             follow.hold()
-            self._kinds.of(ref).add(follow)
         elif sighting.action is Action.WROTE and not watch.watch_own_writes:
             if not 0 < sighting.version <= follow.newest_version:
                 follow.wrote(State.of(obj) if obj else State(sighting.version, sighting.uid))
@@ -151,6 +170,11 @@ class Dependents:
         if obj is not None:
             follow.is_child, follow.wants_status = is_child, wants_status
         follow.is_read = follow.is_read or is_read
+
+    def _follow(self, ref: Ref, obj: Obj | None) -> Follow:
+        follow = self.follows[ref] = Follow(ref, State.of(obj).compact() if obj else State(0), self._changed)
+        self._kinds.of(ref).add(follow)
+        return follow
 
     def _in_scope(self, child: Ref) -> bool:
         if not child.namespace:

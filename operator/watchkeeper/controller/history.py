@@ -1,11 +1,11 @@
-"""The last runs of a resource, for `operator explain`.
+"""The last runs of a resource and what they touched, for `operator explain` and for Healthy after a restart.
 
 They are kept on the resource, so they outlive the operator's pod, and exactly those who may read the
 resource may read them. In the status they cost no write of their own; where the CRD's schema has no
 room for them, they go into an annotation.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import orjson
@@ -16,7 +16,7 @@ from watchkeeper.controller.changes import HISTORY_FIELD
 from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.controller.status import Status, shorten
 from watchkeeper.kube.objects import GVK, Obj, Ref, annotations
-from watchkeeper.proxy.ledger import Action
+from watchkeeper.proxy.ledger import Action, Entry
 from watchkeeper.proxy.ownership import Owner
 from watchkeeper.watches.model import Watch
 
@@ -49,7 +49,10 @@ def next_history(old: Obj, finished: FinishedRun, watch: Watch, *, keep: int, re
         if outcome.requeue_after is None
         else "requeued"
     )
-    changed = repaired or any(entry.created for entry in ledger.objects.values())
+    changed = repaired or any(
+        entry.created or (_was_deleted(entry) and ref in objects_in(old, "owns"))
+        for ref, entry in ledger.objects.items()
+    )
     as_before = not old["runs"] or old["runs"][0]["result"] == result
     if not keep or (as_before and not changed and all(cause.reason in _TIMERS for cause in run.causes)):
         return None
@@ -69,27 +72,42 @@ def next_history(old: Obj, finished: FinishedRun, watch: Watch, *, keep: int, re
     history = old | {"runs": [record, *old["runs"]][:keep], "content": type(watch.content).__name__.lower()}
     if history["content"] in ("role", "playbook"):
         history["snakeCase"] = watch.snake_case
-    if ledger.objects and (result == "succeeded" or "owns" not in old):  # A failed run may have seen little.
-        history |= _objects(finished)
+    if ledger.objects:
+        history |= _objects(finished, old)
     return history
 
 
-def _objects(finished: FinishedRun) -> Mapping[str, list[str]]:
-    owner = Owner.of(finished.run.resource)
-    owns: list[str] = []
-    reads: list[str] = []
+def _objects(finished: FinishedRun, old: Obj) -> Mapping[str, list[str]]:
+    """A run that failed or was requeued may have seen little, so it amends the lists that there were."""
+    owner, before = Owner.of(finished.run.resource), {} if finished.outcome.is_complete else old
+    owns, reads = set(objects_in(before, "owns")), set(objects_in(before, "reads"))
     for ref, entry in finished.run.session.ledger.objects.items():
-        if ref == owner.ref or ref.gvk.kind == "Event" or (Action.DELETED in entry.actions and not entry.obj):
+        if ref == owner.ref or ref.gvk.kind == "Event":
             continue
-        (owns if entry.obj and owner.owns(entry.obj) else reads).append(encode_ref(ref))
-    return {"owns": sorted(owns)[:_OBJECTS_KEPT], "reads": sorted(reads)[:_OBJECTS_KEPT]}
+        if entry.obj or _was_deleted(entry):
+            owns.discard(ref)
+            reads.discard(ref)
+        if ref not in owns and not _was_deleted(entry):
+            (owns if entry.obj and owner.owns(entry.obj) else reads).add(ref)
+    return {"owns": _encode_refs(owns), "reads": _encode_refs(reads)}
 
 
-def encode_ref(ref: Ref) -> str:
-    return f"{ref.gvk.api_version}/{ref.gvk.kind} {ref.namespace}/{ref.name}"
+def _was_deleted(entry: Entry) -> bool:
+    return Action.DELETED in entry.actions and not entry.obj
 
 
-def decode_ref(text: str) -> Ref:
+def _encode_refs(refs: Iterable[Ref]) -> list[str]:
+    texts = (f"{ref.gvk.api_version}/{ref.gvk.kind} {ref.namespace}/{ref.name}" for ref in refs)
+    return sorted(texts)[:_OBJECTS_KEPT]
+
+
+def objects_in(history: Obj, part: str) -> list[Ref]:
+    """`part` is `owns` or `reads`."""
+    listed = history.get(part)
+    return [_decode_ref(str(text)) for text in listed[:_OBJECTS_KEPT]] if isinstance(listed, list) else []
+
+
+def _decode_ref(text: str) -> Ref:
     kind, _, place = text.partition(" ")
     (api_version, _, kind), (namespace, _, name) = kind.rpartition("/"), place.partition("/")
     return Ref(GVK.parse(api_version, kind), namespace, name)

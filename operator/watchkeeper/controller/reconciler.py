@@ -22,11 +22,13 @@ from watchkeeper.controller.annotations import (
 from watchkeeper.controller.backend import Backend, EventType, Outcome, Run
 from watchkeeper.controller.dependents import Dependents
 from watchkeeper.controller.execution import carry_out, execute, holds_finalizer, policy_for
+from watchkeeper.controller.history import objects_in, read_history
 from watchkeeper.controller.metrics import ControllerMetrics
 from watchkeeper.controller.pruning import PRUNE, encode_inventory, next_inventory
 from watchkeeper.controller.queue import Work
 from watchkeeper.controller.reporting import Reporter
 from watchkeeper.controller.runtime import FinishedRun, Runtime
+from watchkeeper.controller.status import Status
 from watchkeeper.controller.writer import FIELD_MANAGER, ResourceWriter
 from watchkeeper.kube import codec
 from watchkeeper.kube.client import Client
@@ -80,10 +82,10 @@ class Reconciler:
         writer = self._writer(resource)
         if not is_deleting(resource):
             if is_set(resource, PAUSED):
-                await self._reporter.edit(writer, resource, readiness.mark_paused)
+                await self._report_without_run(writer, memory, readiness.mark_paused)
                 return None
             if self._watch.run_once and annotations(resource).get(RAN_ONCE) == once_marker(resource):
-                await self._reporter.edit(writer, resource, readiness.mark_resumed)
+                await self._report_without_run(writer, memory, readiness.mark_resumed)
                 return None
             # First, so that a crash in mid-run still leads to a clean-up.
             await writer.add_finalizers([*self._backend.finalizers[:1], *([PRUNE] if self._prunes else [])])
@@ -96,6 +98,18 @@ class Reconciler:
         await self._reporter.edit(
             self._writer(resource), resource, lambda status: health.mark(status, problems)
         )
+
+    async def _report_without_run(
+        self, writer: ResourceWriter, memory: Memory, mark: Callable[[Status], None]
+    ) -> None:
+        await self._reporter.edit(writer, writer.resource, mark)
+        await self._recall_workloads(writer.resource, memory.dependents)
+        await self.report_health(writer.resource, memory)
+
+    async def _recall_workloads(self, resource: Obj, dependents: Dependents) -> None:
+        """Otherwise Healthy would stand still from a restart until the next whole run."""
+        if not dependents.knows_workloads and not is_deleting(resource):
+            await dependents.recall(objects_in(read_history(resource), "owns"), self._runtime.client)
 
     def _writer(self, resource: Obj) -> ResourceWriter:
         fenced = Gated(self._runtime.connection, functools.partial(self._fence, Ref.of(resource)))
@@ -135,6 +149,7 @@ class Reconciler:
         memory.finalized = outcome.is_complete and is_deleting(resource)
         if outcome.is_complete:
             memory.dependents.drop_unused(ledger)
+        await self._recall_workloads(resource, memory.dependents)
 
         with logs.masked_by(ledger.mask):
             writer.resource = ledger.newest(writer.resource)

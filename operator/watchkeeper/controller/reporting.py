@@ -61,8 +61,8 @@ class Reporter:
             self._backend.mark_finished(status, outcome)
             readiness.mark_resumed(status)
             readiness.mark_finished(status, outcome)
-            if (problems := dependents.problems()) or outcome.is_complete:
-                health.mark(status, problems)
+            if dependents.knows_workloads:
+                health.mark(status, dependents.problems())
             for condition in status.conditions:
                 message = condition.get("message")
                 if isinstance(message, str) and message != before.get(condition.get("type")):

@@ -11,7 +11,7 @@ from pathlib import Path
 import yaml
 
 from watchkeeper.controller import health
-from watchkeeper.controller.history import decode_ref, read_history
+from watchkeeper.controller.history import objects_in, read_history
 from watchkeeper.controller.status import Status
 from watchkeeper.devtools.terminal import printable
 from watchkeeper.kube.client import Client, connect
@@ -40,7 +40,7 @@ async def explain(
             raise UserError(f"{error}{'; check the name, and --namespace' if missing else ''}") from error
         history, mask = read_history(resource), Masker()
         owns, reads = [
-            await asyncio.gather(*(_look(client, decode_ref(text), mask) for text in history.get(part, ())))
+            await asyncio.gather(*(_look(client, ref, mask) for ref in objects_in(history, part)))
             for part in ("owns", "reads")
         ]
     if gvk == SECRET:

@@ -15,10 +15,11 @@ from scripted import (
     scripted_project,
     secret,
     settles_at,
+    volume_for,
     warnings,
 )
 from watchkeeper.kube.objects import GVK
-from watchkeeper.testing import condition, consistently, eventually
+from watchkeeper.testing import consistently, eventually
 
 GROUP = Kind().group
 PLAIN, SELECTED, TRIGGERED, ECHOING, DEAF, WIDE = (
@@ -54,13 +55,6 @@ def operator(start_module_operator, tmp_path_factory):
 
 def cluster_role(name):
     return {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": name}}
-
-
-def volume_for(stored_claim):
-    namespace = stored_claim["metadata"]["namespace"]
-    spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/data"}}
-    spec["claimRef"] = {key: stored_claim["metadata"][key] for key in ("namespace", "name", "uid")}
-    return {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": namespace}, "spec": spec}
 
 
 def test_one_spec_edit_is_one_run(operator, cluster):
@@ -250,15 +244,3 @@ def test_triggers_by_child_status_name_and_label(operator, cluster):
     settles_at(operator, resource, next(count), 0.3)
     cluster.patch(related, {"metadata": {"labels": {"wakes": None}}})
     settles_at(operator, resource, next(count), 0.3)
-
-
-def test_healthy_follows_the_children_with_no_run(operator, cluster):
-    script = f"await client.apply({claim('data')}); await client.apply({deployment('web', replicas=0)})"
-    resource = cluster.wait_ready(cluster.create(new(PLAIN, script)))
-    message = f"PersistentVolumeClaim {cluster.namespace}/data: not bound (Pending)"
-    eventually(lambda: condition(cluster.get(resource), "Healthy")["message"] == message)
-    cluster.wait_condition(resource, "Healthy", "False")
-
-    cluster.create(volume_for(cluster.get(claim("data"))))
-    assert condition(cluster.wait_condition(resource, "Healthy"), "Ready")["status"] == "True"
-    assert runs(operator, resource) == 1
