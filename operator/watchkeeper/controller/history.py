@@ -13,11 +13,11 @@ import orjson
 from watchkeeper.controller.annotations import HISTORY
 from watchkeeper.controller.causes import Reason
 from watchkeeper.controller.changes import HISTORY_FIELD
+from watchkeeper.controller.dependents import Dependents
 from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.controller.status import Status, shorten
 from watchkeeper.kube.objects import GVK, Obj, Ref, annotations
 from watchkeeper.proxy.ledger import Action, Entry
-from watchkeeper.proxy.ownership import Owner
 from watchkeeper.watches.model import Watch
 
 _FORMAT = 1
@@ -39,7 +39,9 @@ def read_history(resource: Obj) -> Obj:
     return {"format": _FORMAT, "runs": []}
 
 
-def next_history(old: Obj, finished: FinishedRun, watch: Watch, *, keep: int, repaired: bool) -> Obj | None:
+def next_history(
+    old: Obj, finished: FinishedRun, watch: Watch, dependents: Dependents, *, keep: int
+) -> Obj | None:
     """Return None for a timer's run that found nothing new: at rest, nothing is written."""
     run, outcome, ledger = finished.run, finished.outcome, finished.run.session.ledger
     result = (
@@ -49,7 +51,7 @@ def next_history(old: Obj, finished: FinishedRun, watch: Watch, *, keep: int, re
         if outcome.requeue_after is None
         else "requeued"
     )
-    changed = repaired or any(
+    changed = dependents.rewrote_any or any(
         entry.created or (_was_deleted(entry) and ref in objects_in(old, "owns"))
         for ref, entry in ledger.objects.items()
     )
@@ -73,14 +75,17 @@ def next_history(old: Obj, finished: FinishedRun, watch: Watch, *, keep: int, re
     if history["content"] in ("role", "playbook"):
         history["snakeCase"] = watch.snake_case
     if ledger.objects:
-        history |= _objects(finished, old)
+        history |= _objects(finished, old, dependents)
     return history
 
 
-def _objects(finished: FinishedRun, old: Obj) -> Mapping[str, list[str]]:
-    """A run that failed or was requeued may have seen little, so it amends the lists that there were."""
-    owner, before = Owner.of(finished.run.resource), {} if finished.outcome.is_complete else old
-    owns, reads = set(objects_in(before, "owns")), set(objects_in(before, "reads"))
+def _objects(finished: FinishedRun, old: Obj, dependents: Dependents) -> Mapping[str, list[str]]:
+    """Amend the lists: a failed run may have seen little, and a chart's repair looks only at what changed."""
+    owner, is_complete = dependents.owner, finished.outcome.is_complete
+    owns, reads = (
+        {ref for ref in objects_in(old, part) if not is_complete or ref in dependents.follows}
+        for part in ("owns", "reads")
+    )
     for ref, entry in finished.run.session.ledger.objects.items():
         if ref == owner.ref or ref.gvk.kind == "Event":
             continue

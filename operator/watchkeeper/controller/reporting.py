@@ -49,11 +49,7 @@ class Reporter:
         run, outcome, mask = finished.run, finished.outcome, finished.run.session.ledger.mask
         _log_and_record_event(finished, was_settled)
         history = next_history(
-            read_history(writer.resource),
-            finished,
-            self._watch,
-            keep=self._runs_kept,
-            repaired=dependents.rewrote_any,
+            read_history(writer.resource), finished, self._watch, dependents, keep=self._runs_kept
         )
 
         def mark(status: Status) -> None:

@@ -109,6 +109,8 @@ def test_rechecks_and_repairs_start_no_helm_and_keep_a_random_secret(cluster, he
     eventually(is_restored)
     assert revisions(cluster) == {1: "deployed"}
     assert len(helm.starts(cluster)) == 1
+    owned = app["status"]["watchkeeper"]["owns"]
+    assert (len(owned), cluster.get(app)["status"]["watchkeeper"]["owns"]) == (6, owned)
 
 
 def test_values_that_the_api_rejects_are_rolled_back(cluster, helm, operator):
