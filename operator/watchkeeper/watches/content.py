@@ -58,7 +58,7 @@ class ContentFinder:
             section.error("chart", f"{quote(name)} has no Chart.yaml in it; name an unpacked chart's folder")
         elif found is None:
             _not_found(section, "chart", name, places)
-        return Chart(found or places[0])
+        return Chart(found or places[0], self._project)
 
     def _playbook(self, section: Section) -> Playbook:
         name = section.text("playbook") or ""

@@ -23,6 +23,7 @@ class Playbook:
 @dataclass(frozen=True)
 class Chart:
     path: Path
+    project: Path = field(default=Path(), compare=False)  # The folder of watches.yaml.
 
 
 @dataclass(frozen=True)

@@ -220,3 +220,23 @@ def test_hooks_run_and_leave_nothing_behind(cluster):
     assert cluster.find("ConfigMap", "farewell")
     assert cluster.find("ClusterRole", role) is None
     assert revisions(cluster) == {}
+
+
+def test_a_schema_may_refer_to_files_from_the_projects_folder(start_operator, cluster, helm, tmp_path):
+    kind = Kind("Referring")
+    refer = json.dumps({"properties": {"size": {"$ref": "file://./shared/types.json#/size"}}})
+    extra = {
+        "values.schema.json": refer,
+        ".helmignore": "ignored.yaml",
+        "templates/ignored.yaml": text("ConfigMap", "ignored"),
+        "charts/inner/Chart.yaml": {"apiVersion": "v2", "name": "inner", "version": "1.0.0"},
+        "charts/inner/values.schema.json": refer,
+        "charts/inner/templates/main.yaml": text("ConfigMap", "inner"),
+    }
+    files = chart_files(extra=extra) | {"shared/types.json": json.dumps({"size": {"type": "integer"}})}
+    project = write_project(tmp_path / "my project", [kind.watch(chart="chart")], files, [kind])
+    start_operator(project, env=helm.env)
+    app = cluster.wait_ready(cluster.create(kind.new(spec={"size": 1, "inner": {"size": 2}})))
+    assert {each["metadata"]["name"] for each in cluster.list("ConfigMap")} == {"sample", "inner"}
+    cluster.patch(app, {"spec": {"inner": {"size": "large"}}})
+    assert "want integer" in failure(cluster, app, "Irreconcilable")["message"]

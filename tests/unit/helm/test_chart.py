@@ -14,7 +14,7 @@ from watchkeeper.watches.model import Chart, Watch
 
 def test_only_files_that_helm_loads_change_the_digest(tmp_path):
     folder = ChartFolder(
-        write_files(tmp_path, CHART | {".helmignore": "# Editors\r\n*.swp\r\n.git/\r\n/docs/*.png"})
+        write_files(tmp_path, CHART | {".helmignore": "# Editors\r\n*.swp\r\n.git/\r\n/docs/*.png"}), tmp_path
     )
     before = folder.facts.digest
     write_files(tmp_path, {"templates/main.swp": "", ".git/HEAD": "", "docs/a.png": ""})
@@ -33,6 +33,7 @@ def test_only_files_that_helm_loads_change_the_digest(tmp_path):
         ({"Chart.yaml": CHART["Chart.yaml"] | {"dependencies": [{"name": "db"}]}}, {}, "missing in charts/"),
         ({"Chart.yaml": "version: 1.0.0"}, {}, "names no chart"),
         ({"charts/db-1.0.0.tgz": "no archive"}, {}, "is damaged"),
+        ({"values.schema.json": '{"$ref": "file://./lost.json"}'}, {}, "lost.json"),
         ({}, {"override_values": {"a": "{{ nonsense }}"}}, '"nonsense" not defined'),
         ({}, {"override_values": {"a": "x,y"}}, "backslash before a comma"),
         ({}, {"release_name": "{{ .Spec.name }}"}, "{{ .Name }}"),

@@ -6,11 +6,13 @@ import os
 import re
 import time
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from watchkeeper.backends.helm.capabilities import Mentions
+from watchkeeper.backends.helm.schema_references import has_relative_references, with_absolute_references
 from watchkeeper.kube.manifests import load_documents
 from watchkeeper.support.errors import UserError
 
@@ -22,12 +24,14 @@ class ChartFacts:
     name: str
     digest: str
     has_crds: bool
+    has_relative_references: bool
     mentions: Mentions
 
 
 class ChartFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, project: Path) -> None:
         self.path = path
+        self._project = project
         self._stamps = self._stamp()
         self._looked_at = time.monotonic()
         self.facts = self._read()
@@ -46,19 +50,26 @@ class ChartFolder:
         for name, entry in _walk(self.path, "", rules):
             yield from _unpacked(name, Path(entry.path).read_bytes())
 
+    def for_helm(self, scratch: Path) -> AbstractContextManager[Path]:
+        if self.facts.has_relative_references:
+            return with_absolute_references(self.path, self._project, scratch)
+        return nullcontext(self.path)
+
     def _stamp(self) -> list[tuple[str, int, int, int]]:
         stats = ((name, entry.stat()) for name, entry in _walk(self.path, "", []))
         return [(name, stat.st_ino, stat.st_size, stat.st_ctime_ns) for name, stat in stats]
 
     def _read(self) -> ChartFacts:
-        digest, has_crds, texts = hashlib.sha256(), False, []
+        digest, has_crds, has_references, texts = hashlib.sha256(), False, False, []
         for name, data in self.files():
             digest.update(b"%b\0%d\0%b" % (os.fsencode(name), len(data), data))
+            has_references = has_references or has_relative_references(name, data)
             if is_crd_file(name):
                 has_crds = True
             elif not name.endswith(".md"):
                 texts.append(data)
-        return ChartFacts(self._name(), digest.hexdigest(), has_crds, Mentions.of(b"\n".join(texts)))
+        mentions = Mentions.of(b"\n".join(texts))
+        return ChartFacts(self._name(), digest.hexdigest(), has_crds, has_references, mentions)
 
     def _name(self) -> str:
         path = self.path / "Chart.yaml"

@@ -17,6 +17,7 @@ _NEEDS_A_RESOURCE = re.compile(
     r"execution error at|don't meet the specifications|nil pointer|wrong type for value|invalid value;"
     r"|error calling (?!include)|requires kubeVersion"
 )
+_SCHEMA_FILE_IS_MISSING = 'failing loading "file:'
 
 
 def check(watch: Watch) -> list[str]:
@@ -34,9 +35,10 @@ async def _check(watch: Watch, home: Path) -> None:
     chart, helm = open_chart(watch), await Helm.find(home)
     given = values.as_file((await overrides.evaluate(helm, watch)).values)
     try:
-        await helm.run(["template", f"--kube-version={_KUBERNETES}", "--values=-", str(chart.path)], given)
+        with chart.for_helm(home) as folder:
+            await helm.run(["template", f"--kube-version={_KUBERNETES}", "--values=-", str(folder)], given)
     except HelmFailed as error:
-        if not _NEEDS_A_RESOURCE.search(str(error)):
+        if _SCHEMA_FILE_IS_MISSING in str(error) or not _NEEDS_A_RESOURCE.search(str(error)):
             raise UserError(
                 f"{watch.location}: the chart {chart.facts.name} does not render: {error}"
             ) from error

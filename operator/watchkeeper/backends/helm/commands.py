@@ -1,9 +1,8 @@
 """Helm's commands for one release, sent through one run's proxy session."""
 
-from pathlib import Path
-
 from watchkeeper.backends.helm import names, values
 from watchkeeper.backends.helm.binary import Helm
+from watchkeeper.backends.helm.chart import ChartFolder
 from watchkeeper.backends.helm.history import INPUTS_LABEL
 from watchkeeper.backends.helm.release import Release
 from watchkeeper.controller.backend import Run
@@ -15,7 +14,7 @@ _NO_TIMEOUT = 365 * 86400  # The controller ends a run that passes its `timeout`
 
 
 class Commands:
-    def __init__(self, helm: Helm, run: Run, name: str, chart: Path) -> None:
+    def __init__(self, helm: Helm, run: Run, name: str, chart: ChartFolder) -> None:
         self._helm = helm
         self._run = run
         self._name = name
@@ -50,7 +49,8 @@ class Commands:
         # With a server that can validate fields, Helm fetches and parses its schemas only to learn that.
         common = ["--output=json", "--disable-openapi-validation", "--values=-", *self._client_side]
         arguments = [*common, *options, *values.integer_arguments(given)]
-        output = await self._call(command, arguments, [str(self._chart)], values.as_file(given))
+        with self._chart.for_helm(self._helm.scratch()) as chart:
+            output = await self._call(command, arguments, [str(chart)], values.as_file(given))
         release = Release(codec.loads(output))
         release.teach(self._run.session.ledger.mask)
         return release

@@ -35,6 +35,6 @@ def open_chart(watch: Watch) -> ChartFolder:
     assert isinstance(watch.content, Chart)
     names.check_template(watch)
     try:
-        return ChartFolder(watch.content.path)
+        return ChartFolder(watch.content.path, watch.content.project)
     except OSError as error:
         raise UserError(f"{watch.location}: cannot read the chart: {error}") from error

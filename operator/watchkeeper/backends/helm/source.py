@@ -36,7 +36,7 @@ class Source:
         return values.merged(spec, self.overrides.values)
 
     def commands(self, run: Run, release_name: str) -> Commands:
-        return Commands(self.helm, run, release_name, self.chart.path)
+        return Commands(self.helm, run, release_name, self.chart)
 
     async def inputs(self, run: Run, given: Obj) -> Inputs:
         is_recheck = all(cause.is_recheck for cause in run.causes)
