@@ -11,10 +11,12 @@ import psutil
 from helpers import REPOSITORY, write_files
 from watchkeeper.backends.ansible.engine import Launch, create_engine
 from watchkeeper.backends.ansible.engine.wire import RESULT_EVENTS
+from watchkeeper.backends.ansible.search_paths import engine_environment
 
 COLLECTIONS = REPOSITORY / "operator/watchkeeper/backends/ansible/collections"
 # Without Python's cache of compiled code, each stock task costs three times as much.
 ENV = {"PYTHONDONTWRITEBYTECODE": ""}
+ENV["ANSIBLE_LOOKUP_PLUGINS"] = engine_environment(None)["ANSIBLE_LOOKUP_PLUGINS"]
 
 
 @dataclass

@@ -8,14 +8,20 @@ from pathlib import Path
 from watchkeeper.watches.model import Playbook, Role
 
 OUR_COLLECTIONS = Path(__file__).parent / "collections"
-# As a plain module folder too, this gives `k8s_status`, `k8s_facts` and the rest their bare names.
-_OUR_MODULES = OUR_COLLECTIONS / "ansible_collections/operator_sdk/util/plugins/modules"
+_OUR_PLUGINS = OUR_COLLECTIONS / "ansible_collections/operator_sdk/util/plugins"
+# As plain plugin folders too, these give `k8s_status`, `k8s_facts`, `template` and the rest their bare names.
+_PLUGIN_PATHS = (
+    ("ANSIBLE_LIBRARY", "library", "modules"),
+    ("ANSIBLE_LOOKUP_PLUGINS", "lookup_plugins", "lookup"),
+)
 
 
 def engine_environment(collections_path: str | None) -> dict[str, str]:
     """Return what Ansible's environment needs beside the operator's own."""
-    modules = _configured("ANSIBLE_LIBRARY", "library", "plugins/modules")
-    env = {"ANSIBLE_LIBRARY": join_paths([*modules, _OUR_MODULES])}
+    env = {
+        variable: join_paths([*_configured(variable, key, f"plugins/{folder}"), _OUR_PLUGINS / folder])
+        for variable, key, folder in _PLUGIN_PATHS
+    }
     if collections_path:
         env["ANSIBLE_COLLECTIONS_PATH"] = join_paths(_split(collections_path))
     if os.path.exists(inventory := os.environ.get("ANSIBLE_INVENTORY", "")):  # noqa: PTH110

@@ -15,7 +15,7 @@ _ACTIONS = ("normal", "set_fact", "debug", "assert", "fail", "include_vars", "co
 _LOOKUPS = ("template", "env", "file", "items", "dict", "password", "first_found", "fileglob", "vars")
 _PLUGINS = (
     (loader.action_loader, (*_ACTIONS, *_API_MODULES)),
-    (loader.lookup_loader, (*_LOOKUPS, "k8s", "kubernetes.core.k8s")),
+    (loader.lookup_loader, (*_LOOKUPS, "ansible.builtin.template", "k8s", "kubernetes.core.k8s")),
     (loader.strategy_loader, ("linear",)),
     (loader.inventory_loader, ("host_list", "script", "auto", "yaml", "ini")),
     (loader.cache_loader, ("memory",)),
