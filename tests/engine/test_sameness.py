@@ -87,18 +87,19 @@ def test_the_task_language(fast, stock, check):
         assert_paths_as_named(played)
 
 
-def test_a_template_that_prints_nothing_gives_text_as_in_2_18(either, tmp_path):
+def test_the_template_lookup_is_as_lenient_as_in_2_18(either, tmp_path):
     nothing = "{% for each in [] %}\n{{ each }}\n{% endfor %}"
     sources = {"ended.j2": f"{nothing}\n", "unended.j2": nothing, "full.j2": "<< word >>\n"}
+    sources["quoted.j2"] = '#jinja2: trim_blocks: "", lstrip_blocks: "false"\n  {% if true %}\na{% endif %}'
     write_files(tmp_path, {f"templates/{name}": source.encode() for name, source in sources.items()})
     options = "template_vars={'word': 'hi'}, variable_start_string='<<', variable_end_string='>>'"
     messages = [
-        "{{ query('template', 'ended.j2', 'unended.j2') }}",
+        "{{ query('template', 'ended.j2', 'unended.j2', 'quoted.j2') }}",
         "[{{ lookup('template', 'ended.j2') | indent(4) | trim }}].",
         f"{{{{ lookup('template', 'full.j2', {options}) }}}}",
     ]
     playbook = write_playbook(tmp_path, *({"debug": {"msg": message}} for message in messages))
-    assert either.play(playbook).messages == [["\n", ""], "[].", "hi\n"]
+    assert either.play(playbook).messages == [["\n", "", "\na"], "[].", "hi\n"]
 
 
 @pytest.fixture

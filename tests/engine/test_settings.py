@@ -43,6 +43,14 @@ def test_unsafe_variables_arrive_as_they_are(either, tmp_path, data):
     assert played.messages == [JINJA, "900000!", "42!", data]
 
 
+def test_the_default_inventory_can_go_by_another_name(fast, tmp_path):
+    played = fast.play(
+        write_playbook(tmp_path, show("inventory_file")), inventory_name="/a/{{ 6 * 7 }}/hosts"
+    )
+    assert played.messages == ["/a/%7B%7B%206%20%2A%207%20%7D%7D/hosts"]
+    assert not [event for event in played.events if event["event"] == "warning"]
+
+
 def test_a_run_may_have_its_own_configuration_and_inventory(fast, tmp_path):
     files = {
         "ansible.cfg": "[defaults]\nhash_behaviour = merge\n",

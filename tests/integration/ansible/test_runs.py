@@ -54,6 +54,15 @@ def test_mark_unsafe_false_evaluates_and_watch_vars_win(stage, cluster):
     assert cluster.get("ConfigMap", "copy")["data"] == {"text": "is 42", "size": "is 2"}
 
 
+def test_a_role_finds_its_kind_in_the_inventorys_path(stage, cluster):
+    tasks = COPY % json.dumps(
+        {"found": "{{ hostvars.localhost.inventory_file.split('/')[4:9] | join(' ') }}"}
+    )
+    resource = cluster.wait_ready(cluster.create(stage.resource(tasks)))
+    expected = [*stage.kinds["Script"].gvk, cluster.namespace, resource["metadata"]["name"]]
+    assert cluster.get("ConfigMap", "copy")["data"]["found"].split() == expected
+
+
 def test_a_spec_cannot_steer_ansible(stage, cluster):
     tasks = "\n    - command: 'true'" + COPY % '{kept: "{{ ansible_colour }}"}'
     spec = {"ansiblePythonInterpreter": "/bin/false", "ansibleConnection": "none", "ansibleColour": "red"}

@@ -120,6 +120,11 @@ class Artifacts:
         return self._root.joinpath(*ref.gvk, ref.namespace, ref.name)
 
 
+def upstream_inventory(ref: Ref) -> str:
+    """Some roles, such as those of Galaxy's operator, count along this path to find their own kind."""
+    return str(Path("/tmp", _UPSTREAM_FOLDER, "runner", *ref.gvk, ref.namespace, ref.name, "inventory/hosts"))
+
+
 def _write(folder: Path, job: str, content: bytes) -> None:
     (folder / job).mkdir(mode=0o700, parents=True)
     with os.fdopen(os.open(folder / job / "stdout", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import structlog
 
 from watchkeeper.backends.ansible import conditions, metrics
-from watchkeeper.backends.ansible.artifacts import Artifacts, Transcript
+from watchkeeper.backends.ansible.artifacts import Artifacts, Transcript, upstream_inventory
 from watchkeeper.backends.ansible.engine import Event
 from watchkeeper.backends.ansible.legacy_meta import contents_of, wants_legacy_meta
 from watchkeeper.backends.ansible.player import Player
@@ -113,6 +113,7 @@ class AnsibleBackend(Backend):
                 variables.data,
                 extravars=variables.templated,
                 folder=self._artifacts.project_folder(ref),
+                inventory_name=upstream_inventory(ref),
                 gather_facts=os.environ.get("ANSIBLE_GATHERING") != "explicit",
                 verbosity=self._verbosity if verbosity is None else min(max(verbosity, 0), _MAX_VERBOSITY),
                 plan=run.plan,

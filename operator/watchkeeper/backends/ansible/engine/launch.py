@@ -28,6 +28,8 @@ class Launch:
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     # By default ANSIBLE_INVENTORY, or else localhost with the operator's own Python.
     inventory: Path | None = None
+    # What the variable `inventory_file` says with the default inventory. No such file need exist.
+    inventory_name: str = ""
     # Replaces the configured one, unless empty.
     roles_path: Sequence[Path] = ()
     verbosity: int = 0

@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from ansible_runner import RunnerConfig
 
@@ -47,8 +48,10 @@ def prepare(launch: Launch, scratch: Path) -> Prepared:
     inventory = launch.inventory or env.get("ANSIBLE_INVENTORY", os.environ.get("ANSIBLE_INVENTORY"))
     if not inventory:
         python = shlex.quote(sys.executable)
-        host = f"localhost ansible_connection=local ansible_python_interpreter={python}\n"
-        inventory = _write(scratch / "hosts.ini", host)
+        host = f"localhost ansible_connection=local ansible_python_interpreter={python}"
+        if launch.inventory_name:  # Encoded, since Ansible would evaluate any Jinja in it.
+            host += f" inventory_file={quote(launch.inventory_name)}"
+        inventory = _write(scratch / "hosts.ini", f"{host}\n")
     config = RunnerConfig(
         private_data_dir=str(scratch),
         project_dir=str(launch.folder.absolute()),
