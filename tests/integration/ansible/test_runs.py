@@ -5,6 +5,7 @@ import json
 import re
 
 import psutil
+import pytest
 
 from ansible_tasks import COPY, NOTHING
 from watchkeeper.testing import condition, eventually
@@ -166,6 +167,17 @@ def test_broken_yaml_fails_with_file_and_line(stage, cluster):
     included = cluster.create(stage.resource("- debug:\n- name: Not: fine\n"))
     assert "roles/broken/tasks/main.yml:3: " in stage.wait_failure(cluster, static)
     assert f"tasks/{included['spec']['script']}.yml:2: " in stage.wait_failure(cluster, included)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "is_named"), [({}, True), ({"loop": [1]}, True), ({"loop": [1], "no_log": True}, False)]
+)
+def test_a_missing_program_is_named_unless_the_task_hides_it(stage, cluster, keywords, is_named):
+    resource = cluster.create(
+        stage.resource(json.dumps([{"name": "Call", "command": "/no/such"} | keywords]))
+    )
+    stage.wait_failure(cluster, resource)
+    assert ("/no/such" in condition(cluster.get(resource), "Ready")["message"]) == is_named
 
 
 def test_an_unreachable_host_fails_the_run(stage, cluster):

@@ -14,6 +14,8 @@ RESULTS = {f"runner_on_{result}": result for result in ("ok", "failed", "skipped
 
 _INCLUDES = ("include_tasks", "include_role", "include")
 _ERROR_PREFIX = re.compile(r"^(\[ERROR\]:|ERROR!)\s*", re.MULTILINE)
+# From ansible-core 2.19, the exception behind a module's message is printed, and is not in its result.
+_MODULE_FAILURE = re.compile(r"^\[ERROR\]: Task failed: Module failed: (.*)", re.MULTILINE)
 _PLACE = re.compile(
     r"^Origin: (?P<file>/.*?):(?P<line>\d+)(:\d+)?$"
     r"|The error appears to be in '(?P<old_file>.*?)': line (?P<old_line>\d+)",  # Before ansible-core 2.19.
@@ -68,6 +70,7 @@ class Reporter:
         self._failures: list[Task] = []
         self._unreachable: list[Task] = []
         self._last_error = ""
+        self._item_causes: list[str] = []  # Of the loop under way.
 
     def take(self, event: Event) -> None:
         kind, data = event["event"], event.get("event_data") or {}
@@ -75,6 +78,8 @@ class Reporter:
             self._take_result(RESULTS[kind], data, event.get("stdout", ""))
         elif kind == "runner_item_on_ok":
             self._take_values(data)
+        elif kind == "runner_item_on_failed":
+            self._item_causes += _printed_causes(data.get("res") or {}, event.get("stdout", ""))
         elif kind == "playbook_on_stats":
             self._stats = data
             self._report.recap = _recap(data, event.get("created", ""))
@@ -97,9 +102,10 @@ class Reporter:
 
     def _take_result(self, result: str, data: dict[str, Any], printed: str) -> None:
         values = data.get("res") or {}
+        causes, self._item_causes = self._item_causes + _printed_causes(values, printed), []
         if result == "skipped" and not values.get("plan_skipped"):
             return
-        message, details = ("", "") if result in ("ok", "skipped") else _why(values)
+        message, details = ("", "") if result in ("ok", "skipped") else _why(values, causes)
         if message and action_of(data) in _INCLUDES:  # The fault is in the included file, so name that.
             message = _located(message, printed, self._last_error)
         task = Task(
@@ -160,13 +166,20 @@ def _located(*texts: str) -> str:
     return _ERROR_PREFIX.sub("", texts[0])
 
 
-def _why(values: dict[str, Any]) -> tuple[str, str]:
+def _printed_causes(values: dict[str, Any], printed: str) -> list[str]:
+    """Return what adds to the result's message. A `no_log` result has no message, and so gets none."""
+    opening = f"{str(values.get('msg')).removesuffix('.')}: "
+    return [cause for cause in _MODULE_FAILURE.findall(printed) if cause.startswith(opening)]
+
+
+def _why(values: dict[str, Any], causes: list[str]) -> tuple[str, str]:
     """Return upstream's message for a failed task, and what else a person would look for."""
     if "censored" in values:
         return UNKNOWN_FAILURE, "`no_log: true` hides the reason"
     message = values.get("msg") or values.get("reason")
     items = [item for item in values.get("results") or () if isinstance(item, dict) and item.get("failed")]
-    details = [str(item.get("msg", "")) for item in items] + [values.get("stderr"), values.get("error")]
+    details: list[Any] = [str(item.get("msg", "")) for item in items]
+    details += [*causes, values.get("stderr"), values.get("error")]
     if not isinstance(message, str):
         message, details = UNKNOWN_FAILURE, [message, *details]
     return message, "\n".join(dict.fromkeys(str(each).strip() for each in details if each))
