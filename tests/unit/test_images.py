@@ -8,7 +8,7 @@ import zipfile
 import pytest
 from click.testing import CliRunner
 
-from helpers import REPOSITORY, write_files
+from helpers import REPOSITORY, Kind, write_files, write_project
 from watchkeeper.cli.main import main
 from watchkeeper.shipping.images import BASE_IMAGE
 
@@ -62,6 +62,35 @@ def test_a_base_from_other_sources_is_built_again(podman, monkeypatch):
     monkeypatch.setattr("watchkeeper.shipping.images._source_digest", lambda: "upgraded")
     operator("build", "demo:2")
     assert tags(podman()) == [BASE_IMAGE, "demo:1", BASE_IMAGE, "demo:2"]
+
+
+def test_the_base_keeps_to_ansible_core_2_18_where_that_is_installed(podman, monkeypatch):
+    for version in ("2.19.3", "2.21.0", "2.18.9"):
+        monkeypatch.setattr(
+            "watchkeeper.shipping.ansible_release._installed", lambda version=version: version
+        )
+        operator("build", f"demo:{version}")
+    assert tags(podman()) == [BASE_IMAGE, "demo:2.19.3", "demo:2.21.0", BASE_IMAGE, "demo:2.18.9"]
+    assert ["--build-arg=ANSIBLE=ansible<12" in call["arguments"] for call in podman()[::3]] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("base", "version", "is_told"),
+    [
+        ("quay.io/operator-framework/ansible-operator:v1.37.2", "2.19.3", True),
+        ("example.com/openshift4/ose-ansible-rhel9-operator", "2.21.0", True),
+        ("quay.io/operator-framework/ansible-operator:v1.37.2", "2.18.9", False),
+        (BASE_IMAGE, "2.19.3", False),
+    ],
+)
+def test_a_project_from_ansible_operator_is_told_how_to_keep_2_18(
+    tmp_path, monkeypatch, base, version, is_told
+):
+    monkeypatch.setattr("watchkeeper.shipping.ansible_release._installed", lambda: version)
+    files = {"Dockerfile": f"FROM {base}", "noop.py": "def run(resource, client): ..."}
+    monkeypatch.chdir(write_project(tmp_path, [Kind().watch(handler="noop:run")], files))
+    result = operator("validate", "--strict")
+    assert (result.exit_code, "pip install 'ansible<12'" in result.output) == (0, is_told)
 
 
 def test_no_base_is_built_for_a_project_that_names_its_own(podman):

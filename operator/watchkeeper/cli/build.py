@@ -25,12 +25,13 @@ def command(image: str, image_builder: str | None, image_build_args: list[str], 
     """
     from watchkeeper.shipping import images
     from watchkeeper.shipping.builders import Builder
+    from watchkeeper.shipping.dockerfiles import find_dockerfile
 
     images.check_image_name(image)
     if base:
         images.build_base(Builder.choose(image_builder), image, image_build_args)
     else:
-        dockerfile = images.find_dockerfile(Path.cwd())
+        dockerfile = find_dockerfile(Path.cwd())
         builder = Builder.choose(image_builder)
         images.ensure_base(builder, dockerfile, image_build_args, click.echo)
         builder.build(image, dockerfile, Path.cwd(), image_build_args)

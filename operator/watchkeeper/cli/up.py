@@ -29,6 +29,7 @@ def local(context: click.Context, /, sandbox: bool, samples: bool, operator_flag
 
     from watchkeeper.cli import _runtime_settings
     from watchkeeper.devtools.local import run_locally
+    from watchkeeper.shipping.ansible_release import migration_note
     from watchkeeper.support import logs
 
     if operator_flags:  # operator-sdk 0.x took the runtime's flags in one string.
@@ -36,8 +37,11 @@ def local(context: click.Context, /, sandbox: bool, samples: bool, operator_flag
         given = click.core.ParameterSource.COMMANDLINE
         flags |= {name: inner.params[name] for name in flags if inner.get_parameter_source(name) is given}
     logs.configure(_runtime_settings.log_settings(flags, local=True))
+    settings = _runtime_settings.settings(flags, context.obj, local=True)
+    if note := migration_note(settings.watches_file.parent):
+        click.echo(note, err=True)
     run_locally(
-        _runtime_settings.settings(flags, context.obj, local=True),
+        settings,
         use_context_namespace=_runtime_settings.chosen_namespaces(flags) is None,
         sandbox=sandbox,
         samples=samples,

@@ -29,6 +29,7 @@ def command(
 ) -> None:
     """Check watches.yaml and all that it names, with no cluster."""
     from watchkeeper.backends.ansible import syntax
+    from watchkeeper.shipping.ansible_release import migration_note
     from watchkeeper.watches.loader import load_watches
 
     loaded = load_watches(
@@ -36,6 +37,8 @@ def command(
     )
     for warning in loaded.warnings:
         click.echo(f"Warning: {warning}", err=True)
+    if note := migration_note(watches_file.parent):
+        click.echo(note, err=True)
     checks = _content_checks()
     errors = [error for watch in loaded.watches for check in checks for error in check(watch)]
     # All at once, since Ansible takes a while to start.

@@ -9,7 +9,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import watchkeeper
+from watchkeeper.shipping import ansible_release
 from watchkeeper.shipping.builders import Builder
+from watchkeeper.shipping.dockerfiles import read_dockerfile
 from watchkeeper.support.errors import UserError
 
 BASE_IMAGE = f"watchkeeper:{watchkeeper.__version__}"
@@ -18,7 +20,6 @@ _PACKAGE = Path(watchkeeper.__file__).parent
 # A wheel carries these in its metadata folder; see pyproject.toml.
 _BUILD_FILES = ("pyproject.toml", "README.md", "build/Dockerfile", "build/dependencies.py")
 _SOURCE_LABEL = "dev.watchkeeper.source"
-_DOCKERFILES = ("Dockerfile", "build/Dockerfile", "Containerfile")
 _OUR_BASE = re.compile(r"^\s*(?:FROM|ARG)\b.*?[\s=\"'](?:localhost/)?(watchkeeper:[\w.-]+)", re.I | re.M)
 _NAME_PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _IMAGE = re.compile(
@@ -33,18 +34,11 @@ def check_image_name(image: str) -> None:
         raise UserError(f"{image!r} is not an image name; write it as registry.example.com/team/name:tag")
 
 
-def find_dockerfile(project: Path) -> Path:
-    for name in _DOCKERFILES:
-        if (project / name).is_file():
-            return project / name
-    raise UserError(f"{project} has no Dockerfile or build/Dockerfile; run this in an operator's folder")
-
-
 def ensure_base(
     builder: Builder, dockerfile: Path, arguments: Sequence[str], say: Callable[[str], None]
 ) -> None:
     """Build the base image if the Dockerfile starts from it, and it is missing or from other sources."""
-    wanted = _OUR_BASE.search(dockerfile.read_text(encoding="utf-8-sig", errors="replace"))
+    wanted = _OUR_BASE.search(read_dockerfile(dockerfile))
     chosen = [match[1] for each in arguments if (match := re.search(r"(?:^|=)BASE_IMAGE=(.*)", each))]
     base = chosen[-1] if chosen else wanted and wanted[1]
     if not base or not base.startswith("watchkeeper:"):
@@ -60,7 +54,7 @@ def ensure_base(
         say(f"Building the base image {base} first. This happens once.")
         build_base(builder, base, arguments)
     elif _SOURCE_LABEL in description and _source_digest() not in description:
-        say(f"Building the base image {base} again, because Watchkeeper has changed since.")
+        say(f"Building the base image {base} again, because Watchkeeper or Ansible has changed since.")
         build_base(builder, base, arguments)
 
 
@@ -71,7 +65,8 @@ def build_base(builder: Builder, image: str, arguments: Sequence[str]) -> None:
             (context / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, context / name)
         label = f"--label={_SOURCE_LABEL}={_source_digest()}"
-        builder.build(image, context / "build/Dockerfile", context, [label, *_for_base(arguments)])
+        options = [label, *ansible_release.build_arguments(), *_for_base(arguments)]
+        builder.build(image, context / "build/Dockerfile", context, options)
 
 
 def _for_base(arguments: Sequence[str]) -> list[str]:
@@ -103,7 +98,7 @@ def _base_sources() -> dict[str, Path]:
 
 
 def _source_digest() -> str:
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(" ".join(ansible_release.build_arguments()).encode())
     for name, path in _base_sources().items():
         digest.update(name.encode() + hashlib.sha256(path.read_bytes()).digest())
     return digest.hexdigest()
