@@ -40,4 +40,9 @@ def cause_on_first_sight(watch: Watch, resource: Obj) -> Cause:
     if is_deleting(resource):
         return Cause(Reason.DELETED)
     has_status = watch.manage_status and "generation" in resource["metadata"]
-    return Cause(Reason.UPDATED if has_status and not readiness.is_settled(resource) else Reason.STARTUP)
+    if not has_status or readiness.is_settled(resource):
+        return Cause(Reason.STARTUP)
+    tried = readiness.generation_last_tried(resource)
+    if tried is None:
+        return Cause(Reason.CREATED)
+    return Cause(Reason.RETRY if tried == resource["metadata"]["generation"] else Reason.UPDATED)

@@ -25,6 +25,15 @@ def is_settled(resource: Obj) -> bool:
     return bool(status.conditions)  # Upstream has run it.
 
 
+def generation_last_tried(resource: Obj) -> int | None:
+    """None if no run has started. A strict schema may drop the number; then the current one is assumed."""
+    status = Status.of(resource)
+    ready = status.condition("Ready")
+    finished = status.fields.get("observedGeneration", status.generation if ready else None)
+    tried: int | None = (ready or {}).get("observedGeneration", finished)
+    return tried
+
+
 def mark_started(status: Status) -> None:
     ready = status.condition("Ready")
     if ready is None or ready.get("observedGeneration") not in (status.generation, None):

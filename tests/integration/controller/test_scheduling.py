@@ -30,6 +30,25 @@ def test_after_a_restart_a_new_resource_goes_ahead_of_the_rechecks(start_operato
     assert journal(operator)[101][1] == "new"
 
 
+def test_a_start_names_what_happened_while_no_operator_ran(start_operator, cluster, tmp_path):
+    operator = start_operator(scripted_project(tmp_path, {WIDGET: {}}))
+    _, edited = (cluster.wait_ready(cluster.create(new(WIDGET, name=name))) for name in ("same", "edited"))
+    cluster.wait_condition(cluster.create(new(WIDGET, "1 / 0", "failing")), "Ready", "False")
+    operator.stop()
+    cluster.patch(edited, {"spec": {"size": 2}})
+    cluster.create(new(WIDGET, name="new"))
+    before = len(operator.records)
+    operator.start()
+
+    def first_causes():
+        logged = [record for record in operator.records[before:] if "cause" in record]
+        return {record["name"]: record["cause"] for record in reversed(logged)}
+
+    eventually(lambda: len(first_causes()) == 3)
+    assert first_causes() == {"new": "created", "edited": "updated", "failing": "retry"}
+    eventually(lambda: operator.metric("watchkeeper_runs_started_total", cause="startup") == 1)
+
+
 def test_ten_kinds_share_an_overall_cap_fairly(start_operator, cluster, tmp_path):
     kinds = [Kind(f"Slow{letter}", GROUP) for letter in "ABCDEFGHIJ"]
     operator = start_operator(
