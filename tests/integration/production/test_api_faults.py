@@ -156,6 +156,8 @@ def test_nothing_is_missed_across_an_outage_and_a_compaction(tmp_path):
             edited, tampered, robbed, deleted, untouched = (
                 cluster.wait_ready(cluster.create(new(WIDGET, CHILD, name))) for name in "abcde"
             )
+            # The last status shows before its answer has crossed the wire, and a lost answer means a retry.
+            eventually(lambda: operator.metric("controller_runtime_reconcile_total", result="success") == 5)
             wire.silence()
             cluster.patch(edited, {"spec": {"size": 2}})
             cluster.patch(config_map("b"), {"data": {"size": "9"}})
