@@ -118,7 +118,7 @@ def test_a_terminal_gets_a_live_table(sandbox, cluster, tmp_path):
         os.close(theirs)
         threading.Thread(target=read, daemon=True).start()
         try:
-            for row in (r"/good +Ready +[\d.]+s +updated", r"/bad +Failed +[\d.]+s .*ZeroDivisionError"):
+            for row in (r"/good +Ready +[\d.]+s +created", r"/bad +Failed +[\d.]+s .*ZeroDivisionError"):
                 eventually(lambda: re.search(row, b"".join(screen).decode(errors="replace")))  # noqa: B023
         finally:
             process.terminate()
