@@ -154,6 +154,11 @@ def test_a_chart_that_the_repository_lacks_is_refused(tmp_path, server):
     assert "cannot get the chart web-shop" in refusal(tmp_path, line)
 
 
+def test_a_chart_that_a_registry_without_tls_lacks_is_not_blamed_on_tls(tmp_path, server):
+    line = f"new shop --helm-chart=oci://{server}/charts/other --helm-chart-version=1.2.3"
+    assert "other:1.2.3: not found" in refusal(tmp_path, line)
+
+
 def test_an_archive_with_a_path_outside_the_chart_is_refused(tmp_path, source):
     with tarfile.open(tmp_path / "odd.tgz", "w:gz") as archive:
         archive.add(source / "web-shop/Chart.yaml", "odd/../Chart.yaml")

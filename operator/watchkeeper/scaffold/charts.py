@@ -18,6 +18,7 @@ from watchkeeper.scaffold.yaml_text import dump
 from watchkeeper.support.errors import UserError
 
 _HELM_SECONDS = 300
+_NO_TLS = re.compile("HTTP response to HTTPS client|does not look like a TLS handshake")
 _DEEPEST_DEPENDENCY = 10
 _LARGEST_CHART = 100 * 1024 * 1024  # Helm's own limit, unpacked.
 
@@ -113,15 +114,22 @@ def _pull(reference: str, repository: str | None, version: str | None, work: Pat
     if repository and repository.startswith("oci://"):
         reference, repository = f"{repository.rstrip('/')}/{reference}", None
     options = [f"--{name}={value}" for name, value in (("repo", repository), ("version", version)) if value]
-    if re.match(r"oci://(localhost|127\.0\.0\.1)[:/]", reference):  # As Docker treats a registry on loopback.
-        with contextlib.suppress(UserError):
-            helm("pull", f"--destination={work}", "--plain-http", *options, "--", reference)
-    if not any(work.iterdir()):
-        try:
-            helm("pull", f"--destination={work}", *options, "--", reference)
-        except UserError as error:
-            raise UserError(f"cannot get the chart {reference}: {error}\nGive {forms}") from error
+    try:
+        _download(reference, [f"--destination={work}", *options])
+    except UserError as error:
+        raise UserError(f"cannot get the chart {reference}: {error}\nGive {forms}") from error
     return next(work.iterdir())
+
+
+def _download(reference: str, options: list[str]) -> None:
+    """A registry on loopback may do without TLS, as Docker allows."""
+    try:
+        helm("pull", *options, "--", reference)
+    except UserError as error:
+        is_on_loopback = re.match(r"oci://(localhost|127\.0\.0\.1)[:/]", reference)
+        if not is_on_loopback or not _NO_TLS.search(str(error)):
+            raise
+        helm("pull", "--plain-http", *options, "--", reference)
 
 
 def _copy(source: Path, chart: SourceChart) -> None:
