@@ -55,20 +55,29 @@ async def execute(
     return outcome
 
 
+class _Reminder:
+    """Warns again and again of a run that nothing will end."""
+
+    _timer: asyncio.TimerHandle | None = None
+
+    def warn_after(self, total_seconds: float) -> None:
+        self._timer = asyncio.get_running_loop().call_later(_LONG_RUN_SECONDS, self._warn, total_seconds)
+
+    def cancel(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _warn(self, seconds: float) -> None:
+        log.warning(f"Still running after {format_duration(seconds)}; set `timeout` to end such runs")
+        self.warn_after(seconds + _LONG_RUN_SECONDS)
+
+
 async def _call(
     call: Callable[[Run], Awaitable[Outcome]], run: Run, timeout: float | None, metrics: ControllerMetrics
 ) -> Outcome:
-    loop = asyncio.get_running_loop()
-
-    reminder: asyncio.TimerHandle
-
-    def warn(seconds: float) -> None:
-        nonlocal reminder
-        if not timeout:
-            log.warning(f"Still running after {format_duration(seconds)}; set `timeout` to end such runs")
-            reminder = loop.call_later(_LONG_RUN_SECONDS, warn, seconds + _LONG_RUN_SECONDS)
-
-    reminder = loop.call_later(_LONG_RUN_SECONDS, warn, _LONG_RUN_SECONDS)
+    reminder = _Reminder()
+    if not timeout:
+        reminder.warn_after(_LONG_RUN_SECONDS)
     deadline = asyncio.timeout(timeout or None)
     try:
         async with deadline:

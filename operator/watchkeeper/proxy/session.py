@@ -35,12 +35,14 @@ class Gated:
     async def send(self, request: Request) -> Response:
         if refusal := self._gate(request):
             return refusal
-        if may_change_state(request):
-            request = request._replace(still_allowed=lambda: not self._gate(request))
-        return await self._transport.send(request)
+        if not may_change_state(request):
+            return await self._transport.send(request)
+        return await self._transport.send(request._replace(still_allowed=lambda: not self._gate(request)))
 
 
 class Session:
+    """Once closed it is in no reference cycle, so that what a run read is freed with the run."""
+
     def __init__(
         self,
         owner: Owner | None,
@@ -55,7 +57,6 @@ class Session:
         self.token = secrets.token_urlsafe(32)
         self.ledger = Ledger()
         self.ledger.mask.add(self.token)
-        self.client = Client(self, discovery)
         self.gate = gate
         self.relays_streams = True  # Otherwise watches and logs are whole calls, for `upstream` to answer.
         self.streams: set[asyncio.Task[object]] = set()  # These end with the session.
@@ -68,6 +69,10 @@ class Session:
         )
         self._writes: set[asyncio.Task[Response]] = set()
         self._closed = False
+
+    @property
+    def client(self) -> Client:
+        return Client(self, self._discovery)
 
     async def send(self, request: Request) -> Response:
         if self._closed:
@@ -90,6 +95,7 @@ class Session:
         for write in self._writes:
             write.cancel()
         self.ledger.listeners.clear()
+        self._claimer = None
 
     def _forget_write(self, write: asyncio.Task[Response]) -> None:
         self._writes.discard(write)

@@ -138,3 +138,19 @@ def test_a_crd_that_comes_late_or_goes_and_returns_is_picked_up(start_operator, 
         assert len(warnings(operator, "does not serve")) == times
         cluster.delete(late.crd())
         cluster.wait_gone(late.crd())
+
+
+def test_what_a_run_held_is_freed_without_the_cycle_collector(start_operator, cluster, tmp_path):
+    script = """
+        import gc
+        gc.disable()
+        del globals()["body"]  # The script and its scope are a cycle of their own.
+        names = [type(each).__name__ for each in gc.get_objects()]
+        await client.apply(cm("held", {name: str(names.count(name)) for name in ("Ledger", "Request")}))
+    """
+    start_operator(scripted_project(tmp_path, {WIDGET: {}}))
+    resource = cluster.create(new(WIDGET, script))
+    for size in range(12):
+        cluster.wait_ready(cluster.patch(resource, {"spec": {"size": size}}))
+    held = cluster.get("ConfigMap", "held")["data"]
+    assert int(held["Ledger"]) == 1 and int(held["Request"]) < 6, held

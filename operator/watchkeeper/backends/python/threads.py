@@ -55,6 +55,8 @@ class Job:
         except BaseException as error:
             failure = error
             return lambda: self.finished.set_exception(failure)
+        finally:
+            del self._function  # It leads back to this job, and a cycle would keep all that the run read.
         return lambda: self.finished.set_result(result)
 
 

@@ -1,0 +1,30 @@
+"""The warning about a run that nothing will end."""
+
+import asyncio
+
+import pytest
+
+from watchkeeper.controller import execution
+from watchkeeper.controller.backend import Outcome
+from watchkeeper.controller.metrics import ControllerMetrics
+from watchkeeper.kube.objects import GVK
+
+PERIOD = 0.01
+
+
+@pytest.mark.parametrize(("timeout", "expected"), [(None, ["10ms", "20ms"]), (60, [])])
+async def test_a_long_run_with_no_timeout_is_warned_of_until_it_ends(monkeypatch, timeout, expected):
+    warnings = []
+    monkeypatch.setattr(execution, "_LONG_RUN_SECONDS", PERIOD)
+    monkeypatch.setattr(execution.log, "warning", warnings.append)
+
+    async def call(run):
+        for _ in range(3):  # Timers fire in order, so each of these outlasts a reminder.
+            await asyncio.sleep(PERIOD)
+        return Outcome()
+
+    await execution.execute(call, None, timeout, ControllerMetrics(GVK("example.com", "v1", "Long")))
+    given = list(warnings)
+    await asyncio.sleep(2 * PERIOD)
+    assert warnings == given
+    assert given[:2] == [f"Still running after {each}; set `timeout` to end such runs" for each in expected]
