@@ -51,6 +51,8 @@ class Outcome:
     failure: str | None = None  # The controller masks it.
     permanent: bool = False  # Retrying is no use until the resource changes.
     requeue_after: float | None = None  # Also keeps the finalizer.
+    # Why a run that succeeded may not have touched all that it wants, such as a rescued task.
+    doubt: str | None = field(default=None, kw_only=True)
     steps: Sequence[Step] = field(default_factory=tuple)
     skipped: Sequence[str] = field(default_factory=tuple)  # What a plan left out, as `task (module)`.
 
