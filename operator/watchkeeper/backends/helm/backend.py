@@ -10,9 +10,9 @@ from watchkeeper.backends.helm.comparison import Inputs
 from watchkeeper.backends.helm.deployment import Deployment, Failure
 from watchkeeper.backends.helm.history import History
 from watchkeeper.backends.helm.manifest import is_kept
-from watchkeeper.backends.helm.objects import Objects, Wanted
 from watchkeeper.backends.helm.outcome import Failed, ReleaseOutcome, Summary, mark_initialized, mark_outcome
 from watchkeeper.backends.helm.removal import Removal, is_in_foreground_deletion
+from watchkeeper.backends.helm.repair import Repair, Wanted
 from watchkeeper.backends.helm.source import Source
 from watchkeeper.controller.backend import Backend, Outcome, Run
 from watchkeeper.controller.causes import Reason
@@ -89,7 +89,7 @@ class HelmBackend(Backend):
         failure, deployed = update.failure, update.deployed
         if deployed:
             try:
-                await Objects(run, deployed.summary.name).repair(deployed.objects)
+                await Repair(run, deployed.summary.name).repair(deployed.objects)
             except UserError as error:
                 failure = failure or Failure(Failed.RECONCILE, str(error))
         summary = deployed.summary if deployed else None
@@ -141,7 +141,7 @@ class HelmBackend(Backend):
             return LastUpdate(inputs, None, failure)
         seen = ledger.objects.get(release.secret)
         summary = Summary.of(release, ledger.mask)
-        objects = await Objects(run, release.name).wanted(release)
+        objects = await Repair(run, release.name).wanted(release)
         version = version_of(seen.obj) if seen and seen.obj else 0
         return LastUpdate(inputs, Deployed(summary, objects, release.secret, version), failure)
 
