@@ -2,6 +2,7 @@
 
 import functools
 import subprocess
+from collections.abc import Sequence
 
 from watchkeeper import binaries
 from watchkeeper.sandbox.processes import LOOPBACK
@@ -46,7 +47,7 @@ def etcd(port: int, peer_port: int) -> list[str]:
     ]
 
 
-def api_server(port: int, etcd_port: int) -> list[str]:
+def api_server(port: int, etcd_port: int, admission_plugins: Sequence[str]) -> list[str]:
     return [
         str(binaries.find("kube-apiserver")),
         f"--etcd-servers=https://{LOOPBACK}:{etcd_port}",
@@ -67,6 +68,7 @@ def api_server(port: int, etcd_port: int) -> list[str]:
         "--service-account-signing-key-file=accounts.key",
         "--service-cluster-ip-range=10.96.0.0/16",
         "--allow-privileged",
+        *(f"--enable-admission-plugins={name}" for name in admission_plugins),
         "--enable-priority-and-fairness=false",
         "--profiling=false",
         *_without_streaming_lists(),

@@ -34,15 +34,22 @@ class Sandbox:
 
     `tokens` holds a static token for `admin`, for `guest`, who has no rights, and for each of `users`, which
     maps names to groups. Without `workloads`, nothing acts on Deployments, StatefulSets and Jobs, so a status
-    that a test gives one stays.
+    that a test gives one stays. `admission_plugins` are turned on besides the API server's default ones.
     """
 
     url: str
     kubeconfig: Path
     ca_file: Path
 
-    def __init__(self, *, users: Mapping[str, Sequence[str]] | None = None, workloads: bool = True) -> None:
+    def __init__(
+        self,
+        *,
+        users: Mapping[str, Sequence[str]] | None = None,
+        workloads: bool = True,
+        admission_plugins: Sequence[str] = (),
+    ) -> None:
         self._workloads = workloads
+        self._admission_plugins = admission_plugins
         self._users = {"admin": ["system:masters"], "guest": [], **(users or {})}
         self.tokens = {name: secrets.token_urlsafe() for name in self._users}
         self._authority = certificates.create_authority("watchkeeper-sandbox")
@@ -123,7 +130,8 @@ class Sandbox:
         end(self._servers[_API_SERVER], grace_seconds=0)
 
     def start_api_server(self) -> None:
-        self._run(_API_SERVER, commands.api_server(self._port, self._etcd_port), self._api_server_is_ready)
+        command = commands.api_server(self._port, self._etcd_port, self._admission_plugins)
+        self._run(_API_SERVER, command, self._api_server_is_ready)
         if self._controllers:
             self._controllers.restart_soon()  # It would back off for up to a minute.
 

@@ -53,8 +53,8 @@ class Record:
 
 
 @contextmanager
-def sandbox_for(suite: Suite) -> Iterator[Sandbox]:
-    with Sandbox(workloads=False) as sandbox:
+def sandbox_for(suite: Suite, *, admission_plugins: Sequence[str] = ()) -> Iterator[Sandbox]:
+    with Sandbox(workloads=False, admission_plugins=admission_plugins) as sandbox:
         sandbox.install_crds(suite.crds)
         for name in suite.namespaces:
             sandbox.ensure_namespace(name)
