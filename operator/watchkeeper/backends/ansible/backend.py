@@ -77,6 +77,7 @@ class AnsibleBackend(Backend):
         return AnsibleOutcome(
             failure=report.failure,
             requeue_after=_next_run(report, run.resource) if succeeded else None,
+            doubt=mask(report.doubt) if succeeded and report.doubt else None,
             steps=[
                 Step(mask(task.name), task.seconds, task.ended_at - task.seconds) for task in report.tasks
             ],

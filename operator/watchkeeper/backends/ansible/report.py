@@ -12,6 +12,14 @@ from watchkeeper.support.durations import parse_duration
 UNKNOWN_FAILURE = "unknown playbook failure"
 RESULTS = {f"runner_on_{result}": result for result in ("ok", "failed", "skipped", "unreachable")}
 
+# In a run that succeeds, each of these events stands for work that was not done.
+_DOUBTS = {
+    "runner_on_failed": 'task "{task}" failed, and the run went on',
+    "runner_item_on_failed": 'an item of task "{task}" failed, and the run went on',
+    "runner_on_async_failed": 'the job of task "{task}" failed, and the run went on',
+    "runner_on_unreachable": 'task "{task}" could not reach its host',
+    "playbook_on_no_hosts_matched": 'play "{play}" matched no host',
+}
 _INCLUDES = ("include_tasks", "include_role", "include")
 _ERROR_PREFIX = re.compile(r"^(\[ERROR\]:|ERROR!)\s*", re.MULTILINE)
 # From ansible-core 2.19, the exception behind a module's message is printed, and is not in its result.
@@ -53,6 +61,7 @@ class Report:
     facts: dict[str, Any] = field(default_factory=dict)  # From `set_fact`.
     requeue_after: float | None = None
     recap: dict[str, Any] | None = None  # Upstream's `ansibleResult`.
+    doubt: str | None = None  # Why a run that succeeded may not have touched all that it wants.
 
     @property
     def failure(self) -> str | None:
@@ -74,6 +83,8 @@ class Reporter:
 
     def take(self, event: Event) -> None:
         kind, data = event["event"], event.get("event_data") or {}
+        if kind in _DOUBTS and not self._report.doubt:
+            self._report.doubt = _DOUBTS[kind].format(task=task_name(data), play=data.get("play", ""))
         if kind in RESULTS:
             self._take_result(RESULTS[kind], data, event.get("stdout", ""))
         elif kind == "runner_item_on_ok":
@@ -91,6 +102,7 @@ class Reporter:
     def finish(self, ending: Exit) -> Report:
         report = self._report
         if ending.code == 0:
+            report.doubt = report.doubt or ending.omission or (None if report.recap else "no play ran")
             return report
         # Events don't say which failures were rescued, but the recap counts those that were not.
         for counts, tasks in (("failures", self._failures), ("dark", self._unreachable)):

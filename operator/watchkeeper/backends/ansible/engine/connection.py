@@ -130,6 +130,7 @@ class _RunReader(asyncio.Protocol):
         self._on_event = on_event
         self._unfinished: list[bytes] = []
         self._stray = ""
+        self._omission: str | None = None
 
     def mute(self) -> None:
         self._on_event = lambda _event: None
@@ -157,9 +158,11 @@ class _RunReader(asyncio.Protocol):
                 self._settle(error)
         elif wire.REFUSAL in message:
             self._settle(UserError(message[wire.REFUSAL]))
+        elif wire.OMISSION in message:
+            self._omission = message[wire.OMISSION]
         elif wire.EXIT in message:
             complaint = _COMPLAINT.search(self._stray) if message[wire.EXIT] else None
-            self._settle(Exit(message[wire.EXIT], complaint[0].strip() if complaint else ""))
+            self._settle(Exit(message[wire.EXIT], complaint[0].strip() if complaint else "", self._omission))
             self.ended.set()
 
     def _settle(self, outcome: Exit | Exception) -> None:

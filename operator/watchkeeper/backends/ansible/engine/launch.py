@@ -48,3 +48,5 @@ class Exit:
     code: int
     # On failure, the error that Ansible printed outside any task, if any. Events carried it too.
     output: str = ""
+    # The first work that the run left out with no failure among its events, as a sentence. It is not masked.
+    omission: str | None = None

@@ -1,4 +1,4 @@
-"""The script that starts a supervisor, or ansible-playbook for a plan on the stock engine."""
+"""The script that starts a supervisor, or ansible-playbook for the stock engine."""
 
 import importlib
 import sys
@@ -20,7 +20,8 @@ def register_bare_packages() -> None:
 
 if __name__ == "__main__":
     register_bare_packages()
-    if sys.argv[1] == "plan":
-        importlib.import_module(f"{_PACKAGE}.server.internals.plan_main").main(sys.argv[2:])
+    if sys.argv[1] in ("run", "plan"):
+        stock = importlib.import_module(f"{_PACKAGE}.server.internals.stock_main")
+        stock.main(sys.argv[2:], planning=sys.argv[1] == "plan")
     else:
         importlib.import_module(f"{_PACKAGE}.server.supervisor").supervise(control=int(sys.argv[1]))

@@ -13,6 +13,7 @@ from ansible_runner import RunnerConfig
 
 from ..launch import Launch
 from ..wire import Profile
+from . import omissions
 from .variables import serialize
 
 
@@ -43,6 +44,7 @@ def prepare(launch: Launch, scratch: Path) -> Prepared:
     scratch.mkdir(mode=0o700)
     variables = _write(scratch / "variables", serialize(launch.unsafe_vars, launch.extravars))
     env = {"ANSIBLE_LOCAL_TEMP": str(scratch), **launch.env}
+    env[omissions.FILE_VARIABLE] = str(_write(scratch / "omissions", ""))
     for name in ("ANSIBLE_REMOTE_TEMP", "ANSIBLE_ASYNC_DIR"):
         env.setdefault(name, os.environ.get(name, str(scratch / "tmp")))
     inventory = launch.inventory or env.get("ANSIBLE_INVENTORY", os.environ.get("ANSIBLE_INVENTORY"))

@@ -21,8 +21,7 @@ class StockLauncher:
             return False  # Keeps the event off the disk.
 
         # The Ansible beside us, whatever PATH holds.
-        program = [boot.__file__, "plan"] if run.launch.plan else ["-m", "ansible.cli.playbook"]
-        run.config.command[:1] = [sys.executable, "-P", *program]
+        run.config.command[:1] = [sys.executable, "-P", boot.__file__, "plan" if run.launch.plan else "run"]
         _status, code = Runner(run.config, event_handler=forward).run()
         return int(code)
 

@@ -21,6 +21,7 @@ from ansible.utils.display import Display
 from ...wire import Profile
 from ..configuration import Prepared
 from . import (
+    completeness,
     files,
     imports,
     kubernetes_client,
@@ -49,7 +50,7 @@ class FastLauncher:
             AnsibleCollectionConfig.playbook_paths = [str(profile.playbook_collections.parent)]
         with _loading():
             STREAM.attach_to_callback()
-            for part in (plugins, files, templates, shortcuts, modules, tasks):
+            for part in (plugins, files, templates, shortcuts, modules, tasks, completeness):
                 part.install()
             warm_up.load_plugins()
             rehearsal.rehearse(example.config.inventory)
