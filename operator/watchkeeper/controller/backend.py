@@ -1,5 +1,6 @@
 """What the controller asks of a backend."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,10 @@ EventType = Literal["Normal", "Warning"]
 Resources = Callable[[], Iterable[Obj]]  # Call it on the loop; what it gives may be read in any thread.
 
 
+async def _tell_nobody(message: str) -> None:
+    return
+
+
 @dataclass(frozen=True)
 class Run:
     """One attempt to make the cluster match one resource. Logs made during it are masked and name it."""
@@ -29,6 +34,9 @@ class Run:
     plan: bool = False  # Every write is a dry run. Wait for nothing, and leave all outside the cluster alone.
     # An object's resourceVersion with no call. None if it is gone, or no working watch covers it.
     watched_version: Callable[[Ref], int | None] = lambda _: None
+    # Makes Ready False with this message, and leaves the run's worker to other resources from then on.
+    say_waiting: Callable[[str], Awaitable[None]] = _tell_nobody
+    superseded: asyncio.Event = field(default_factory=asyncio.Event)  # The spec was edited, or it is deleted.
 
     @property
     def ref(self) -> Ref:

@@ -15,7 +15,7 @@ from watchkeeper.controller.causes import Cause, Reason
 from watchkeeper.controller.dependents import Dependents
 from watchkeeper.controller.mapping import Mapper, mapped_kind
 from watchkeeper.controller.metrics import ControllerMetrics
-from watchkeeper.controller.primary import cause_of_change, cause_on_first_sight
+from watchkeeper.controller.primary import cause_of_change, cause_on_first_sight, is_superseded
 from watchkeeper.controller.queue import Work
 from watchkeeper.controller.reconciler import Memory, Reconciler
 from watchkeeper.controller.runtime import Runtime
@@ -132,6 +132,10 @@ class Controller:
             cache.remember(resource)
 
     def _on_change(self, old: Obj | None, new: Obj | None, listed: bool) -> None:
+        if old and is_superseded(old, new):
+            memory = self._memories.get(Ref.of(old))
+            if memory and memory.superseded:
+                memory.superseded.set()
         if new is None:
             if old and (ref := Ref.of(old)) not in self._held:
                 self._forget(ref)
@@ -166,11 +170,12 @@ class Controller:
         structlog.contextvars.bind_contextvars(kind=ref.gvk.kind, namespace=ref.namespace, name=ref.name)
         self._metrics.dequeued(work)
         memory = self._memory_of(resource)
-        self._held[ref] = []
+        self._held[ref], memory.superseded = [], asyncio.Event()
         try:
             if outcome := await self._reconcile(work, resource, memory):
                 self._plan_next(ref, resource, outcome, memory)
         finally:
+            memory.superseded = None
             for cause in self._held.pop(ref):
                 self._unless_echo(ref, cause)
             if not self._knows(ref):

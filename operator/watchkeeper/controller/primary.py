@@ -35,6 +35,12 @@ def cause_of_change(watch: Watch, old: Obj | None, new: Obj, *, listed: bool) ->
     return Cause(Reason.UPDATED, Ref.of(new), version, field_names(paths), manager)
 
 
+def is_superseded(old: Obj, new: Obj | None) -> bool:
+    """Tell whether a run that started from `old` works on something that is no longer wanted."""
+    keys = ("uid", "generation", "deletionTimestamp")
+    return new is None or any(old["metadata"].get(key) != new["metadata"].get(key) for key in keys)
+
+
 def cause_on_first_sight(watch: Watch, resource: Obj) -> Cause:
     """Rank a resource that was there before this replica looked: settled ones can wait."""
     if is_deleting(resource):

@@ -34,7 +34,12 @@ class Lane:
     changes: OrderedDict[Ref, Work] = field(default_factory=OrderedDict)
     rechecks: OrderedDict[Ref, Work] = field(default_factory=OrderedDict)
     running: dict[Ref, float] = field(default_factory=dict)  # Since when.
+    waiting: set[Ref] = field(default_factory=set)  # Runs that go on, but have given up their worker.
     served: int = 0
+
+    @property
+    def workers(self) -> int:
+        return len(self.running) - len(self.waiting)
 
 
 class WorkQueue:
@@ -70,24 +75,32 @@ class WorkQueue:
 
     def pop(self) -> Work | None:
         self._release_timers()
-        if sum(len(lane.running) for lane in self.lanes.values()) >= self._limit:
+        if sum(lane.workers for lane in self.lanes.values()) >= self._limit:
             return None
-        with_room = [lane for lane in self.lanes.values() if len(lane.running) < lane.limit]
+        with_room = [lane for lane in self.lanes.values() if lane.workers < lane.limit]
         changed = [lane for lane in with_room if lane.changes]
         due = [lane for lane in with_room if lane.rechecks]
         if not changed and not due:
             return None
         recheck = bool(due) and (not changed or self._changes_in_a_row >= _CHANGES_PER_RECHECK)
         self._changes_in_a_row = 0 if recheck or not due else self._changes_in_a_row + 1
-        lane = min(due if recheck else changed, key=lambda lane: (len(lane.running), lane.served))
+        lane = min(due if recheck else changed, key=lambda lane: (lane.workers, lane.served))
         ref, work = (lane.rechecks if recheck else lane.changes).popitem(last=False)
         lane.served = next(self._counter)
         lane.running[ref] = self._clock()
         self._timers.pop(ref, None)  # This run serves the timer's purpose too.
         return work
 
+    def release_worker(self, ref: Ref) -> None:
+        """Stop counting a run against the limits. Its resource still has one run at a time."""
+        lane = self.lanes[ref.gvk]
+        if ref in lane.running:
+            lane.waiting.add(ref)
+
     def done(self, ref: Ref) -> None:
-        del self.lanes[ref.gvk].running[ref]
+        lane = self.lanes[ref.gvk]
+        del lane.running[ref]
+        lane.waiting.discard(ref)
         if work := self._after_run.pop(ref, None):
             self._place(work)
 

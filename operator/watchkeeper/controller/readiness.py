@@ -6,8 +6,9 @@ from watchkeeper.controller.status import ConditionStatus, Status
 from watchkeeper.kube.objects import Obj
 
 # A Ready condition with any other reason is the content's own, and is left alone.
-IN_PROGRESS, SUCCEEDED, FAILED, REFUSED = OUR_REASONS = (
+IN_PROGRESS, WAITING, SUCCEEDED, FAILED, REFUSED = OUR_REASONS = (
     "RunInProgress",
+    "RunWaiting",
     "RunSucceeded",
     "RunFailed",
     "RunRefused",
@@ -38,6 +39,10 @@ def mark_started(status: Status) -> None:
     ready = status.condition("Ready")
     if ready is None or ready.get("observedGeneration") not in (status.generation, None):
         _set_ready(status, "Unknown", IN_PROGRESS, "The first run of this generation has started")
+
+
+def mark_waiting(status: Status, message: str) -> None:
+    _set_ready(status, "False", WAITING, message)
 
 
 def mark_finished(status: Status, outcome: Outcome) -> None:

@@ -1,5 +1,6 @@
 """One pass over one resource, from what is there now."""
 
+import asyncio
 import functools
 import secrets
 import time
@@ -53,6 +54,7 @@ class Memory:
     failures: int = 0
     own_writes: frozenset[tuple[Ref, int]] = field(default_factory=frozenset)
     finalized: bool = False
+    superseded: asyncio.Event | None = None  # That of the run under way.
 
 
 class Reconciler:
@@ -178,6 +180,10 @@ class Reconciler:
                 def record_event(type_: EventType, reason: str, message: str) -> None:
                     runtime.events.record(resource, type_, reason, ledger.mask(message))
 
+                async def say_waiting(message: str) -> None:
+                    runtime.scheduler.release_worker(work.ref)
+                    await self._reporter.waiting(self._writer(resource), ledger.mask(message))
+
                 run = Run(
                     id=str(secrets.randbits(63)),
                     resource=codec.loads(codec.snapshot(resource)),
@@ -186,6 +192,8 @@ class Reconciler:
                     write_kubeconfig=functools.partial(runtime.proxy.write_kubeconfig, session),
                     record_event=record_event,
                     watched_version=memory.dependents.watched_version,
+                    say_waiting=say_waiting,
+                    superseded=memory.superseded or asyncio.Event(),
                 )
                 call = functools.partial(carry_out, watch, self._backend, policy)
                 with logs.masked_by(ledger.mask), structlog.contextvars.bound_contextvars(job=run.id):

@@ -13,9 +13,9 @@ from watchkeeper.controller.dependents import Dependents
 from watchkeeper.controller.history import next_history, read_history
 from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.controller.status import Status
-from watchkeeper.controller.writer import ResourceWriter
+from watchkeeper.controller.writer import ResourceGone, ResourceWriter
 from watchkeeper.kube import codec
-from watchkeeper.kube.errors import ApiError
+from watchkeeper.kube.errors import ApiError, KubeError
 from watchkeeper.kube.objects import Obj, annotations, is_deleting
 from watchkeeper.watches.model import Watch
 
@@ -42,6 +42,13 @@ class Reporter:
                 readiness.mark_started(status)
 
         await self.edit(writer, writer.resource, mark)
+
+    async def waiting(self, writer: ResourceWriter, message: str) -> None:
+        log.info(message)
+        try:
+            await self.edit(writer, writer.resource, lambda status: readiness.mark_waiting(status, message))
+        except (KubeError, ResourceGone) as error:  # The run goes on, and its result will be written.
+            log.warning("Cannot say what the run waits for", error=str(error))
 
     async def finished(
         self, writer: ResourceWriter, finished: FinishedRun, dependents: Dependents, *, was_settled: bool

@@ -41,6 +41,10 @@ class Scheduler:
         self.queue.add(ref, cause, after)
         self._dispatch_soon()
 
+    def release_worker(self, ref: Ref) -> None:
+        self.queue.release_worker(ref)
+        self._dispatch_soon()
+
     async def end_runs(self, which: Callable[[Ref], bool], grace: float) -> None:
         """Wait up to `grace` seconds for these runs, cancel the rest, and return once all have ended."""
         if runs := [run for ref, run in self._runs.items() if which(ref)]:
