@@ -37,6 +37,8 @@ class Run:
     # Makes Ready False with this message, and leaves the run's worker to other resources from then on.
     say_waiting: Callable[[str], Awaitable[None]] = _tell_nobody
     superseded: asyncio.Event = field(default_factory=asyncio.Event)  # The spec was edited, or it is deleted.
+    # What kept a child from being up when a watch saw it go: empty if nothing did, None if none saw it.
+    problem_at_deletion: Callable[[Ref], str | None] = lambda _: None
 
     @property
     def ref(self) -> Ref:

@@ -109,6 +109,11 @@ class Dependents:
             return None
         return follow.newest_version
 
+    def problem_at_deletion(self, ref: Ref) -> str | None:
+        follow = self.follows.get(ref)
+        # A deletion that only a relist revealed has no UID.
+        return follow.known.problem if follow and follow.is_missing and follow.known.uid else None
+
     def drop_unused(self, ledger: Ledger) -> None:
         """After a whole run. A child stays followed even if untouched: some are made only when missing."""
         self.knows_workloads = True

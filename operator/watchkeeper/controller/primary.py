@@ -1,7 +1,7 @@
 """Which changes to a resource itself call for a run. No I/O."""
 
 from watchkeeper.controller import readiness
-from watchkeeper.controller.annotations import STEERING
+from watchkeeper.controller.annotations import SKIP_FINALIZER, STEERING, is_set
 from watchkeeper.controller.causes import Cause, Reason
 from watchkeeper.controller.changes import changed_fields, field_names, fingerprint, manager_of
 from watchkeeper.kube.objects import Obj, Ref, annotations, is_deleting, version_of
@@ -38,7 +38,9 @@ def cause_of_change(watch: Watch, old: Obj | None, new: Obj, *, listed: bool) ->
 def is_superseded(old: Obj, new: Obj | None) -> bool:
     """Tell whether a run that started from `old` works on something that is no longer wanted."""
     keys = ("uid", "generation", "deletionTimestamp")
-    return new is None or any(old["metadata"].get(key) != new["metadata"].get(key) for key in keys)
+    if new is None or (is_deleting(new) and is_set(new, SKIP_FINALIZER)):
+        return True
+    return any(old["metadata"].get(key) != new["metadata"].get(key) for key in keys)
 
 
 def cause_on_first_sight(watch: Watch, resource: Obj) -> Cause:

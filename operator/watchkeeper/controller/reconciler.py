@@ -194,6 +194,7 @@ class Reconciler:
                     watched_version=memory.dependents.watched_version,
                     say_waiting=say_waiting,
                     superseded=memory.superseded or asyncio.Event(),
+                    problem_at_deletion=memory.dependents.problem_at_deletion,
                 )
                 call = functools.partial(carry_out, watch, self._backend, policy)
                 with logs.masked_by(ledger.mask), structlog.contextvars.bound_contextvars(job=run.id):

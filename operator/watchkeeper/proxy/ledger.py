@@ -65,6 +65,8 @@ class Ledger:
         # Quotas and admission answer 403 too, but no rule would help against those.
         if status == 403 and f" cannot {target.verb} resource ".encode() in body:
             self.denied.add(target)
+        elif status == 403 and b"cannot set an ownerRef on a resource you can" in body:
+            self.denied.add(target._replace(verb="delete"))
 
     def record(self, sighting: Sighting) -> None:
         entry = self.objects.setdefault(sighting.ref, Entry())

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.discovery import ApiResource, Discovery
@@ -18,6 +18,8 @@ from watchkeeper.proxy.target import Target, may_change_state, parse_target
 
 # Returns a refusal, or None to let the request go. It sees every request, streams and tunnels included.
 Gate = Callable[[Request], Response | None]
+# Stands between a caller and the API, to change calls or their answers. It is given the way onward.
+Middleware = Callable[[Request, Target, Transport], Awaitable[Response]]
 
 _WRITES = ("create", "update", "patch")
 _LAST_WRITES_SECONDS = 10.0
@@ -40,6 +42,14 @@ class Gated:
         return await self._transport.send(request._replace(still_allowed=lambda: not self._gate(request)))
 
 
+class _Onward:
+    def __init__(self, send: Callable[[Request], Awaitable[Response]]) -> None:
+        self._send = send
+
+    async def send(self, request: Request) -> Response:
+        return await self._send(request)
+
+
 class Session:
     """Once closed it is in no reference cycle, so that what a run read is freed with the run."""
 
@@ -58,6 +68,7 @@ class Session:
         self.ledger = Ledger()
         self.ledger.mask.add(self.token)
         self.gate = gate
+        self.middleware: Middleware | None = None
         self.relays_streams = True  # Otherwise watches and logs are whole calls, for `upstream` to answer.
         self.streams: set[asyncio.Task[object]] = set()  # These end with the session.
         self._upstream = Gated(upstream, gate)
@@ -75,6 +86,11 @@ class Session:
         return Client(self, self._discovery)
 
     async def send(self, request: Request) -> Response:
+        if self.middleware and (target := parse_target(request)):
+            return await self.middleware(request, target, _Onward(self._send))
+        return await self._send(request)
+
+    async def _send(self, request: Request) -> Response:
         if self._closed:
             return Response.refusal(401, "this run has ended")
         if not may_change_state(request):
