@@ -32,6 +32,7 @@ class Batch:
             for ref in refs:
                 try:
                     await self._handle(ref)
-                except KubeError as error:
-                    log.debug(f"Cannot update {ref}, and will try again", error=str(error))
+                except Exception as error:  # Trouble with one resource must not end the process.
+                    report = log.debug if isinstance(error, KubeError) else log.exception
+                    report(f"Cannot update {ref}, and will try again", error=str(error))
                     asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.mark, ref)

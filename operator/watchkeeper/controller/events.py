@@ -50,6 +50,8 @@ class EventRecorder:
                 await self._write(event)
             except KubeError as error:
                 self._note(error)
+            except Exception:
+                log.exception("Recording an Event crashed")
             finally:
                 self._waiting.task_done()
 

@@ -38,7 +38,7 @@ class State(NamedTuple):
             metadata.get("uid", ""),
             fields,
             going,
-            "" if deleted else problem_of(obj),
+            problem_of(obj),
             metadata.get("managedFields"),
         )
 
@@ -69,6 +69,20 @@ class Follow:
     @property
     def newest_version(self) -> int:
         return max([self.known.version, *(write.version for write in self._own_writes)])
+
+    @property
+    def newest_version_heard(self) -> int:
+        """Events that are held count too."""
+        return max([self.newest_version, *(state.version for state in self._held or ())])
+
+    def agrees_with(self, listed_version: int | None) -> bool:
+        """Tell whether a list shows nothing new. None stands for an object that is not in it."""
+        last = self._held[-1] if self._held else self.known
+        return not self._own_writes and listed_version == (None if last.fields is None else last.version)
+
+    def assume_changed(self) -> None:
+        reason = Reason.CHILD_CHANGED if self.is_child or not self.is_read else Reason.READ_CHANGED
+        self.notify(self, Cause(reason, self.ref))
 
     @property
     def is_missing(self) -> bool:
@@ -107,6 +121,8 @@ class Follow:
         """Accept older versions, because etcd was restored from a backup."""
         self.known = self.known._replace(version=0)
         self._own_writes.clear()
+        if self._held:
+            self._held.clear()
 
     def observe(self, state: State) -> None:
         if self._held is not None:

@@ -9,12 +9,21 @@ from urllib.parse import urlencode
 
 import orjson
 
+from watchkeeper.kube import answers
 from watchkeeper.kube.connection import Connection
 from watchkeeper.kube.credentials import CredentialSource
 from watchkeeper.kube.discovery import Discovery
 from watchkeeper.kube.errors import ApiError
 from watchkeeper.kube.objects import GVK, Obj, Ref
-from watchkeeper.kube.transport import APPLY_PATCH, DEFAULT_TIMEOUT, JSON, MERGE_PATCH, Request, Transport
+from watchkeeper.kube.transport import (
+    APPLY_PATCH,
+    DEFAULT_TIMEOUT,
+    JSON,
+    MERGE_PATCH,
+    Request,
+    Response,
+    Transport,
+)
 
 METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 Propagation = Literal["Background", "Foreground", "Orphan"]
@@ -176,9 +185,18 @@ def _query(params: tuple[tuple[str, str], ...]) -> str:
     return urlencode({name: value for name, value in params if value})
 
 
+class _CheckedConnection(Connection):
+    """Every whole call passes here, a run's too, so no caller has to doubt the shape of an answer."""
+
+    async def send(self, request: Request) -> Response:
+        response = await super().send(request)
+        answers.check(request, response)
+        return response
+
+
 @asynccontextmanager
 async def connect(source: CredentialSource) -> AsyncIterator[tuple[Connection, Client]]:
-    connection = await Connection.open(source)
+    connection = await _CheckedConnection.open(source)
     try:
         yield connection, Client(connection, Discovery(connection))
     finally:

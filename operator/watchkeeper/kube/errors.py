@@ -13,6 +13,16 @@ class Unreachable(KubeError):
     """No answer came, so a write may or may not have happened."""
 
 
+class BadAnswer(Unreachable):
+    """What came is not the API server's answer. The body is left out, as it may be part of a Secret."""
+
+    def __init__(self, call: str, answer: str) -> None:
+        super().__init__(
+            f"the answer to {call} is not a whole one from the API server: {answer}; "
+            "check any proxy or load balancer in between"
+        )
+
+
 class UnknownKind(KubeError):
     def __init__(self, gvk: GVK) -> None:
         super().__init__(f"the cluster does not serve {gvk}; install its CRD, or correct the kind's name")

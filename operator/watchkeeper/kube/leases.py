@@ -6,6 +6,7 @@ from when they first saw that renewal. So the holder's time always runs out firs
 
 import asyncio
 import math
+import re
 import socket
 import time
 import uuid
@@ -26,6 +27,11 @@ def clock() -> float:
 
 def new_identity() -> str:
     return f"{socket.gethostname()}_{uuid.uuid4()}"
+
+
+def is_identity(holder: str) -> bool:
+    """Tell whether `new_identity` could have made it."""
+    return bool(re.fullmatch(r".*_[0-9a-f-]{36}", holder))
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from urllib.parse import urlencode
 import aiohttp
 import structlog
 
-from watchkeeper.kube import codec
+from watchkeeper.kube import answers
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.connection import Connection, read_response
-from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
+from watchkeeper.kube.errors import ApiError, BadAnswer, KubeError, UnknownKind
 from watchkeeper.kube.objects import GVK, Obj
 from watchkeeper.kube.transport import Request
 from watchkeeper.support.backoff import backoff
@@ -64,14 +64,17 @@ class Watcher:
         self._failures = 0
         self._log = log.bind(kind=str(gvk), namespace=namespace or "(all)")
 
+    @property
+    def is_up_to_date(self) -> bool:
+        return bool(self._version) and self.problem is None
+
     async def run(self) -> None:
         while True:
             started = self.active_at = time.monotonic()
             pause = 0.0
             try:
                 if not self._version:
-                    await self._sink.relist(self._list())
-                    self.synced.set()
+                    await self._relist()
                 pause = await self._watch()
             except KubeError as error:
                 self._note(error)
@@ -84,20 +87,28 @@ class Watcher:
                 longest = _LONGEST_PAUSE_WHEN_FORBIDDEN if _status(self.problem) == 403 else LONGEST_PAUSE
                 await asyncio.sleep(max(pause, backoff(self._failures, first=0.1, longest=longest)))
 
-    async def _list(self) -> AsyncIterator[Obj]:
+    async def _relist(self) -> None:
         version = ""
-        async for page in self._client.pages(
-            self.gvk,
-            self.namespace,
-            labels=self._labels,
-            fields=self._fields,
-            metadata_only=self._list_metadata_only,
-        ):
-            self.active_at = time.monotonic()
-            version = page["metadata"]["resourceVersion"]
-            for obj in page["items"]:
-                yield obj
+
+        async def objects() -> AsyncIterator[Obj]:
+            nonlocal version
+            async for page in self._client.pages(
+                self.gvk,
+                self.namespace,
+                labels=self._labels,
+                fields=self._fields,
+                metadata_only=self._list_metadata_only,
+            ):
+                self.active_at = time.monotonic()
+                if not (version := page["metadata"].get("resourceVersion")):
+                    raise BadAnswer(f"the list of {self.gvk}", "it has no resourceVersion")
+                for obj in page["items"]:
+                    yield obj
+
+        await self._sink.relist(objects())
+        # A sink may fail after the last object. Watching on from there would skip what it missed.
         self._version = version
+        self.synced.set()
 
     async def _watch(self) -> float:
         """Follow changes until the server ends the watch. Return how long it asked us to wait."""
@@ -116,15 +127,24 @@ class Watcher:
                 response = await read_response(answer)
                 self._note(response.error())
                 return response.retry_after or 0.0
-            if self.problem:
-                self.problem = None
-                self._log.info("Watching again")
+            if answer.content_length == 0:
+                raise BadAnswer(f"the watch of {self.gvk}", "it is empty")
+            # After a bad answer, status 200 proves nothing until the watch has lasted.
+            proof = _HEALTHY_WATCH_SECONDS if isinstance(self.problem, BadAnswer) else 0.0
+            recovery = asyncio.get_running_loop().call_later(proof, self._recover)
             try:
                 async for line in _lines(answer.content):
-                    self._handle(codec.loads(line))
+                    self._handle(answers.watch_event(line, self.gvk))
             except aiohttp.SocketTimeoutError:
                 self._log.debug("A watch fell silent; resuming it")
+            finally:
+                recovery.cancel()
         return 0.0
+
+    def _recover(self) -> None:
+        if self.problem:
+            self.problem = None
+            self._log.info("Watching again")
 
     def _handle(self, event: Obj) -> None:
         self.active_at = time.monotonic()
@@ -165,3 +185,5 @@ async def _lines(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
                 yield line
             partial.clear()
         partial.append(rest)
+    if unfinished := b"".join(partial):
+        yield unfinished

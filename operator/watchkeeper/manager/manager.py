@@ -30,7 +30,7 @@ from watchkeeper.manager.sharding import Sharding
 from watchkeeper.proxy.proxy import Proxy
 from watchkeeper.support.metrics import REGISTRY
 from watchkeeper.support.scratch import ScratchFolder
-from watchkeeper.support.tasks import Tasks
+from watchkeeper.support.tasks import Tasks, supervised
 from watchkeeper.watches.loader import load_watches
 from watchkeeper.watches.model import Watch
 
@@ -116,7 +116,7 @@ def read_watches(settings: Settings) -> Sequence[Watch]:
 @asynccontextmanager
 async def operating(settings: Settings, watches: Sequence[Watch]) -> AsyncIterator[Manager]:
     """Start everything. Nothing here waits for the cluster: listing a kind may need our own webhook."""
-    async with AsyncExitStack() as stack:
+    async with AsyncExitStack() as stack, supervised() as on_crash:
         workspace = stack.enter_context(ScratchFolder())
         connection, client = await stack.enter_async_context(connect(settings.credentials))
         proxy = Proxy(connection, client.discovery, workspace, settings.proxy_port)
@@ -132,7 +132,7 @@ async def operating(settings: Settings, watches: Sequence[Watch]) -> AsyncIterat
         runs = settings.max_concurrent_runs or capacity.runs_in_all(watches, wanted)
         trace = stack.enter_context(tracing.exporting()) if tracing.is_requested() else None
         coordinator = _coordinator(settings, client, connection.credentials.namespace)
-        coordinating = Tasks()
+        coordinating = Tasks(on_crash)
         if coordinator:  # These unwind after the runtime, so that the Lease is held until the last run ends.
             stack.push_async_callback(coordinator.resign)
             stack.push_async_callback(coordinating.close)
@@ -146,6 +146,7 @@ async def operating(settings: Settings, watches: Sequence[Watch]) -> AsyncIterat
             inject_owner=settings.inject_owner_ref,
             runs_kept=settings.run_history,
         )
+        runtime.tasks.on_crash = on_crash
         stack.push_async_callback(runtime.close)
         if trace:
             runtime.run_listeners.append(trace)

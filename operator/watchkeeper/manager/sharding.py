@@ -7,6 +7,7 @@ rolling switch between the two modes never has both at work.
 
 import asyncio
 import hashlib
+import re
 import secrets
 from collections import defaultdict
 from collections.abc import Mapping
@@ -25,6 +26,7 @@ from watchkeeper.kube.leases import (
     clock,
     held_by,
     holder_of,
+    is_identity,
     new_identity,
     store,
 )
@@ -47,6 +49,7 @@ class Sharding(Coordinator):
     def __init__(self, client: Client, lease: Ref, timing: Timing) -> None:
         super().__init__(client, lease, timing)
         self._group = hashlib.sha256(lease.name.encode()).hexdigest()[:32]  # A name may be too long a label.
+        self._member_prefix = f"{lease.name[:230]}-"
         self._member: Tenure | None = None
         self._slots: frozenset[int] = frozenset()
         self._expiries: dict[str, Expiry] = defaultdict(Expiry)
@@ -66,18 +69,17 @@ class Sharding(Coordinator):
         while True:
             # A new name each time: the others may already have shared out the slots of the old one.
             member = self._member = await self._join()
-            renewing = asyncio.create_task(self._keep(member))
-            try:
+            async with asyncio.TaskGroup() as group:
+                renewing = group.create_task(self._keep(member))
                 while member.seconds_left > 0:
                     await self._step(member, duties)
-            finally:
                 renewing.cancel()
             log.warning(f"Lost {Ref.of(member.lease)}; ending all runs and joining again")
             await self._hold(frozenset(), duties)
 
     async def _join(self) -> Tenure:
         while True:
-            lease = blank_lease(self._lease._replace(name=f"{self._lease.name[:230]}-{secrets.token_hex(5)}"))
+            lease = blank_lease(self._lease._replace(name=self._member_prefix + secrets.token_hex(5)))
             lease["metadata"]["labels"] = {_MEMBER_OF: self._group}
             sent_at = clock()
             try:
@@ -120,7 +122,7 @@ class Sharding(Coordinator):
         table = read_table(lease) if is_ours else {}
         # Listed after the table was read, so every replica in the table had made its Lease by then.
         listed = await self._client.list(LEASE, self._lease.namespace, labels=f"{_MEMBER_OF}={self._group}")
-        members = {found["metadata"]["name"]: found for found in listed}
+        members = {found["metadata"]["name"]: found for found in listed if self._is_member(found)}
         alive = {me} | self._alive(members, table, asked_at)
         staying = {name for name in alive & members.keys() if _LEAVING not in annotations(members[name])}
         busy = {slot_of(ref) for ref in duties.running()}
@@ -139,8 +141,14 @@ class Sharding(Coordinator):
             else:
                 mine &= table.get(me, frozenset())
         for name in members.keys() - alive - table.keys():
-            await self._client.delete(Ref.of(members[name]))
+            seen = members[name]["metadata"]  # A renewal since the list shows that it is alive after all.
+            await self._client.delete(Ref.of(members[name]), uid=seen["uid"], version=seen["resourceVersion"])
         return mine, valid_until
+
+    def _is_member(self, lease: Obj) -> bool:
+        """Labels get copied, so the name and the holder must be such as `_join` makes, too."""
+        is_named_so = re.fullmatch(re.escape(self._member_prefix) + "[0-9a-f]{10}", lease["metadata"]["name"])
+        return bool(is_named_so) and is_identity(holder_of(lease))
 
     def _valid_until_after_seeing(self, lease: Obj, asked_at: float) -> float:
         """Another replica's renewal counts for us too. It came after the last look that didn't show it."""
@@ -177,10 +185,11 @@ class Sharding(Coordinator):
     async def _resign(self) -> None:
         if self._member is None:
             return
-        own, self._member = Ref.of(self._member.lease), None
+        own, uid = Ref.of(self._member.lease), self._member.lease["metadata"]["uid"]
+        self._member = None
         while (lease := await self._client.find(self._lease)) and holder_of(lease) == GROUP_HOLDER:
             table = {name: slots for name, slots in read_table(lease).items() if name != own.name}
             holder, duration = (GROUP_HOLDER, self._timing.duration) if table else ("", 1)
             if await store(self._client, held_by(with_table(lease, table), holder, duration)):
                 break
-        await self._client.delete(own)
+        await self._client.delete(own, uid=uid)

@@ -43,7 +43,7 @@ class Webhooks:
         self._runtime = runtime
         self._providers = providers
         self._own_writes = OwnWrites(runtime.client)
-        self._tasks = Tasks()
+        self._tasks = Tasks(runtime.tasks.on_crash)
         self._server = WebhookServer()
         self._registration: Registration | None = None
 
