@@ -1,5 +1,7 @@
 """Nothing passes from one run to the next, though all are forks of one server."""
 
+import pytest
+
 from engines import show, write_kubeconfig, write_playbook
 from helpers import write_files
 
@@ -83,3 +85,23 @@ def test_a_roles_plugins_are_unknown_to_the_next_run(fast, tmp_path):
     options = {"extravars": {"word": "a"}}
     assert fast.play(write_playbook(tmp_path / "with", show("word | shout")), **options).messages == ["A"]
     assert fast.play(write_playbook(tmp_path / "without", show("word | shout")), **options).code == 2
+
+
+def test_a_plugin_named_like_a_builtin_does_not_break_later_runs(fast, tmp_path):
+    loops = ({"debug": {"msg": "{{ item }}"}, f"with_{name}": [name]} for name in ("items", "list"))
+    playbook = write_playbook(tmp_path, *loops)
+    assert [fast.play(playbook).code for _ in range(WARM)] == [0] * WARM
+
+
+@pytest.mark.parametrize("folder", ["project", "ansible_collections/project"])
+def test_a_projects_lookup_wins_over_one_that_an_earlier_run_used(fast, tmp_path, folder):
+    plugin = """
+        from ansible.plugins.lookup import LookupBase
+        class LookupModule(LookupBase):
+            def run(self, terms, variables=None): return ["own"]
+    """
+    task = show("query('together', [1], [2])")
+    plain = write_playbook(tmp_path / "plain", task)
+    own = write_playbook(write_files(tmp_path / folder, {"lookup_plugins/together.py": plugin}), task)
+    for _ in range(2):
+        assert (fast.play(plain).messages, fast.play(own).messages) == ([[[1, 2]]], [["own"]])

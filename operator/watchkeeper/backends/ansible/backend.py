@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import structlog
@@ -34,6 +35,7 @@ _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 class AnsibleOutcome(Outcome):
     recap: conditions.Recap = None
     task_messages: str = ""  # Upstream's text for the Failure condition, masked.
+    task_locations: Sequence[str] = ()  # `file:line` of each task that ran, for `operator rbac`.
 
 
 class AnsibleBackend(Backend):
@@ -82,6 +84,7 @@ class AnsibleBackend(Backend):
                 Step(mask(task.name), task.seconds, task.ended_at - task.seconds) for task in report.tasks
             ],
             recap=report.recap,
+            task_locations=[task.location for task in report.tasks],
             task_messages="\n".join(mask(task.message) for task in report.failed_tasks),
             skipped=[f"{task.name} ({task.action})" for task in report.skipped_in_plan],
         )

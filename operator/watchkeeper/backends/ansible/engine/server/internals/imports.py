@@ -1,5 +1,6 @@
 """Imports in the server the libraries that runs turn out to need."""
 
+import builtins
 import contextlib
 import importlib
 import re
@@ -36,4 +37,14 @@ def load_libraries(names: list[str]) -> None:
     for name in names:
         _tried.add(name)
         with contextlib.suppress(Exception):  # A role's own plugins are named as if they were Ansible's.
-            importlib.import_module(name)
+            if not _would_hide_a_name(name):
+                importlib.import_module(name)
+
+
+def _would_hide_a_name(name: str) -> bool:
+    """Importing `a.b` sets `b` in `a`. Ansible's plugin loader does not, so its packages don't expect it.
+
+    The lookup `list` would take the place of Python's `list` in the base class of all lookups.
+    """
+    package, _, child = name.rpartition(".")
+    return bool(package) and (hasattr(builtins, child) or child in vars(importlib.import_module(package)))

@@ -13,7 +13,7 @@ from ansible.plugins.loader import Jinja2Loader, PluginLoader
 
 from .patching import HAS_DATA_TAGS, Function, around, twin
 
-_ANSIBLE = str(Path(constants.__file__).parent)
+_ANSIBLE = f"{Path(constants.__file__).parent}/"
 
 _found: dict[str, dict[tuple[Any, ...], Any]] = {}  # For each kind of plugin.
 _documented: set[tuple[str, str, str]] = set()
@@ -32,10 +32,6 @@ def install() -> None:
 
 def mark() -> None:
     _loaded_by_server.update(name for name in sys.modules if name.startswith("ansible.plugins."))
-
-
-def is_installed(path: str) -> bool:
-    return path.startswith(_ANSIBLE) or "/ansible_collections/" in path
 
 
 def _find(
@@ -85,12 +81,13 @@ def _load_source(original: Function, loader: Any, *args: Any, **kwargs: Any) -> 
     """Ansible keeps the first plugin that it loads by a name. Without the server, that would be this one."""
     given = dict(zip(("python_module_name", "path"), args, strict=False)) | kwargs
     name, path = given["python_module_name"], str(given["path"])
-    if not is_installed(path):
-        if not HAS_DATA_TAGS:
-            name = f"{loader.package}.{name}"
+    if not HAS_DATA_TAGS and not name.startswith("ansible_collections."):
+        name = f"{loader.package}.{name}"
+    known = getattr(sys.modules.get(name), "__file__", None) == path
+    if not (known or path.startswith(_ANSIBLE) or name.startswith("ansible_collections.")):
         if f"{loader.package}.{Path(path).stem}" in _loaded_by_server:
             constants.config._plugins.get(loader.type, {}).pop(Path(path).stem, None)
-        if name in _loaded_by_server and sys.modules[name].__file__ != path:
+        if name in _loaded_by_server:
             _loaded_by_server.remove(name)
             del sys.modules[name]
     return original(loader, *args, **kwargs)
