@@ -64,6 +64,11 @@ def _explain(error: BaseException, handler: Handler) -> str:
     return f"{f'{line}: ' if line else ''}{type(error).__name__}: {error}"
 
 
+def forget_project() -> None:
+    """Have the project's modules imported afresh, for what they set up at import."""
+    _project.forget()
+
+
 class _Project:
     """The modules that came from the project's folder. They are dropped together, as they hold each other."""
 
@@ -82,6 +87,11 @@ class _Project:
                 return importlib.import_module(name)
             finally:
                 self._stamps = {path: _stamp(path) for path in self._files()} | self._stamps
+
+    def forget(self) -> None:
+        with self._lock:
+            if self._folder:
+                self._start_over(self._folder)
 
     def _has_changed(self) -> bool:
         return any(
