@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import SUITES
+from benchmarks import SUITES, against
 from benchmarks.harness import Bench
 from watchkeeper.support import logs
 
@@ -23,10 +23,18 @@ _EXISTING = click.Path(exists=True, path_type=Path, resolve_path=True)
 )
 @click.option("--kiali", type=_EXISTING, help="A checkout of Kiali's operator, to time its first run.")
 @click.option("--quick", is_flag=True, help="Use few resources: a check of the benchmark, not a result.")
-def main(suites: tuple[str, ...], peers: tuple[Path, ...], kiali: Path | None, quick: bool) -> None:
+@click.option("--against", "revision", metavar="REV", help="Measure beside this git revision instead.")
+def main(
+    suites: tuple[str, ...], peers: tuple[Path, ...], kiali: Path | None, quick: bool, revision: str | None
+) -> None:
     """Measure the operator beside a baseline, and print the ratios."""
     logs.configure(logs.LogSettings(for_people=True, level=logging.ERROR))
     click.echo(f"{os.cpu_count()} cores, Python {platform.python_version()}, load {os.getloadavg()[0]:.1f}")
+    if revision:
+        if peers or kiali:
+            raise click.UsageError("--against has its own baseline; leave out --peer and --kiali")
+        against.run(revision, suites, quick)
+        return
     for name in suites or SUITES:
         click.secho(f"\n{name}", bold=True)
         asyncio.run(importlib.import_module(f"benchmarks.{name}").run(Bench(peers, kiali, quick)))

@@ -1,6 +1,11 @@
 """Prints each figure beside its target."""
 
+import statistics
+from collections.abc import Sequence
+
 import click
+
+_MOST_GROWTH = 1.1
 
 
 def heading(baseline: str) -> None:
@@ -12,6 +17,18 @@ def versus(name: str, unit: str, ours: float, baseline: float, *, at_least: floa
     ratio = baseline / ours if ours else float("inf")
     verdict = "" if at_least is None else _verdict(f"{at_least:g}x", ratio >= at_least)
     click.echo(f"  {name:46}{_amount(ours, unit):>12}{_amount(baseline, unit):>14}{ratio:>8.3g}x  {verdict}")
+
+
+def change(name: str, unit: str, ours: Sequence[float], before: Sequence[float]) -> None:
+    """For a cost that was measured in pairs: the median of ours over the other, and the range of that."""
+    ratios = [new / old for new, old in zip(ours, before, strict=True) if old]
+    amounts = f"{_amount(statistics.median(ours), unit):>12}{_amount(statistics.median(before), unit):>14}"
+    if not ratios:
+        click.echo(f"  {name:46}{amounts}{'':11}too small to measure")
+        return
+    ratio = statistics.median(ratios)
+    verdict = _verdict(f"at most {_MOST_GROWTH:g}x", ratio <= _MOST_GROWTH)
+    click.echo(f"  {name:46}{amounts}{ratio:>8.2f}x  {verdict} ({min(ratios):.2f} to {max(ratios):.2f})")
 
 
 def figure(
