@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 class Wire:
     def __init__(self, sandbox):
         self.delay = 0.0  # For each 4 KiB.
-        self._target = urlsplit(sandbox.url).port
+        self.target = urlsplit(sandbox.url).port  # For new connections.
         self._sandbox = sandbox
         self._links = {}
         self._silent = set()
@@ -59,7 +59,7 @@ class Wire:
         copies = []
         try:
             with suppress(OSError, asyncio.CancelledError):
-                far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._target)
+                far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.target)
                 writers.append(far_writer)
                 pairs = ((near_reader, far_writer), (far_reader, near_writer))
                 copies = [asyncio.create_task(self._copy(link, *pair)) for pair in pairs]

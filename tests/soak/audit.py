@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import psutil
 
-from soak.project import CHART, KINDS
+from soak.project import CHART, CUSTOM, KINDS
 from watchkeeper.kube.client import connect
 from watchkeeper.kube.credentials import CredentialSource
 from watchkeeper.kube.objects import CONFIG_MAP
@@ -22,9 +22,9 @@ _SPARE_DESCRIPTORS = 12  # Idle connections, and watches of kinds that came late
 class Witness:
     """Sees every ConfigMap written, past the faulty wire."""
 
-    def __init__(self, sandbox):
+    def __init__(self, sandbox, report):
         self.kept = set()
-        self.interleaved = set()
+        self._report = report
         self._signers = defaultdict(list)
         self._source = CredentialSource(sandbox.kubeconfig)
         threading.Thread(target=lambda: asyncio.run(self._watch()), daemon=True).start()
@@ -39,16 +39,19 @@ class Witness:
 
     def changed(self, obj, *, deleted):
         name = obj["metadata"]["name"]
-        if name.endswith("-kept"):
+        if name.endswith("-pen") and deleted:
+            self._signers.pop(name, None)
+        elif name.endswith("-kept"):
             self.kept.add(name)
         elif name.endswith("-pen"):
             run, signers = obj["data"]["run"], self._signers[name]
             if run in signers and run != signers[-1]:
-                self.interleaved.add(name)
+                self._report(f"the writes of two runs to {name} interleaved")
             signers.append(run)
 
 
 def state_problems(cluster, users, witness):
+    kept = {f"{name}-kept" for name in (*users.alive, *users.deleted)} & witness.kept.copy()
     maps = {obj["metadata"]["name"]: obj for obj in cluster.list("ConfigMap")}
     resources = {obj["metadata"]["name"]: obj for kind in KINDS for obj in cluster.list(kind.gvk)}
     releases = defaultdict(list)
@@ -74,16 +77,14 @@ def state_problems(cluster, users, witness):
             yield f"{name} was deleted, and left {left or 'its release'}"
         if kind is not CHART and f"{name}-kept" in maps and f"{name}-tomb" not in maps:
             yield f"{name} had a run, and its finalizer had none"
-    for name in witness.kept - maps.keys():
+    for name in kept - maps.keys():
         yield f"{name} is marked keep, and is gone"
 
 
 def footprint(replica):
     process = psutil.Process(replica.pid)
     files = [
-        path
-        for path in replica.temp_folder.rglob("*")
-        if any(kind.kind.lower() in str(path) for kind in KINDS)
+        path for path in replica.temp_folder.rglob("*") if any(kind.lower() in str(path) for kind in CUSTOM)
     ]
     return {
         "processes": len(process.children(recursive=True)),
@@ -95,7 +96,7 @@ def footprint(replica):
 def leaks(replica, at_rest):
     now, allowed = footprint(replica), at_rest | {"descriptors": at_rest["descriptors"] + _SPARE_DESCRIPTORS}
     return [
-        f"{now[what]} {what} at rest, and {at_rest[what]} at first"
+        f"{replica.name} has {now[what]} {what} at rest, and had {at_rest[what]} at first"
         for what in now
         if now[what] > allowed[what]
     ]
@@ -113,10 +114,11 @@ def remains(replica):
 
 def crashes(replica):
     """A handler whose API call meets a fault is logged with its traceback too, and that is no crash."""
-    for record in replica.records:
+    for record in replica.take_records():
         trace = record.get("stacktrace", "")
         met_a_fault = record["msg"] == "The handler raised an exception" and re.search(
             r"^watchkeeper\.kube\.errors\.\w+: .*\Z", trace, re.MULTILINE
         )
         if trace and not met_a_fault:
-            yield f"a crash: {trace}"
+            end = "\n".join(trace.splitlines()[-8:])
+            yield f"a crash: {record['msg']}:\n{end}"

@@ -9,39 +9,45 @@ from contextlib import suppress
 
 import psutil
 
+from watchkeeper.support.errors import UserError
 from watchkeeper.testing import eventually
 
-LEASE_SECONDS = 6
+_GARBAGE_ANSWERS = 40
 
 
 class Faults:
-    def __init__(self, sandbox, cluster, wire, token_file, chance):
+    def __init__(self, world, sandbox, wire, garbage, chance, lease_seconds):
         self.replicas = []
         self.done = Counter()
+        self.token_file = world.project.with_name("token")
+        self.lease_flags = [
+            f"--leader-elect-lease-duration={lease_seconds}s",
+            f"--leader-elect-renew-deadline={lease_seconds * 2 // 3}s",
+        ]
+        self._lease_seconds = lease_seconds
         self._sandbox = sandbox
-        self._cluster = cluster
+        self._cluster, self._sleep = world.cluster, world.findings.sleep
+        self._garbage = garbage
         self._wire = wire
-        self._token_file = token_file
         self._chance = chance
         self._accounts = itertools.count()
-        self._deck = []
-        self.kinds = [
+        self._kinds = [
             *(self.kill_operator, self.kill_engine, self.kill_run, self.kill_helm, self.freeze_leader),
             *(self.restart_api_server, self.restart_etcd, self.compact_etcd, self.rotate_token),
-            *(self.stall_connections, self.cut_connections, self.throttle_connections),
+            *(self.stall_connections, self.cut_connections, self.throttle_connections, self.answer_garbage),
         ]
 
-    def strike(self):
-        """Faults are dealt from a shuffled deck, so that even a short soak has each once."""
-        self._deck = self._deck or self._chance.sample(self.kinds, len(self.kinds))
-        fault = self._deck.pop()
+    def shuffled(self):
+        return self._chance.sample(self._kinds, len(self._kinds))
+
+    def strike(self, fault):
         if fault() is not False:
             self.done[fault.__name__] += 1
 
     def kill_operator(self):
         replica = self._busy_replica()
         replica.kill()
-        replica.start()
+        _start(replica.start)
 
     def kill_engine(self):
         return self._kill(lambda process: _engine_depth(process) == 2)
@@ -56,28 +62,34 @@ class Faults:
         """Its runs go on, and their writes are waiting for it when it thaws."""
         replica = self._busy_replica()
         os.kill(replica.pid, signal.SIGSTOP)
-        time.sleep(LEASE_SECONDS + 2)
+        time.sleep(self._lease_seconds + 2)
         os.kill(replica.pid, signal.SIGCONT)
 
     def restart_api_server(self):
-        self._sandbox.restart_api_server()
+        self._sandbox.stop_api_server()
+        _start(self._sandbox.start_api_server)
 
     def restart_etcd(self):
-        self._sandbox.restart_etcd()
+        self._sandbox.stop_etcd()
+        _start(self._sandbox.start_etcd)
 
     def compact_etcd(self):
-        self._sandbox.compact_etcd()
+        with suppress(UserError, OSError):  # A starved etcd may not answer in time.
+            return self._sandbox.compact_etcd()
+        return False
 
     def rotate_token(self):
         number = next(self._accounts)
-        token = eventually(lambda: self._sandbox.service_account_token("default", f"operator-{number}"))
-        (fresh := self._token_file.with_suffix(".new")).write_text(token)
-        fresh.replace(self._token_file)
-        eventually(lambda: self._cluster.delete("ServiceAccount", f"operator-{number - 1}") in (True, False))
+        token = eventually(lambda: self._sandbox.service_account_token("default", f"operator-{number}"), 300)
+        (fresh := self.token_file.with_suffix(".new")).write_text(token)
+        fresh.replace(self.token_file)
+        eventually(
+            lambda: self._cluster.delete("ServiceAccount", f"operator-{number - 1}") in (True, False), 300
+        )
 
     def stall_connections(self):
         self._wire.silence()
-        time.sleep(self._chance.uniform(1, LEASE_SECONDS))
+        self._sleep(self._chance.uniform(1, self._lease_seconds))
         self._wire.cut()
 
     def cut_connections(self):
@@ -85,24 +97,49 @@ class Faults:
 
     def throttle_connections(self):
         self._wire.delay = 0.05
-        time.sleep(3)
+        self._sleep(3)
         self._wire.delay = 0
 
+    def answer_garbage(self):
+        before, real = self._garbage.answers, self._wire.target
+        deadline = time.monotonic() + 2 * self._lease_seconds
+        self._wire.target = self._garbage.port
+        self._wire.cut()
+        while self._garbage.answers < before + _GARBAGE_ANSWERS and time.monotonic() < deadline:
+            self._sleep(0.2)
+        self._wire.target = real
+        self._wire.cut()
+        return self._garbage.answers > before
+
     def _busy_replica(self):
-        leaders = [replica for replica in self.replicas if replica.metric("leader_election_master_status")]
-        return self._chance.choice(leaders or self.replicas)
+        """Who leads depends on timing, and must not change how many random numbers are drawn."""
+        replicas = self._chance.sample(self.replicas, len(self.replicas))
+        with suppress(OSError):
+            return max(replicas, key=lambda replica: replica.metric("leader_election_master_status"))
+        return replicas[0]
 
     def _kill(self, is_wanted):
-        deadline = time.monotonic() + 3 * LEASE_SECONDS
+        deadline = time.monotonic() + 3 * self._lease_seconds
         while time.monotonic() < deadline:
             for replica in self.replicas:
-                for process in psutil.Process(replica.pid).children(recursive=True):
+                for process in _descendants(replica):
                     with suppress(psutil.Error):
                         if is_wanted(process):
                             process.kill()
                             return True
-            time.sleep(0.05)
+            self._sleep(0.1)
         return False
+
+
+def _descendants(replica):
+    with suppress(psutil.Error):
+        return psutil.Process(replica.pid).children(recursive=True)
+    return []
+
+
+def _start(start):
+    """Another program on this machine may hold the port for a while."""
+    eventually(lambda: start() is None, 120)
 
 
 def _engine_depth(process):

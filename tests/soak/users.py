@@ -1,22 +1,24 @@
-"""What people do meanwhile, and what must therefore be true at the end."""
+"""What people do all along, and what must therefore be true once the faults have stopped."""
 
 import itertools
 from contextlib import suppress
 
 from helpers import config_map
-from soak.project import KINDS
+from soak import project
+from soak.oracle import COLLECTOR, OPERATOR, Place
+from soak.project import CHART, KINDS
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.testing import eventually
+from watchkeeper.testing import condition
 
 _MOST_ALIVE = 12
 
 
 class Users:
-    def __init__(self, cluster, chance):
+    def __init__(self, world, chance):
         self.alive = {}  # By name: the kind and the last value.
         self.deleted = {}
         self.actions = 0
-        self._cluster = cluster
+        self._cluster, self._oracle, self._until = world.cluster, world.oracle, world.deadlines.until
         self._chance = chance
         self._numbers = itertools.count()
 
@@ -29,7 +31,10 @@ class Users:
 
     def create(self, kind=None):
         kind = kind or self._chance.choice(KINDS)
-        self._put(kind, f"{kind.kind.lower()}-{next(self._numbers)}")
+        name = f"{kind.kind.lower()}-{next(self._numbers)}"
+        if kind is CHART:
+            self._oracle.allow(project.while_installing(Place(kind.kind, name)), OPERATOR)
+        self._put(kind, name)
 
     def delete_all(self):
         while self.alive:
@@ -41,19 +46,23 @@ class Users:
 
     def _put(self, kind, name):
         value = f"v{next(self._numbers)}"
-        eventually(
-            lambda: self._cluster.apply(kind.new(name, {"value": value})), 180
-        )  # The server may be down.
+        resource = self._until(lambda: self._cluster.apply(kind.new(name, {"value": value})))
         self.alive[name] = kind, value
+        if (condition(resource, "Ready") or {}).get("status") == "True":
+            self._oracle.forbid(project.children(Place(kind.kind, name)))
 
     def _delete(self):
         name = self._chance.choice(sorted(self.alive))
         kind = self.deleted[name] = self.alive.pop(name)[0]
-        eventually(lambda: self._cluster.delete(kind.new(name)) in (True, False), 180)
+        resource = Place(kind.kind, name)
+        deleters = (OPERATOR, COLLECTOR) if kind is CHART else (COLLECTOR,)
+        self._oracle.allow([*project.children(resource), project.records(resource)], *deleters)
+        self._until(lambda: self._cluster.delete(kind.new(name)))
 
     def _tamper(self):
         child, deface = config_map(self._chance.choice(sorted(self.alive))), self._chance.random() < 0.5
         with suppress(KubeError):  # It may not have been made yet.
-            self._cluster.patch(child, {"data": {"value": "defaced"}}) if deface else self._cluster.delete(
-                child
-            )
+            if deface:
+                self._cluster.patch(child, {"data": {"value": "defaced"}})
+            else:
+                self._cluster.delete(child)
