@@ -58,3 +58,10 @@ groups:
         annotations:
           summary: "A fifth of the API requests of {{ $labels.job }} fail"
           description: Check the API server and the network policy.
+      - alert: OperatorApiServerUnreachable
+        expr: watchkeeper_api_server_reachable == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} gets no answer from the API server at {{ $labels.host }}"
+          description: Nothing is reconciled. The log gives the cause, and names the proxy if one is used.

@@ -54,7 +54,7 @@ def with_cluster(
     async def main() -> None:
         async with connect(CredentialSource(kubeconfig, context)) as (connection, client):
             credentials = connection.credentials
-            click.echo(f"Cluster: {credentials.context or 'in-cluster'} ({credentials.server})")
+            click.echo(f"Cluster: {credentials.context or 'in-cluster'} ({credentials.route})")
             await action(client, credentials.namespace or "default")
 
     try:

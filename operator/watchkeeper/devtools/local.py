@@ -17,13 +17,15 @@ from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.devtools.live_table import LiveTable
 from watchkeeper.devtools.reloading import Reloader
 from watchkeeper.kube.client import Client
-from watchkeeper.kube.credentials import CredentialSource, in_pod, kubeconfig_paths
+from watchkeeper.kube.credentials import CredentialSource, in_pod
 from watchkeeper.kube.errors import KubeError
+from watchkeeper.kube.kubeconfig import kubeconfig_paths
 from watchkeeper.kube.manifests import find_samples
 from watchkeeper.kube.objects import NAMESPACE, Obj, Ref
 from watchkeeper.manager.manager import Manager, operating, read_watches
 from watchkeeper.manager.settings import Settings
 from watchkeeper.sandbox import Sandbox
+from watchkeeper.sandbox.environment import confined
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.tasks import Tasks
 from watchkeeper.watches.model import Watch
@@ -51,12 +53,13 @@ def run_locally(settings: Settings, *, use_context_namespace: bool, sandbox: boo
             started.install_project(project)
             settings = replace(settings, credentials=CredentialSource(started.kubeconfig), in_sandbox=True)
             hint = _kubectl_hint(started)
+            stack.enter_context(confined(started.kubeconfig))
         credentials = settings.credentials.load()
         if use_context_namespace:
             settings = replace(settings, namespaces=(credentials.namespace,))
         name = "the sandbox" if sandbox else f"context {credentials.context or 'of this pod'}"
         namespaces = ", ".join(settings.namespaces) or "all"
-        _say(f"Cluster: {credentials.server} ({name}). Namespaces: {namespaces}.")
+        _say(f"Cluster: {credentials.route} ({name}). Namespaces: {namespaces}.")
         home = settings.namespaces[0] if settings.namespaces else credentials.namespace
         asyncio.run(_operate(settings, watches, objects, home, hint))
 
@@ -77,8 +80,9 @@ async def _operate(
                 await manager.runtime.client.apply(
                     {"apiVersion": "v1", "kind": NAMESPACE.kind, "metadata": {"name": name}}
                 )
-        _announce_when_run(manager, samples, hint)
-        await _apply(manager.runtime.client, samples, home)
+        announcement = _Announcement(manager, samples, hint)
+        manager.runtime.run_listeners.append(announcement.note_run)
+        announcement.note_applied(await _apply(manager.runtime.client, samples, home))
         helpers, reloader = Tasks(), Reloader(manager, watches)
         helpers.spawn(reloader.run(), "reload")
         try:
@@ -91,7 +95,9 @@ async def _operate(
             await helpers.close()
 
 
-async def _apply(client: Client, samples: list[Obj], namespace: str) -> None:
+async def _apply(client: Client, samples: list[Obj], namespace: str) -> list[Ref]:
+    """Return the samples that were refused."""
+    refused = []
     for sample in samples:
         try:
             applied = await client.apply(sample | {"metadata": sample["metadata"] | {"namespace": namespace}})
@@ -100,21 +106,39 @@ async def _apply(client: Client, samples: list[Obj], namespace: str) -> None:
             log.error(
                 f"Cannot apply the sample {sample['kind']} {sample['metadata'].get('name')}", error=str(error)
             )
+            refused.append(Ref.of(sample))
+    return refused
 
 
-def _announce_when_run(manager: Manager, samples: list[Obj], hint: str | None) -> None:
-    reconciled = {(gvk.group, gvk.kind) for gvk in manager.controllers}
-    refs = [Ref.of(sample) for sample in samples]
-    waiting = {(ref.gvk.kind, ref.name) for ref in refs if (ref.gvk.group, ref.gvk.kind) in reconciled}
+class _Announcement:
+    """Says once how the samples have fared."""
 
-    def listener(finished: FinishedRun) -> None:
-        key = finished.run.ref.gvk.kind, finished.run.ref.name
-        if key in waiting and finished.outcome.failure is None:
-            waiting.remove(key)
-            if not waiting:
-                _say(f"\nEvery sample is Ready. {hint or ''}\nPress Ctrl-C to stop.")
+    def __init__(self, manager: Manager, samples: list[Obj], hint: str | None) -> None:
+        reconciled = {(gvk.group, gvk.kind) for gvk in manager.controllers}
+        refs = [ref for ref in map(Ref.of, samples) if (ref.gvk.group, ref.gvk.kind) in reconciled]
+        self._waiting = {(ref.gvk.kind, ref.name) for ref in refs}
+        self._is_due = bool(self._waiting)
+        self._all_applied = False
+        self._hint = hint or ""
 
-    manager.runtime.run_listeners.append(listener)
+    def note_applied(self, refused: list[Ref]) -> None:
+        if refused:
+            names = ", ".join(f"{ref.gvk.kind}/{ref.name}" for ref in refused)
+            _say(
+                f"\nNot every sample was applied: the cluster refused {names}. Correct that and start again."
+            )
+        self._all_applied = not refused
+        self._announce()
+
+    def note_run(self, finished: FinishedRun) -> None:
+        if finished.outcome.failure is None:
+            self._waiting.discard((finished.run.ref.gvk.kind, finished.run.ref.name))
+            self._announce()
+
+    def _announce(self) -> None:
+        if self._is_due and self._all_applied and not self._waiting:
+            self._is_due = False
+            _say(f"\nEvery sample is Ready. {self._hint}\nPress Ctrl-C to stop.")
 
 
 def _log_created(finished: FinishedRun) -> None:

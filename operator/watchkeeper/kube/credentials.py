@@ -1,21 +1,25 @@
-"""Where the cluster is and who we are to it, read by the official client's loader."""
+"""Where the cluster is and who we are to it, chosen as kubectl does."""
 
-import logging
 import os
+import re
 import ssl
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+from yarl import URL
+
+from watchkeeper.kube.errors import ApiError, failure_status
+from watchkeeper.kube.identity import Identity, basic_authorization, identify, impersonation_headers
+from watchkeeper.kube.kubeconfig import Context, Entry, find_context, kubeconfig_paths
+from watchkeeper.kube.proxies import checked_proxy, proxy_from_environment
 from watchkeeper.support.errors import UserError
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_REREAD_SECONDS = 60.0
-_UNTIL_REFUSED = float("inf")
+_CONTROL_CHARACTER = re.compile(r"[\0-\x08\n-\x1f\x7f]")
 
 
 @dataclass(frozen=True)
@@ -24,19 +28,25 @@ class Credentials:
     authorization: str | None = field(repr=False)
     tls: ssl.SSLContext
     tls_server_name: str | None
-    proxy_url: str | None
-    context: str  # The kubeconfig's context; empty in a pod.
+    proxy_url: str | None = field(repr=False)
+    context: str  # The kubeconfig's context; empty for the pod's account.
     namespace: str  # The context's namespace, or the pod's.
     stale_at: float  # On the monotonic clock.
     tls_material: tuple[object, ...] = field(repr=False)
+    impersonation: tuple[tuple[str, str], ...] = ()
 
+    @property
+    def route(self) -> str:
+        """The server and any proxy, without its password, for people to read."""
+        proxy = f" through the proxy {URL(self.proxy_url).origin()}" if self.proxy_url else ""
+        return self.server + proxy
 
-def kubeconfig_paths(explicit: Path | None = None) -> list[Path]:
-    """Return the kubeconfig files that exist, of those that kubectl would read."""
-    listed = (
-        [str(explicit)] if explicit else (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
-    )
-    return [path for name in listed if name and (path := Path(name).expanduser()).exists()]
+    def impersonation_for(self, header_names: Iterable[str]) -> tuple[tuple[str, str], ...]:
+        """Return the headers to add. A call's own would widen or replace the kubeconfig's identity."""
+        if self.impersonation and any(name.lower().startswith("impersonate-") for name in header_names):
+            message = "the operator's kubeconfig sets `as`, so a run cannot impersonate anyone else"
+            raise ApiError(403, failure_status(403, message))
+        return self.impersonation
 
 
 def in_pod() -> bool:
@@ -45,106 +55,130 @@ def in_pod() -> bool:
 
 @dataclass(frozen=True)
 class CredentialSource:
-    """Chooses as controller-runtime does: a named kubeconfig, else the pod's account, else the default."""
+    """A kubeconfig's context if there is one, else the pod's account."""
 
     kubeconfig: Path | None = None
     context: str | None = None
 
     def load(self, previous: Credentials | None = None) -> Credentials:
-        """Read the credentials afresh. This blocks, since it may run an exec plugin."""
-        named = self.kubeconfig or os.environ.get("KUBECONFIG")
-        paths = kubeconfig_paths(self.kubeconfig)
-        if in_pod() and not self.kubeconfig and not (named and paths):
-            with _explained("the pod's service account", "mount its token (automountServiceAccountToken)"):
-                return _load_service_account(previous)
-        if not paths:
+        """Read the credentials afresh. This blocks, since it may run an exec plugin.
+
+        With `previous` they are for the same context and server: no edit moves a process to another cluster.
+        """
+        name = previous.context if previous else self.context
+        paths = [] if previous and not name else kubeconfig_paths(self.kubeconfig)
+        may_use_pod = in_pod() and not name and not self.kubeconfig
+        if not paths and not may_use_pod:
+            place = self.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
             raise UserError(
-                f"no kubeconfig at {named or '~/.kube/config'}; name one with --kubeconfig or KUBECONFIG, "
-                "or use `operator up local --sandbox`"
+                f"no kubeconfig at {place}{f' for the context {name}' if name else ''}; "
+                "name one with --kubeconfig or KUBECONFIG, or use `operator up local --sandbox`"
             )
-        with _explained(os.pathsep.join(map(str, paths)), "check it with `kubectl cluster-info`"):
-            return _load_kubeconfig(paths, self.context, previous)
+        with _explained(os.pathsep.join(map(str, paths))):
+            if context := find_context(paths, name):
+                return _credentials(context, previous)
+            if not may_use_pod:
+                raise UserError("no current-context is set; choose one with --context")
+        with _explained("the pod's service account"):
+            return _credentials(_pod_context(), previous)
 
 
-def _load_service_account(previous: Credentials | None) -> Credentials:
-    from kubernetes.client import Configuration
-    from kubernetes.config import load_incluster_config
-
-    loaded = Configuration()
-    load_incluster_config(loaded, try_refresh_token=False)
-    namespace = (_SERVICE_ACCOUNT / "namespace").read_text().strip()
-    return _credentials(loaded, "", namespace, previous)
+def _has_service_account() -> bool:
+    token = _SERVICE_ACCOUNT / "token"
+    return in_pod() and bool(os.environ.get("KUBERNETES_SERVICE_PORT")) and os.path.isfile(token)  # noqa: PTH113
 
 
-def _load_kubeconfig(paths: list[Path], context: str | None, previous: Credentials | None) -> Credentials:
-    from kubernetes.client import Configuration
-    from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
-
-    merged = KubeConfigMerger(os.pathsep.join(map(str, paths))).config
-    loaded = Configuration()
-    with tempfile.TemporaryDirectory() as folder:  # The loader writes embedded keys to files.
-        loader = KubeConfigLoader(merged, context, config_base_path=None, temp_file_path=folder)
-        loader.load_and_set(loaded)
-        current = loader.current_context
-        namespace = current["context"].get("namespace") or "default"
-        credentials = _credentials(loaded, current["name"], namespace, previous)
-    if expiry := getattr(loader, "expiry", None):
-        remaining = expiry.timestamp() - time.time()
-        return replace(credentials, stale_at=time.monotonic() + max(1.0, remaining * 0.8))
-    users = merged.safe_get("users") and merged["users"]
-    user = users and users.get_with_name(current["context"].get("user"), safe=True)
-    if user and "exec" in user["user"]:
-        return replace(credentials, stale_at=_UNTIL_REFUSED)  # A plugin may be slow, or prompt.
-    return credentials
+def _pod_context() -> Context:
+    if not _has_service_account():
+        raise UserError(
+            "it needs KUBERNETES_SERVICE_PORT and a token; mount that with automountServiceAccountToken"
+        )
+    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"]
+    cluster = {"server": f"https://{f'[{host}]' if ':' in host else host}:{port}"}
+    if (_SERVICE_ACCOUNT / "ca.crt").exists():
+        cluster["certificate-authority"] = "ca.crt"
+    return Context("", "", Entry(cluster, _SERVICE_ACCOUNT), Entry({"tokenFile": "token"}, _SERVICE_ACCOUNT))
 
 
-def _credentials(loaded: Any, context: str, namespace: str, previous: Credentials | None) -> Credentials:
-    files = (loaded.ssl_ca_cert, loaded.cert_file, loaded.key_file)
-    material = (loaded.verify_ssl, *(name and Path(name).read_bytes() for name in files))
-    # Connections are pooled by TLS context, so a new one is made only for new certificates.
-    tls = previous.tls if previous and previous.tls_material == material else _tls_context(loaded)
-    token = loaded.api_key.get("BearerToken") or loaded.api_key.get("authorization")
+def _default_namespace() -> str:
+    """In a pod kubectl takes the pod's, also for a context that names none."""
+    if not _has_service_account():
+        return "default"
+    file = _SERVICE_ACCOUNT / "namespace"
+    return os.environ.get("POD_NAMESPACE") or (file.exists() and file.read_text().strip()) or "default"
+
+
+def _credentials(context: Context, previous: Credentials | None) -> Credentials:
+    cluster, url = context.cluster, _server_url(context.cluster)
+    server = str(url.with_user(None).with_query(None).with_fragment(None)).rstrip("/")
+    if previous and server != previous.server:
+        raise UserError(f"the context {context.name} now names {server}; restart to use that cluster")
+    if named := cluster.get("proxy-url"):
+        proxy: str | None = checked_proxy(named, "proxy-url")
+    else:
+        proxy = proxy_from_environment(url, os.environ)
+    impersonation = impersonation_headers(context.user)
+    authority, insecure = cluster.read("certificate-authority"), bool(cluster.get("insecure-skip-tls-verify"))
+    if authority and insecure:
+        raise UserError("certificate-authority and insecure-skip-tls-verify are both set; remove one")
+    # Like kubectl, we send the user's credentials only over TLS.
+    identity = identify(context.user, cluster) if url.scheme == "https" else Identity()
+    authorization = basic_authorization(url.user, url.password) if url.user else identity.authorization
+    for header, value in (("Authorization", authorization or ""), *impersonation):
+        if _CONTROL_CHARACTER.search(value):
+            raise UserError(f"the value for the header {header} holds a line break or a control character")
+    material = (authority, insecure, identity.certificate, identity.key)
     return Credentials(
-        server=loaded.host,
-        authorization=token.strip() if token else None,
-        tls=tls,
-        tls_server_name=getattr(loaded, "tls_server_name", None),
-        proxy_url=loaded.proxy,
-        context=context,
-        namespace=namespace,
-        stale_at=time.monotonic() + _REREAD_SECONDS,
+        server=server,
+        authorization=authorization,
+        # Connections are pooled by TLS context, so a new one is made only for new certificates.
+        tls=previous.tls if previous and previous.tls_material == material else _tls_context(*material),
+        tls_server_name=cluster.get("tls-server-name") or None,
+        proxy_url=proxy,
+        context=context.name,
+        namespace=context.namespace or _default_namespace(),
+        stale_at=time.monotonic() + identity.fresh_seconds,
         tls_material=material,
+        impersonation=impersonation,
     )
 
 
-def _tls_context(loaded: Any) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=loaded.ssl_ca_cert)
+def _server_url(cluster: Entry) -> URL:
+    text = cluster.get("server") or ""
+    try:
+        url = URL(text if "://" in text else f"http://{text}")
+    except ValueError:
+        url = URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise UserError("the cluster's server must be a URL such as https://HOST:6443")
+    return url
+
+
+def _tls_context(authority: bytes, insecure: bool, certificate: bytes, key: bytes) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cadata=authority.decode("ascii", "ignore") or None)
+    except ssl.SSLError as error:
+        raise UserError("certificate-authority holds no certificate in PEM") from error
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Many cluster CAs lack extensions that it demands.
-    if not loaded.verify_ssl:
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Go trusts any certificate given, root or not.
+    context.hostname_checks_common_name = False
+    if insecure:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
-    if loaded.cert_file:
-        context.load_cert_chain(loaded.cert_file, loaded.key_file)
+    if certificate:
+        with tempfile.NamedTemporaryFile() as pair:  # The ssl module reads keys only from files.
+            pair.write(certificate + b"\n" + key)
+            pair.flush()
+            try:
+                context.load_cert_chain(pair.name, password="")  # Without one, OpenSSL may prompt.
+            except ssl.SSLError as error:
+                raise UserError("client-certificate and client-key are not a plain pair in PEM") from error
     return context
 
 
 @contextmanager
-def _explained(source: str, fix: str) -> Iterator[None]:
-    """Turn the loader's failures into one error. It only logs those of an exec plugin."""
-    logged: list[str] = []
-
-    def catch(record: logging.LogRecord) -> bool:
-        if record.module != "kube_config" or record.levelno < logging.ERROR:
-            return True
-        logged.append(record.getMessage())
-        return False
-
-    logging.root.addFilter(catch)
+def _explained(source: str) -> Iterator[None]:
     try:
         yield
-    except Exception as error:
-        logged.append(str(error).rstrip("."))
-    finally:
-        logging.root.removeFilter(catch)
-    if logged:
-        raise UserError(f"cannot load credentials from {source}: {'; '.join(logged)}; {fix}")
+    except (UserError, OSError) as error:
+        raise UserError(f"cannot load credentials from {source}: {error}") from error

@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from email.parser import BytesHeaderParser
 
-import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from watchkeeper.kube.connection import unreachable
 from watchkeeper.kube.credentials import Credentials
+from watchkeeper.kube.identity import basic_authorization
 from watchkeeper.kube.transport import JSON, Response
 
 _CHUNK = 1 << 16
@@ -22,8 +23,11 @@ async def tunnel(
 ) -> Response | None:
     """Return the server's refusal, or None once the upgraded connection has ended."""
     server = URL(credentials.server)
-    async with asyncio.timeout(_HANDSHAKE_SECONDS):
-        reader, writer = await _dial(server, credentials)
+    try:
+        async with asyncio.timeout(_HANDSHAKE_SECONDS):
+            reader, writer = await _dial(server, credentials)
+    except (OSError, EOFError) as error:
+        raise unreachable(credentials, error) from error
     try:
         async with asyncio.timeout(_HANDSHAKE_SECONDS):
             writer.write(_head(request, server, credentials) + body)
@@ -39,16 +43,19 @@ async def tunnel(
 
 async def _dial(server: URL, credentials: Credentials) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
     first_hop = URL(credentials.proxy_url) if credentials.proxy_url else server
-    reader, writer = await asyncio.open_connection(first_hop.host, first_hop.port)
+    proxy_tls = credentials.tls if credentials.proxy_url and first_hop.scheme == "https" else None
+    reader, writer = await asyncio.open_connection(first_hop.host, first_hop.port, ssl=proxy_tls)
     try:
         if credentials.proxy_url:
             authority = f"{server.host_subcomponent}:{server.port}"
             lines = [f"CONNECT {authority} HTTP/1.1", f"Host: {authority}"]
-            if login := aiohttp.BasicAuth.from_url(first_hop):
-                lines.append(f"Proxy-Authorization: {login.encode()}")
+            if first_hop.user:
+                login = basic_authorization(first_hop.user, first_hop.password)
+                lines.append(f"Proxy-Authorization: {login}")
             writer.write("\r\n".join(lines).encode() + _END_OF_HEAD)
-            if (await reader.readuntil(_END_OF_HEAD)).split()[1] != b"200":
-                raise ConnectionError(f"the proxy at {first_hop.host} refused to connect to {authority}")
+            status = (await reader.readuntil(_END_OF_HEAD)).splitlines()[0].partition(b" ")[2]
+            if not status.startswith(b"200"):
+                raise ConnectionError(f"the proxy answered {status.decode(errors='replace')}")
         if server.scheme == "https":
             await writer.start_tls(
                 credentials.tls, server_hostname=credentials.tls_server_name or server.host
@@ -64,6 +71,7 @@ def _head(request: web.BaseRequest, server: URL, credentials: Credentials) -> by
     lines = [f"{request.method} {path} HTTP/1.1".encode(), f"Host: {server.raw_authority}".encode()]
     if credentials.authorization:
         lines.append(f"Authorization: {credentials.authorization}".encode())
+    lines += [f"{name}: {value}".encode() for name, value in credentials.impersonation_for(request.headers)]
     lines += [
         name + b": " + value for name, value in request.raw_headers if name.lower() not in _NOT_FORWARDED
     ]
