@@ -148,7 +148,7 @@ def test_nothing_outlives_the_owner(sent):
         folder = Path(owner.stdout.readline().strip())
         children = psutil.Process(owner.pid).children()
         owner.send_signal(sent)
-    assert len(children) == 4
+    assert len(children) == 5
     eventually(
         lambda: all(not each.is_running() or each.status() == psutil.STATUS_ZOMBIE for each in children)
     )

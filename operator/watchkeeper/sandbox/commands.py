@@ -1,8 +1,10 @@
-"""The command lines of the three servers. File names are relative to the sandbox's folder."""
+"""The command lines of the servers. File names are relative to the sandbox's folder."""
 
 import functools
 import subprocess
+import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from watchkeeper import binaries
 from watchkeeper.sandbox.processes import LOOPBACK
@@ -20,6 +22,19 @@ _CONTROLLERS = (
     "ttl-after-finished",
 )
 _WORKLOAD_CONTROLLERS = ("cronjob", "deployment", "job", "replicaset", "statefulset")
+
+EGRESS_FILE, _EGRESS_SOCKET = "egress.json", "egress.sock"
+_BY_PROXY = {"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": _EGRESS_SOCKET}}}
+# Services, pods and nodes are `cluster`; a webhook with a URL is `controlplane`.
+EGRESS = {
+    "apiVersion": "apiserver.k8s.io/v1beta1",
+    "kind": "EgressSelectorConfiguration",
+    "egressSelections": [{"name": name, "connection": _BY_PROXY} for name in ("cluster", "controlplane")],
+}
+
+
+def egress_proxy() -> list[str]:
+    return [sys.executable, "-I", "-S", str(Path(__file__).with_name("egress.py")), _EGRESS_SOCKET]
 
 
 def etcd(port: int, peer_port: int) -> list[str]:
@@ -67,6 +82,7 @@ def api_server(port: int, etcd_port: int, admission_plugins: Sequence[str]) -> l
         "--service-account-key-file=accounts.crt",
         "--service-account-signing-key-file=accounts.key",
         "--service-cluster-ip-range=10.96.0.0/16",
+        f"--egress-selector-config-file={EGRESS_FILE}",
         "--allow-privileged",
         *(f"--enable-admission-plugins={name}" for name in admission_plugins),
         "--enable-priority-and-fairness=false",

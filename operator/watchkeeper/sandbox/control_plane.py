@@ -163,6 +163,8 @@ class Sandbox:
         self.url = f"https://{LOOPBACK}:{self._port}"
         self._admin = Admin(self._port, self._authority.certificate, self.tokens["admin"])
         self._write_credentials()
+        self._write(commands.EGRESS_FILE, json.dumps(commands.EGRESS).encode())
+        self._spawn("egress", commands.egress_proxy())
         self.start_etcd()
         self.start_api_server()
         command = commands.controller_manager(workloads=self._workloads)

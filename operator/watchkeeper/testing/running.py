@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import os
 import sys
 import time
 from collections.abc import Mapping, Sequence
@@ -15,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from watchkeeper.kube.objects import Obj
 from watchkeeper.sandbox import Sandbox
 from watchkeeper.sandbox.admin import CONNECTION_ERRORS
+from watchkeeper.sandbox.environment import confined_environment
 from watchkeeper.sandbox.processes import LOOPBACK, Workspace, end, free_ports
 from watchkeeper.support.errors import UserError
 
@@ -54,8 +54,8 @@ class Operator:
             f"--metrics-bind-address={LOOPBACK}:{self.metrics_port}",
             *args,
         ]
-        self._env = {"KUBECONFIG": str(kubeconfig or sandbox.kubeconfig), "WATCH_NAMESPACE": namespace}
-        self._env |= env or {}
+        self._kubeconfig = Path(kubeconfig or sandbox.kubeconfig)
+        self._env = {"WATCH_NAMESPACE": namespace, **(env or {})}
         self._final_logs: str | None = None
 
     def __enter__(self) -> Self:
@@ -63,6 +63,7 @@ class Operator:
             self._sandbox.install_project(self.project)
         self._workspace = Workspace()
         try:
+            self._inherited = confined_environment(self._kubeconfig, self._workspace.folder)
             self.start()
         except BaseException:
             self.__exit__()
@@ -105,7 +106,7 @@ class Operator:
     def start(self) -> None:
         """Start it again after `stop` or `kill`, and wait for /readyz."""
         self.temp_folder.mkdir(exist_ok=True)
-        env = {**os.environ, "TMPDIR": str(self.temp_folder), "PYTHONUNBUFFERED": "1", **self._env}
+        env = {**self._inherited, "TMPDIR": str(self.temp_folder), "PYTHONUNBUFFERED": "1", **self._env}
         self._process = self._workspace.spawn(_LOG, self._command, env=env, cwd=self.project)
         deadline = time.monotonic() + _START_SECONDS
         while self.exit_code is None and time.monotonic() < deadline:

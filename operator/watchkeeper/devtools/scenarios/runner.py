@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
+from watchkeeper.backends.python.importing import forget_project
+from watchkeeper.controller.backend import Outcome
 from watchkeeper.devtools.scenarios.life import Life, Skipped
 from watchkeeper.devtools.scenarios.stage import Failure, Stage
 from watchkeeper.devtools.scenarios.steps import Player
@@ -21,6 +23,7 @@ from watchkeeper.manager.settings import Settings
 from watchkeeper.manager.webhooks import Webhooks
 from watchkeeper.proxy.session import Session
 from watchkeeper.sandbox import Sandbox
+from watchkeeper.sandbox.environment import confined
 from watchkeeper.watches.model import Watch
 
 _SCENARIOS = "scenarios"
@@ -44,6 +47,7 @@ class Result:
 class Record:
     results: list[Result] = field(default_factory=list)
     sessions: dict[Session, list[Obj]] = field(default_factory=dict)  # Every run's, and what it wrote.
+    outcomes: list[Outcome] = field(default_factory=list)  # Of every run.
     watched: set[tuple[ApiResource, str]] = field(default_factory=set)  # With the namespace; "" is all.
     refused_watches: set[str] = field(default_factory=set)
 
@@ -76,12 +80,17 @@ async def run_suite(
     administrator = CredentialSource(sandbox.kubeconfig)
     settings = replace(settings, credentials=operator_credentials or administrator, in_sandbox=True)
     without_webhooks = [replace(watch, webhooks=()) for watch in watches]  # The administrator registers them.
-    async with connect(administrator) as (_, client), operating(settings, without_webhooks) as manager:
+    async with AsyncExitStack() as stack:
+        stack.enter_context(confined(settings.credentials.kubeconfig))
+        forget_project()  # A handler's module may have made a client when it was imported.
+        _, client = await stack.enter_async_context(connect(administrator))
+        manager = await stack.enter_async_context(operating(settings, without_webhooks))
         client.field_manager = _FIELD_MANAGER
         stage = Stage(manager, client, timeout)
         manager.webhooks = Webhooks(settings, manager.runtime, manager.providers, registrar=client)
         await manager.serve_webhooks(watches)
         runner = _Runner(stage, report)
+        manager.runtime.run_listeners.append(lambda ended: runner.record.outcomes.append(ended.outcome))
         for namespace, round_ in suite.rounds.items():
             async with stage.pretending_that_pods_run():
                 await runner.check_samples(round_, namespace)

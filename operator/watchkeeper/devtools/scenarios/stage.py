@@ -109,9 +109,9 @@ class Stage:
 
     async def reset(self) -> None:
         """Remove what is left of a case by force, so that it can't disturb the next."""
-        for ref in self.applied:
+        for ref, uid in self.applied.items():
             with suppress(KubeError):
-                if await self.client.delete(ref):
+                if await self.client.delete(ref, uid=uid):
                     await self.client.patch(ref, {"metadata": {"finalizers": None}})
         await self.manager.runtime.scheduler.end_runs(lambda _: True, grace=0)
         self.applied.clear()
