@@ -1,14 +1,17 @@
 """install, deploy and undeploy against a real API server. No pod runs here, so the tests play the kubelet."""
 
 import base64
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from click.testing import CliRunner
 
-from helpers import Kind, write_files, write_project
+from helpers import Kind, config_map, write_files, write_project
+from watchkeeper import binaries
 from watchkeeper.cli.main import main
-from watchkeeper.testing import consistently, eventually
+from watchkeeper.kube.client import Client
+from watchkeeper.testing import Cluster, consistently, eventually
 
 KIND = Kind("Shipment")
 FINALIZER = "example.com/cleanup"
@@ -207,6 +210,102 @@ def test_two_namespaces_share_the_cluster_wide_objects(operator, cluster):
     operator("undeploy")
     assert bound() == {second}
     assert cluster.in_namespace(second).find("Deployment", "operator")
+
+
+@pytest.mark.parametrize("manager", ["watchkeeper-controller", "watchkeeper-controller-1a2b"])
+def test_undeploy_refuses_while_a_decorator_s_finalizer_is_held(operator, sandbox, cluster, manager):
+    operator("deploy", "--image=demo", "--no-wait")
+    with Cluster(sandbox.kubeconfig, cluster.namespace) as controller:
+        controller._client.field_manager = manager
+        controller.create(KIND.new("needy", finalizers=["example.com/named-in-code"]))
+    assert "needs the finalizer example.com/named-in-code" in operator("undeploy", succeeds=False)
+
+
+def test_undeploy_leaves_what_it_did_not_deploy(operator, cluster, project):
+    write_files(project, {"deploy/early.yaml": config_map("early", {"a": "ours"})})
+    early = cluster.create(config_map("early", {"b": "theirs"}))
+    for _ in range(2):
+        assert "undeploy will leave it" in operator("deploy", "--image=demo", "--no-wait")
+    write_files(project, {"deploy/late.yaml": config_map("late")})
+    late = cluster.create(config_map("late"))
+    assert "ConfigMap late kept: it was not deployed" in operator("undeploy")
+    assert cluster.find(early) and cluster.find(late) and not cluster.list("Service")
+
+
+def test_undeploy_removes_nothing_if_the_deployment_is_someone_else_s(operator, cluster):
+    operator("deploy", "--image=demo", "--no-wait")
+    ours = cluster.get("Deployment", "operator")
+    cluster.delete(ours)
+    theirs = cluster.create(ours | {"metadata": {"name": "operator"}})
+    assert "nothing was removed" in operator("undeploy", "--force", succeeds=False)
+    assert cluster.find(theirs) and cluster.list("Service")
+
+
+def test_undeploy_removes_what_kubectl_applied_from_the_same_manifests(operator, sandbox, cluster, project):
+    text = (project / "deploy/operator.yaml").read_text().replace("REPLACE_IMAGE", "demo")
+    text = text.replace("namespace: default", f"namespace: {cluster.namespace}")
+    flags = [f"--kubeconfig={sandbox.kubeconfig}", f"--cache-dir={project}/cache", "-n", cluster.namespace]
+    command = [binaries.find("kubectl"), *flags, "apply", "--validate=false", "-f-"]
+    subprocess.run(command, input=text, text=True, check=True)
+    assert "kept" not in operator("undeploy")
+    assert cluster.list("Deployment") == cluster.list("Service") == []
+
+
+def test_undeploy_leaves_what_others_use(operator, cluster, project):
+    name, rbac = cluster.namespace, "rbac.authorization.k8s.io"
+    head = {"apiVersion": f"{rbac}/v1", "metadata": {"name": name}}
+    write_files(project, {"deploy/role.yaml": head | {"kind": "ClusterRole"}})
+    operator("deploy", "--image=demo", "--no-wait")
+    alice = {"apiGroup": rbac, "kind": "User", "name": "alice"}
+    role = {"apiGroup": rbac, "kind": "ClusterRole", "name": name}
+    cluster.create(head | {"kind": "RoleBinding", "roleRef": role, "subjects": [alice]})
+    binding = cluster.get("ClusterRoleBinding", name)
+    cluster.patch(binding, {"subjects": [*binding["subjects"], alice]})
+    spec = {"serviceAccountName": name, "containers": [{"name": "a", "image": "a"}]}
+    cluster.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "backup"}, "spec": spec})
+    hooks = cluster.create(WEBHOOK.format(name=name, namespace=name))
+    other = hooks["webhooks"][0] | {
+        "name": "other.example.com",
+        "clientConfig": {"url": "https://127.0.0.1:1"},
+    }
+    cluster.patch(hooks, {"webhooks": [*hooks["webhooks"], other]})
+
+    operator("undeploy")
+    assert cluster.find("ClusterRole", name) and cluster.find("ServiceAccount", name)
+    assert cluster.get(binding)["subjects"] == [alice]
+    assert cluster.get(hooks)["webhooks"] == [other]
+
+
+def test_undeploy_deletes_no_crd_that_serves_another_namespace(operator, cluster, project):
+    kind = Kind("Crate")
+    (project / f"deploy/crds/{KIND.group}_{KIND.plural}_crd.yaml").unlink()
+    write_files(project, {"deploy/crds/crate.yaml": kind.crd()})
+    operator("deploy", "--image=demo", "--no-wait")
+    theirs = cluster.new_namespace().create(kind.new())
+    assert "does not watch" in operator("undeploy", "--delete-crds", "--force", succeeds=False)
+    assert cluster.find(theirs) and cluster.find("Deployment", "operator")
+
+
+def test_undeploy_spares_an_object_that_is_made_anew_under_it(operator, cluster, project, monkeypatch):
+    write_files(project, {"deploy/settings.yaml": config_map("settings")})
+    operator("deploy", "--image=demo", "--no-wait")
+    delete = Client.delete
+
+    async def replace_first(client, ref, **options):
+        if ref.name == "settings":
+            await delete(client, ref)
+            await client.create(config_map("settings", {"by": "another"}, namespace=ref.namespace))
+        return await delete(client, ref, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Client, "delete", replace_first)
+        operator("undeploy")
+    assert cluster.get("ConfigMap", "settings")["data"] == {"by": "another"}
+
+
+def test_each_command_first_names_its_context_and_server(operator, sandbox):
+    for command in (["install"], ["deploy", "--image=demo", "--no-wait"], ["undeploy"]):
+        assert operator(*command).startswith(f"Cluster: sandbox ({sandbox.url})\n")
 
 
 def test_a_kustomize_tree_brings_its_own_namespace(operator, cluster, project):

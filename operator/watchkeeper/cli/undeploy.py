@@ -30,8 +30,9 @@ def command(
     """
     from watchkeeper.kube.client import Client
     from watchkeeper.kube.objects import Ref
+    from watchkeeper.shipping.dependents import check_nothing_needs_it
     from watchkeeper.shipping.release import Release
-    from watchkeeper.shipping.undeploying import check_nothing_needs_it, undeploy
+    from watchkeeper.shipping.undeploying import undeploy
     from watchkeeper.watches.loader import load_watches
 
     async def action(client: Client, default_namespace: str) -> None:

@@ -7,6 +7,7 @@ from watchkeeper.kube.client import Client
 from watchkeeper.kube.crds import without_service_conversion
 from watchkeeper.kube.errors import ApiError, UnknownKind
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
+from watchkeeper.shipping.provenance import DEPLOY_MANAGER, INSTALL_MANAGER, marked_preexisting, was_deployed
 from watchkeeper.shipping.release import WEBHOOK_KINDS, Release, webhook_clients, webhook_services
 from watchkeeper.shipping.rollout import retry_stuck_pods, wait_for_rollout
 from watchkeeper.support.errors import UserError
@@ -18,7 +19,7 @@ _PROVIDERS = {"cert-manager.io": "cert-manager", "monitoring.coreos.com": "the P
 
 
 async def install(client: Client, crds: list[Obj], say: Say) -> None:
-    client.field_manager = "watchkeeper-install"  # Not deploy's, whose additions to a CRD must stay.
+    client.field_manager = INSTALL_MANAGER
     for crd in crds:
         live = await client.find(Ref.of(crd))
         is_deployed = live is not None and webhook_services(live)
@@ -28,15 +29,15 @@ async def install(client: Client, crds: list[Obj], say: Say) -> None:
 
 async def deploy(client: Client, release: Release, timeout: float | None, say: Say) -> None:
     """Apply the release and wait for its pods, unless `timeout` is None."""
-    client.field_manager = "watchkeeper-deploy"
+    client.field_manager = DEPLOY_MANAGER
     await _check_kinds_are_served(client, release)
     await _ensure_namespace(client, release, say)
-    await retry_stuck_pods(client, Ref.of(release.deployment))
+    await retry_stuck_pods(client, release.deployment)
     for obj in release.objects:
         if obj["kind"] == "ClusterRoleBinding":
             obj["subjects"] = [*obj.get("subjects", ()), *await other_tenants(client, obj, release.namespace)]
         if obj["kind"] not in WEBHOOK_KINDS:
-            await _apply(client, obj, say)
+            await _apply(client, obj, say, is_operator=obj is release.deployment)
     await _wait_until_established(client, release.of_kind(CRD.kind))
     if timeout is not None:
         say("Waiting for the operator's pod")
@@ -65,10 +66,12 @@ def describe(obj: Obj) -> str:
     return f"{obj['kind']} {obj['metadata']['name']}"
 
 
-async def _apply(client: Client, obj: Obj, say: Say) -> None:
+async def _apply(client: Client, obj: Obj, say: Say, *, is_operator: bool = False) -> None:
+    """The operator's Deployment is ours once it is applied, whoever made it."""
     try:
         before = await client.find(Ref.of(obj))
-        after = await client.apply(obj)
+        is_others = before is not None and not is_operator and not was_deployed(before, obj)
+        after = await client.apply(marked_preexisting(obj) if is_others else obj)
     except ApiError as error:
         raise UserError(f"cannot apply {describe(obj)}: {error}") from error
     if before is None:
@@ -76,7 +79,8 @@ async def _apply(client: Client, obj: Obj, say: Say) -> None:
     else:
         changes = "generation" if "generation" in after["metadata"] else "resourceVersion"
         is_same = before["metadata"].get(changes) == after["metadata"][changes]
-        say(f"{describe(obj)} {'unchanged' if is_same else 'configured'}")
+        note = " (it was there before, so undeploy will leave it)" if is_others else ""
+        say(f"{describe(obj)} {'unchanged' if is_same else 'configured'}{note}")
 
 
 async def _check_kinds_are_served(client: Client, release: Release) -> None:

@@ -9,6 +9,7 @@ from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import EVENT, GVK, Obj, Ref, annotations
 from watchkeeper.kube.transport import Request
+from watchkeeper.shipping.provenance import was_deployed
 from watchkeeper.support.durations import format_duration
 from watchkeeper.support.errors import UserError
 
@@ -49,12 +50,13 @@ async def wait_for_rollout(client: Client, ref: Ref, timeout: float) -> None:
         raise UserError("\n".join([f"{headline} ({ref}):", details, *(f"Hint: {fix}." for fix in fixes)]))
 
 
-async def retry_stuck_pods(client: Client, ref: Ref) -> None:
+async def retry_stuck_pods(client: Client, written: Obj) -> None:
     """Replace the stuck pods of an earlier attempt, which would back off for minutes after a fix."""
-    if deployment := await client.find(ref):
+    deployment = await client.find(Ref.of(written))
+    if deployment and was_deployed(deployment, written):
         for pod in (await _newest_pods(client, deployment))[1]:
             if _stuck_reasons(pod):
-                await client.delete(Ref.of(pod))
+                await client.delete(Ref.of(pod), uid=pod["metadata"]["uid"])
 
 
 def _is_rolled_out(deployment: Obj) -> bool:

@@ -1,0 +1,39 @@
+"""Whether a live object came from a project's manifests. A name alone proves nothing."""
+
+import json
+from typing import Any
+
+from watchkeeper.kube.objects import Obj, annotations
+
+DEPLOY_MANAGER = "watchkeeper-deploy"
+INSTALL_MANAGER = "watchkeeper-install"  # Not deploy's, whose additions to a CRD must stay.
+PREEXISTING = "watchkeeper.dev/preexisting"
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_SET_AT_DEPLOYMENT = ("namespace", "image")
+
+
+def was_deployed(live: Obj, written: Obj) -> bool:
+    """Whether `operator deploy` or `install` made the object, or `kubectl apply` of this same manifest."""
+    if PREEXISTING in annotations(live):
+        return False
+    managers = {entry.get("manager") for entry in live["metadata"].get("managedFields") or ()}
+    if managers & {DEPLOY_MANAGER, INSTALL_MANAGER}:
+        return True
+    try:
+        return bool(_comparable(json.loads(annotations(live)[_LAST_APPLIED])) == _comparable(written))
+    except (KeyError, ValueError):
+        return False
+
+
+def marked_preexisting(written: Obj) -> Obj:
+    """Applying over someone's object adds our field manager, so the mark must say that we did not make it."""
+    marks = annotations(written) | {PREEXISTING: "true"}
+    return written | {"metadata": written["metadata"] | {"annotations": marks}}
+
+
+def _comparable(value: Any) -> Any:
+    if isinstance(value, dict):
+        kept = {key: item for key, item in value.items() if key not in _SET_AT_DEPLOYMENT}
+        return {key: _comparable(item) for key, item in kept.items() if item not in (None, {})}
+    return [_comparable(item) for item in value] if isinstance(value, list) else value
