@@ -1,3 +1,4 @@
+import functools
 import subprocess
 import sys
 
@@ -30,6 +31,53 @@ def test_none_passes_only_from_a_function_that_asserts():
     eventually(asserts, timeout=0)
     with pytest.raises(AssertionError, match="returned None"):
         eventually(lambda: None, timeout=0)
+
+
+def find(answers):
+    return next(answers)
+
+
+def find_or_none(answers):
+    return next(answers) or None
+
+
+@functools.wraps(find)
+def decorated(answers):
+    return find(answers)
+
+
+class Finder:
+    def __call__(self, answers):
+        if found := next(answers):
+            return found
+        return None
+
+
+@pytest.mark.parametrize("finder", [find, find_or_none, decorated, Finder(), Finder().__call__, next])
+def test_a_check_that_returns_a_value_is_waited_for(finder):
+    assert eventually(functools.partial(finder, iter([None, None, "found"]))) == "found"
+
+
+def test_a_def_that_finds_nothing_fails():
+    def missing():
+        return {}.get("a")
+
+    for wait in (eventually, consistently):
+        with pytest.raises(AssertionError, match="missing returned None"):
+            wait(missing, 0)
+
+
+def test_a_function_that_only_asserts_passes_however_it_is_wrapped():
+    def asserts(values):
+        with pytest.raises(KeyError):
+            values["absent"]
+        if not values:
+            return
+        assert all(value > 0 for value in values.values())
+
+    wrapper = functools.wraps(asserts)(lambda values: asserts(values))
+    for check in (functools.partial(asserts, {}), functools.partial(wrapper, {"a": 1})):
+        assert eventually(check, timeout=0) is None
 
 
 def test_consistently_raises_the_first_failure():

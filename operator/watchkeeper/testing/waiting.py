@@ -1,6 +1,9 @@
-"""Wait on conditions. A check fails by raising, or by returning False or another empty value but None."""
+"""Wait on conditions. A check fails by raising, or by returning None, False or another empty value."""
 
+import dis
+import functools
 import inspect
+import itertools
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -14,7 +17,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.03, 0.4
 def eventually(check: Callable[[], T], timeout: float = DEFAULT_TIMEOUT) -> T:
     """Call `check` until it passes and return its result. At the deadline, raise its last failure.
 
-    A lambda that returns None has failed; a function that only asserts, and so returns None, has passed.
+    None is a failure, unless the check only asserts: it is a `def` in which no `return` has a value.
     """
     __tracebackhide__ = True
     _refuse_async(check)
@@ -44,12 +47,34 @@ def consistently(check: Callable[[], T], seconds: float = 2.0) -> T:
 def _passed(check: Callable[[], T]) -> T:
     __tracebackhide__ = True
     result = check()
-    name = getattr(check, "__name__", "the check")
-    if not result and (result is not None or name == "<lambda>"):
-        raise AssertionError(f"{name} returned {result!r}")
+    if not result and not (result is None and _only_asserts(_function_of(check))):
+        raise AssertionError(f"{getattr(_function_of(check), '__name__', 'the check')} returned {result!r}")
     return result
 
 
+def _function_of(check: Callable[..., object]) -> Callable[..., object]:
+    """Look through partials, decorators, methods and callable objects."""
+    check = inspect.unwrap(check)
+    if isinstance(check, functools.partial):
+        return _function_of(check.func)
+    if inspect.ismethod(check):
+        return _function_of(check.__func__)
+    return _function_of(check.__call__) if inspect.isfunction(type(check).__call__) else check
+
+
+def _only_asserts(function: Callable[..., object]) -> bool:
+    """The bytecode is read, because a function from a prompt or from `exec` has no source."""
+    if not inspect.isfunction(function) or function.__name__ == "<lambda>":
+        return False
+    for before, step in itertools.pairwise(dis.get_instructions(function)):
+        if step.opname == "RETURN_CONST" and step.argval is not None:
+            return False
+        gives_none = before.opname == "LOAD_CONST" and before.argval is None and not step.is_jump_target
+        if step.opname == "RETURN_VALUE" and not gives_none:
+            return False
+    return True
+
+
 def _refuse_async(check: Callable[[], object]) -> None:
-    if inspect.iscoroutinefunction(check):  # Its coroutine would count as a pass without ever running.
+    if inspect.iscoroutinefunction(_function_of(check)):  # Its coroutine would pass without ever running.
         raise TypeError("the check must be a plain function, not an async one")
