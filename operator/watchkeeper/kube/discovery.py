@@ -20,6 +20,7 @@ class ApiResource:
     namespaced: bool
     verbs: frozenset[str]
     subresources: frozenset[str]
+    other_names: tuple[str, ...] = ()  # The singular and the short ones.
 
     @property
     def watchable(self) -> bool:
@@ -62,6 +63,18 @@ class Discovery:
     async def resource_by_plural(self, group: str, version: str, plural: str) -> ApiResource | None:
         return await self._find(group, version, plural)
 
+    async def groups(self) -> dict[str, list[str]]:
+        """Return the versions of each group, the preferred one first."""
+        found = {"": ["v1"]}
+        for group in await self._listed("/apis", "groups"):
+            versions = filter(None, (group.get("preferredVersion"), *(group.get("versions") or ())))
+            found[group["name"]] = list(dict.fromkeys(each["version"] for each in versions))
+        return found
+
+    async def resources(self, group: str, version: str) -> list[ApiResource]:
+        """Return what a group version serves now."""
+        return [each for name, each in (await self._fetch(group, version)).items() if name == each.plural]
+
     def forget(self, gvk: GVK) -> None:
         self._known.pop((gvk.group, gvk.version), None)
 
@@ -78,19 +91,23 @@ class Discovery:
                 self._known[key] = fetched_at, resources
         return resources.get(name)
 
-    async def _fetch(self, group: str, version: str) -> dict[str, ApiResource]:
-        response = await self._transport.send(Request("GET", group_path(group, version)))
+    async def _listed(self, path: str, key: str) -> list[Obj]:
+        response = await self._transport.send(Request("GET", path))
         if response.status == 404:
-            return {}
+            return []
         if not response.ok:
             raise response.error()
-        entries: list[Obj] = response.json().get("resources") or []
+        return response.json().get(key) or []
+
+    async def _fetch(self, group: str, version: str) -> dict[str, ApiResource]:
+        entries = await self._listed(group_path(group, version), "resources")
         names = [entry["name"].partition("/") for entry in entries]
         resources: dict[str, ApiResource] = {}
         for entry in entries:
             if "/" not in (plural := entry["name"]):
                 subresources = frozenset(sub for parent, _, sub in names if parent == plural and sub)
                 gvk, verbs = GVK(group, version, entry["kind"]), frozenset(entry.get("verbs") or ())
-                resources[plural] = ApiResource(gvk, plural, entry["namespaced"], verbs, subresources)
+                others = tuple(filter(None, (entry.get("singularName"), *(entry.get("shortNames") or ()))))
+                resources[plural] = ApiResource(gvk, plural, entry["namespaced"], verbs, subresources, others)
                 resources.setdefault(f"kind:{gvk.kind}", resources[plural])
         return resources
