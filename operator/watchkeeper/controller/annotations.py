@@ -18,8 +18,10 @@ STEERING = (PAUSED, RECONCILE_AT, SKIP_FINALIZER, *PERIODS)
 
 # These we write ourselves.
 RAN_ONCE = "watchkeeper.dev/ran-once"
+RAN_ONCE_FOR = "watchkeeper.dev/ran-once-for"
 INVENTORY = "watchkeeper.dev/inventory"
 HISTORY = "watchkeeper.dev/history"
+RECORDS = (RAN_ONCE, RAN_ONCE_FOR, INVENTORY, HISTORY)
 
 
 def is_set(resource: Obj, key: str) -> bool:
@@ -33,7 +35,7 @@ def period_of(resource: Obj, default: float) -> float:
 
 
 def once_marker(resource: Obj) -> str:
-    """Name what `runOnce` runs once. The UID makes a restored copy of the resource run again."""
+    """Name what `runOnce` runs once: this generation of this resource, and the request for a run."""
     metadata = resource["metadata"]
     generation = metadata.get("generation")
     if GVK.of(resource).is_built_in:  # Some have no generation; a Deployment's moves with its annotations.

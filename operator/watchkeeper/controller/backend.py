@@ -36,6 +36,10 @@ class Run:
     watched_version: Callable[[Ref], int | None] = lambda _: None
     # Makes Ready False with this message, and leaves the run's worker to other resources from then on.
     say_waiting: Callable[[str], Awaitable[None]] = _tell_nobody
+    orphaning: bool = False  # The resource was deleted with --cascade=orphan, as far as is known.
+    # What the deletion check let go, and what of the resource's it did not, each with the reason.
+    deleted: list[tuple[Ref, str]] = field(default_factory=list)
+    kept: list[tuple[Ref, str]] = field(default_factory=list)
     superseded: asyncio.Event = field(default_factory=asyncio.Event)  # The spec was edited, or it is deleted.
     # What kept a child from being up when a watch saw it go: empty if nothing did, None if none saw it.
     problem_at_deletion: Callable[[Ref], str | None] = lambda _: None

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Iterator
 
-from watchkeeper.controller.annotations import HISTORY, INVENTORY, RAN_ONCE
+from watchkeeper.controller.annotations import RECORDS
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj
+from watchkeeper.proxy.ownership import OWNED_BY
 
 FieldPath = tuple[str, ...]
 Fingerprint = dict[FieldPath, int]
@@ -24,9 +25,8 @@ _BOOKKEEPING_ANNOTATIONS = (
     "pv.kubernetes.io/",
     "volume.beta.kubernetes.io/storage-provisioner",
     "volume.kubernetes.io/",
-    HISTORY,
-    INVENTORY,
-    RAN_ONCE,
+    OWNED_BY,
+    *RECORDS,
 )
 _FILLED_IN_BY_THE_CLUSTER: dict[str, Collection[FieldPath]] = {
     "PersistentVolumeClaim": {("spec", "volumeName"), ("spec", "storageClassName")},

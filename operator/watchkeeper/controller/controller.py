@@ -8,21 +8,23 @@ from contextlib import ExitStack, suppress
 
 import structlog
 
-from watchkeeper.controller.annotations import period_of
+from watchkeeper.controller.annotations import RECORDS, period_of
 from watchkeeper.controller.backend import Backend, MappedKind, Outcome
 from watchkeeper.controller.batch import Batch
 from watchkeeper.controller.causes import Cause, Reason
 from watchkeeper.controller.dependents import Dependents
+from watchkeeper.controller.finalizers import held_by, is_being_orphaned
 from watchkeeper.controller.mapping import Mapper, mapped_kind
+from watchkeeper.controller.memory import Memory
 from watchkeeper.controller.metrics import ControllerMetrics
 from watchkeeper.controller.primary import cause_of_change, cause_on_first_sight, is_superseded
 from watchkeeper.controller.queue import Work
-from watchkeeper.controller.reconciler import Memory, Reconciler
+from watchkeeper.controller.reconciler import Reconciler
 from watchkeeper.controller.runtime import Runtime
 from watchkeeper.controller.writer import ResourceGone
 from watchkeeper.kube.cache import Cache
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.objects import GVK, Obj, Ref, is_deleting, labels
+from watchkeeper.kube.objects import GVK, Obj, Ref, annotations, is_deleting, labels
 from watchkeeper.kube.watcher import Sink
 from watchkeeper.proxy.ownership import Owner
 from watchkeeper.support.backoff import backoff
@@ -44,7 +46,10 @@ class Controller:
         self._runtime = runtime
         self._period = period
         self._metrics = ControllerMetrics(watch.gvk)
-        self._reconciler = Reconciler(watch, backend, runtime, self._metrics, self._remember)
+        self._books = Batch(self._catch_up)
+        self._reconciler = Reconciler(
+            watch, backend, runtime, self._metrics, self._remember, self._books.mark
+        )
         self._caches: dict[str, Cache] = {}  # By watched namespace; "" is all.
         self._memories: dict[Ref, Memory] = {}
         self._held: dict[Ref, list[Cause]] = {}  # For resources that are running.
@@ -59,6 +64,7 @@ class Controller:
         self._reloaded = reloaded
         self._runtime.scheduler.register(self.watch.gvk, self._limit, self._work)
         self._tasks.append(self._runtime.tasks.spawn(self._health.run(), f"health of {self.watch.gvk}"))
+        self._tasks.append(self._runtime.tasks.spawn(self._books.run(), f"bookkeeping of {self.watch.gvk}"))
         mapped = [mapped_kind(trigger) for trigger in self.watch.triggers if not trigger.child_status]
         sinks = [
             (self.watch.gvk, None),
@@ -93,7 +99,7 @@ class Controller:
         """Drop what is kept for a resource that another replica looks after now. End its run first."""
         self._runtime.scheduler.queue.discard(ref)
         if memory := self._memories.pop(ref, None):
-            memory.dependents.close()
+            memory.close()
         self._backend.forget(ref)
 
     def enqueue(self, ref: Ref, cause: Cause, after: float = 0.0) -> None:
@@ -119,7 +125,7 @@ class Controller:
         """One that has left the selector is still ours to finalize, or it could never be deleted."""
         if self.watch.selector.matches(labels(resource)):
             return True
-        return is_deleting(resource) and self._reconciler.holds_our_finalizer(resource)
+        return is_deleting(resource) and bool(self._reconciler.finalizers.claims(resource))
 
     def _cache_for(self, ref: Ref) -> Cache | None:
         return self._caches.get(ref.namespace) or self._caches.get("")
@@ -142,9 +148,25 @@ class Controller:
             return
         if old is None or old["metadata"]["uid"] != new["metadata"]["uid"]:
             self._metrics.resource_seen(new)
+        else:
+            self._notice_losses(old, new)
+        if is_being_orphaned(new):  # The garbage collector takes that finalizer off within moments.
+            self._memory_of(new).orphaning = True
         if cause := cause_of_change(self.watch, old, new, listed=listed):
             is_stale = self._reloaded and cause.reason is Reason.STARTUP
             self._unless_echo(Ref.of(new), Cause(Reason.RELOADED) if is_stale else cause)
+
+    def _notice_losses(self, old: Obj, new: Obj) -> None:
+        """`kubectl replace` drops every finalizer and annotation that its file lacks."""
+        had, has = annotations(old), annotations(new)
+        lost = {key: had[key] for key in RECORDS if key in had and key not in has}
+        dropped = set(held_by(old)).difference(held_by(new)).intersection(self._reconciler.finalizers.wanted)
+        if (lost or (dropped and not is_deleting(new))) and self._runtime.scheduler.authority.holds(
+            Ref.of(new)
+        ):
+            memory = self._memory_of(new)
+            memory.unwritten = lost | memory.unwritten
+            self._books.mark(Ref.of(new))
 
     def _on_mapped(self, namespace: str, name: str, cause: Cause) -> None:
         exact = [Ref(self.watch.gvk, scope, name) for scope in {namespace, ""}]
@@ -197,6 +219,13 @@ class Controller:
             log.exception("Reconciling crashed")
             return Outcome(str(error))
 
+    async def _catch_up(self, ref: Ref) -> None:
+        resource, memory = self.get(ref), self._memories.get(ref)
+        is_ours = self._runtime.scheduler.authority.holds(ref)
+        if resource and memory and is_ours and memory.dependents.owner == Owner.of(resource):
+            with suppress(ResourceGone):
+                await self._reconciler.catch_up(resource, memory)
+
     async def _report_health(self, ref: Ref) -> None:
         resource, memory = self.get(ref), self._memories.get(ref)
         is_ours = self._runtime.scheduler.authority.holds(ref)
@@ -210,7 +239,7 @@ class Controller:
         if memory and memory.dependents.owner == owner:
             return memory
         if memory:  # Deleted and made anew under the same name.
-            memory.dependents.close()
+            memory.close()
             self._backend.forget(owner.ref)
         dependents = Dependents(
             owner, self.watch, self._status_kinds, self._runtime.followed, self.enqueue, self._health.mark

@@ -8,7 +8,8 @@ import structlog
 
 from watchkeeper.controller.backend import Backend, Outcome, Run
 from watchkeeper.controller.metrics import ControllerMetrics
-from watchkeeper.controller.pruning import prune
+from watchkeeper.controller.pruning import failed_call, prune
+from watchkeeper.controller.reowning import reown_seen
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import Obj, is_deleting
 from watchkeeper.proxy.ledger import Ledger
@@ -20,6 +21,7 @@ from watchkeeper.watches.model import Watch
 log = structlog.get_logger("controller")
 
 PRUNING = "(prune)"  # In the ledger, in place of a task.
+_OWNING = "(ownership)"
 _LONG_RUN_SECONDS = 1800.0
 
 
@@ -42,7 +44,11 @@ async def carry_out(watch: Watch, backend: Backend, policy: Policy, run: Run) ->
         outcome = Outcome()
     if watch.prune and not backend.prunes_itself and outcome.is_complete:
         run.session.ledger.step = PRUNING
-        await prune(run, policy)
+        outcome.doubt = outcome.doubt or failed_call(run)
+        await prune(run, outcome.doubt)
+    if policy.inject and outcome.failure is None and not is_deleting(run.resource):
+        run.session.ledger.step = _OWNING
+        await reown_seen(run, policy)
     return outcome
 
 

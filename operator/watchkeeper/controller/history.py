@@ -55,6 +55,7 @@ def next_history(
         entry.created or (_was_deleted(entry) and ref in objects_in(old, "owns"))
         for ref, entry in ledger.objects.items()
     )
+    changed = changed or bool(run.deleted)
     as_before = not old["runs"] or old["runs"][0]["result"] == result
     if not keep or (as_before and not changed and all(cause.reason in _TIMERS for cause in run.causes)):
         return None
@@ -67,6 +68,9 @@ def next_history(
     }
     if outcome.failure is not None:
         record["message"] = shorten(outcome.failure, _MESSAGE_CHARACTERS)
+    for part, verdicts in (("deleted", run.deleted), ("kept", run.kept)):
+        if verdicts:
+            record[part] = _with_reasons(verdicts)
     if slowest := sorted(outcome.steps, key=lambda step: -step.seconds)[:_STEPS_KEPT]:
         record["slowest"] = [
             f"{round(step.seconds * 1000)}ms {shorten(ledger.mask(step.name), 120)}" for step in slowest
@@ -77,6 +81,11 @@ def next_history(
     if ledger.objects:
         history |= _objects(finished, old, dependents)
     return history
+
+
+def _with_reasons(verdicts: list[tuple[Ref, str]]) -> list[str]:
+    texts = [shorten(f"{ref}: {reason}", _MESSAGE_CHARACTERS) for ref, reason in verdicts[:_OBJECTS_KEPT]]
+    return texts + ([f"and {more} more"] if (more := len(verdicts) - len(texts)) else [])
 
 
 def _objects(finished: FinishedRun, old: Obj, dependents: Dependents) -> Mapping[str, list[str]]:

@@ -1,143 +1,105 @@
-"""`prune: true`: deletes what a resource owns and its runs no longer touch.
+"""`prune: true`: nominates what a resource owns and its runs no longer touch."""
 
-The record of what runs have touched is an annotation on the resource. Whoever may edit the resource
-can edit the record, so it only nominates: an object goes only if it says itself that it is ours.
-"""
-
-import orjson
 import structlog
 
-from watchkeeper.controller.annotations import INVENTORY
 from watchkeeper.controller.backend import Run
-from watchkeeper.kube.errors import ApiError, UnknownKind
-from watchkeeper.kube.objects import GVK, Obj, Ref, annotations, is_deleting
-from watchkeeper.proxy.ledger import Action, Ledger
-from watchkeeper.proxy.ownership import Owner, Policy, mode_of, references
+from watchkeeper.controller.deleter import Fate, delete_if_allowed, look_up
+from watchkeeper.controller.deletion import Grounds, Occasion
+from watchkeeper.controller.inventory import MAX_OBJECTS, Inventory, next_inventory, place_of
+from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
+from watchkeeper.kube.objects import Obj, Ref, is_deleting
+from watchkeeper.proxy.ownership import Owner, mode_of, references
 from watchkeeper.support.errors import UserError
 
 log = structlog.get_logger("controller")
 
-PRUNE = "watchkeeper.dev/prune"  # Both the finalizer, and the annotation on an object.
-MAX_OBJECTS = 1500  # A resource's annotations may take 256 KiB in all.
-_HOLD_DATA = {
-    ("", "PersistentVolumeClaim"),
-    ("", "PersistentVolume"),
-    ("", "Secret"),
-    ("", "Namespace"),
-    ("apiextensions.k8s.io", "CustomResourceDefinition"),
-}
 
-Inventory = dict[str, Ref]  # By UID.
-
-
-async def prune(run: Run, policy: Policy) -> list[Ref]:
-    """After a whole, successful run, delete what is no longer wanted, and return it."""
-    owner, ledger = Owner.of(run.resource), run.session.ledger
-    inventory = next_inventory(run.resource, ledger)
-    if len(inventory) > MAX_OBJECTS:
+async def prune(run: Run, doubt: str | None) -> None:
+    """After a successful run, delete what is no longer wanted. `doubt` says why the run was not whole."""
+    inventory = next_inventory(run.resource, run.session.ledger)
+    if is_deleting(run.resource):
+        await _prune_for_deletion(run, inventory)
+        return
+    unwanted = await _untouched(run, inventory)
+    if len(inventory) - len(unwanted) > MAX_OBJECTS:
         raise UserError(
             f"`prune` keeps track of {MAX_OBJECTS} objects at most; split the resource, or turn it off"
         )
-    if is_deleting(run.resource):
-        if "orphan" in run.resource["metadata"].get("finalizers", ()):
-            return []
-        unwanted = inventory
-    else:
-        touched = {_place(ref) for ref in ledger.objects}
-        seen = {entry.obj["metadata"].get("uid") for entry in ledger.objects.values() if entry.obj}
-        unwanted = {
-            uid: ref for uid, ref in inventory.items() if uid not in seen and _place(ref) not in touched
-        }
-
-    pruned = []
-    for uid, ref in unwanted.items():
-        if not is_deleting(run.resource) and await _was_tried(run, ref):
-            continue
-        live = await _find(run, ref)
-        if live is None or live["metadata"]["uid"] != uid or not may_prune(live, owner, policy):
-            continue
-        if is_deleting(run.resource) and references(live):
-            continue  # The garbage collector takes it, in the order that the user chose.
-        # The version guards against a `keep` that is added at this very moment.
-        if await run.session.client.delete(ref, uid=uid, version=live["metadata"]["resourceVersion"]):
-            log.info(f"Pruned {ref}")
-            pruned.append(ref)
-    return pruned
+    grounds = Grounds(Occasion.PRUNE, Owner.of(run.resource), doubt=doubt)
+    for ref in unwanted:
+        if live := await _find(run, ref):
+            await _delete(run, ref, live, grounds)
 
 
-def may_prune(obj: Obj, owner: Owner, policy: Policy) -> bool:
-    if not owner.owns(obj) or is_deleting(obj) or mode_of(obj) == "keep" or policy.outlives_owner(obj):
-        return False
-    if any(reference["uid"] != owner.uid for reference in references(obj)):
-        return False
-    if mode_of(obj) == "shared" and not references(obj):
-        return False  # Annotations name only its first owner, so there may be more.
-    gvk, asked = GVK.of(obj), annotations(obj).get(PRUNE, "").strip().lower()
-    return asked == "true" or (not asked and (gvk.group, gvk.kind) not in _HOLD_DATA)
+def failed_call(run: Run) -> str | None:
+    """Name a call that failed although the run succeeded: what depended on it may have been left out."""
+    own = run.ref.gvk.group, run.ref.namespace, run.ref.name
+    for target, status in run.session.ledger.failures.items():
+        if target.plural != "events" and (target.group, target.namespace, target.name) != own:
+            subject = " ".join(filter(None, (target.verb, target.resource, target.name)))
+            return f"the call to {subject} failed with status {status}, and the run went on"
+    return None
 
 
-def next_inventory(resource: Obj, ledger: Ledger) -> Inventory:
-    """Return the record with what the run has shown, whether or not it succeeded."""
-    owner = Owner.of(resource)
-    shown = {
-        ref: entry.obj
-        for ref, entry in ledger.objects.items()
-        if entry.obj or entry.actions != {Action.WROTE}  # A write to /scale shows no object.
-    }
-    places = {_place(ref) for ref in shown}
-    inventory = {uid: ref for uid, ref in read_inventory(resource).items() if _place(ref) not in places}
-    for ref, obj in shown.items():
-        if obj and owner.owns(obj) and ref.gvk.kind != "Event" and "uid" in obj["metadata"]:
-            inventory[obj["metadata"]["uid"]] = ref
-    return inventory
+async def _untouched(run: Run, inventory: Inventory) -> list[Ref]:
+    ledger = run.session.ledger
+    touched = {place_of(ref) for ref in ledger.objects}
+    seen = {entry.obj["metadata"].get("uid") for entry in ledger.objects.values() if entry.obj}
+    left = [ref for uid, ref in inventory.items() if uid not in seen and place_of(ref) not in touched]
+    return [ref for ref in left if not await _was_mentioned(run, ref)]
 
 
-def read_inventory(resource: Obj) -> Inventory:
-    try:
-        stored = orjson.loads(annotations(resource).get(INVENTORY) or '{"v1": {}}')["v1"]
-        return {
-            str(uid): Ref(GVK.parse(*kind.rsplit("/", 1)), *place.split("/", 1))
-            for kind, objects in stored.items()
-            for place, uid in objects.items()
-            if not place.endswith("/")
-        }
-    except (ValueError, TypeError, KeyError, AttributeError):
-        log.warning(f"The annotation {INVENTORY} is damaged, so what it listed is not pruned")
-        return {}
-
-
-def encode_inventory(inventory: Inventory) -> str:
-    stored: dict[str, dict[str, str]] = {}
-    for uid, ref in list(inventory.items())[:MAX_OBJECTS]:
-        stored.setdefault(f"{ref.gvk.api_version}/{ref.gvk.kind}", {})[f"{ref.namespace}/{ref.name}"] = uid
-    return orjson.dumps({"v1": stored}, option=orjson.OPT_SORT_KEYS).decode()
-
-
-def _place(ref: Ref) -> tuple[str, str, str, str]:
-    """A role may move to another version of a kind and still mean the same object."""
-    return ref.gvk.group, ref.gvk.kind, ref.namespace, ref.name
-
-
-async def _was_tried(run: Run, ref: Ref) -> bool:
-    """A call that showed no object, such as an exec or a failure that the run ignored, still wants it."""
+async def _was_mentioned(run: Run, ref: Ref) -> bool:
+    """A call that showed no whole object, such as an exec, a Table or a refused create, still wants it."""
     try:
         plural = (await run.session.client.discovery.resource(ref.gvk)).plural
     except UnknownKind:
         return False
-    return any(
-        (target.group, target.plural) == (ref.gvk.group, plural)
-        and target.namespace in ("", ref.namespace)
-        and (target.name == ref.name if target.name else status >= 400)
-        for target, status in run.session.ledger.calls.items()
-    )
+    except KubeError:
+        return True
+    return run.session.ledger.was_mentioned(ref, plural)
+
+
+async def _prune_for_deletion(run: Run, inventory: Inventory) -> None:
+    """The garbage collector takes what has an owner reference, in the order that the user chose."""
+    owner = Owner.of(run.resource)
+    far = [ref for ref in inventory.values() if not owner.can_be_referenced_from(ref.namespace)]
+    found = {ref: live for ref in far if (live := await _find(run, ref)) and not references(live)}
+    if not found:
+        return
+    orphaning = run.orphaning or await _has_orphans(run, inventory)
+    grounds = Grounds(Occasion.OWNER_DELETED, owner, orphaning=orphaning)
+    for ref, live in found.items():
+        await _delete(run, ref, live, grounds)
+
+
+async def _has_orphans(run: Run, inventory: Inventory) -> bool:
+    """The finalizer `orphan` is soon gone. What lasts is that no child names the owner any more."""
+    owner, found = Owner.of(run.resource), False
+    for uid, ref in inventory.items():
+        live = await _find(run, ref) if owner.can_be_referenced_from(ref.namespace) else None
+        if live and owner.is_referenced_by(live):
+            return False
+        found = found or bool(live and live["metadata"]["uid"] == uid and mode_of(live) != "keep")
+    return found
 
 
 async def _find(run: Run, ref: Ref) -> Obj | None:
     try:
-        return await run.session.client.find(ref)
-    except UnknownKind:
-        return None
+        live = await look_up(run.session.inspector, ref)
     except ApiError as error:
-        if error.status == 403 and is_deleting(run.resource) and ref.namespace == run.ref.namespace:
-            return None  # A namespace that is being deleted takes our RoleBinding with it.
-        raise
+        # The entry may be forged, or its namespace may have taken our RoleBinding with it.
+        if error.status != 403:
+            raise
+        log.warning(f"Cannot tell whether {ref} is left to prune: {error}")
+        run.kept.append((ref, "the operator may not read it"))
+        return None
+    if live is None:
+        run.session.ledger.not_owned.add(ref)
+    return live
+
+
+async def _delete(run: Run, ref: Ref, live: Obj, grounds: Grounds) -> None:
+    result = await delete_if_allowed(run, ref, grounds, live)
+    if result.fate is Fate.FOREIGN and not grounds.owner.has_lost(live):
+        run.session.ledger.not_owned.add(ref)

@@ -4,36 +4,39 @@ import asyncio
 import functools
 import secrets
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container
 from datetime import UTC, datetime
 
 import structlog
 
-from watchkeeper.controller import health, readiness
-from watchkeeper.controller.annotations import (
-    INVENTORY,
-    PAUSED,
-    RAN_ONCE,
-    SKIP_FINALIZER,
-    is_set,
-    once_marker,
-    period_of,
-)
+from watchkeeper.controller import health, readiness, run_once
+from watchkeeper.controller.annotations import INVENTORY, PAUSED, RAN_ONCE, SKIP_FINALIZER, is_set, period_of
 from watchkeeper.controller.backend import Backend, EventType, Outcome, Run
+from watchkeeper.controller.bookkeeping import Bookkeeper
 from watchkeeper.controller.dependents import Dependents
-from watchkeeper.controller.execution import carry_out, execute, holds_finalizer, policy_for
+from watchkeeper.controller.execution import carry_out, execute, policy_for
+from watchkeeper.controller.finalizers import (
+    PRECEDENCE_SECONDS,
+    Claim,
+    Finalizers,
+    held_by,
+    is_being_orphaned,
+)
 from watchkeeper.controller.history import objects_in, read_history
+from watchkeeper.controller.inventory import encode_inventory, next_inventory, read_inventory
+from watchkeeper.controller.memory import Memory
 from watchkeeper.controller.metrics import ControllerMetrics
-from watchkeeper.controller.pruning import PRUNE, encode_inventory, next_inventory
 from watchkeeper.controller.queue import Work
+from watchkeeper.controller.reowning import reown_recorded
 from watchkeeper.controller.reporting import Reporter
+from watchkeeper.controller.run_once import Standing
 from watchkeeper.controller.runtime import FinishedRun, Runtime
 from watchkeeper.controller.status import Status
 from watchkeeper.controller.writer import FIELD_MANAGER, ResourceWriter
 from watchkeeper.kube import codec
 from watchkeeper.kube.client import Client
-from watchkeeper.kube.objects import Obj, Ref, annotations, is_deleting
+from watchkeeper.kube.errors import ApiError, KubeError
+from watchkeeper.kube.objects import Obj, Ref, is_deleting
 from watchkeeper.kube.transport import Request, Response
 from watchkeeper.proxy.ledger import Ledger
 from watchkeeper.proxy.session import Gated
@@ -46,17 +49,6 @@ log = structlog.get_logger("controller")
 MAX_RESOURCE_NESTING = 100
 
 
-@dataclass(slots=True)
-class Memory:
-    """What is kept between the runs of one resource. Losing it costs a run at most."""
-
-    dependents: Dependents
-    failures: int = 0
-    own_writes: frozenset[tuple[Ref, int]] = field(default_factory=frozenset)
-    finalized: bool = False
-    superseded: asyncio.Event | None = None  # That of the run under way.
-
-
 class Reconciler:
     def __init__(
         self,
@@ -65,6 +57,7 @@ class Reconciler:
         runtime: Runtime,
         metrics: ControllerMetrics,
         remember: Callable[[Obj], None],
+        catch_up_later: Callable[[Ref], None],
     ) -> None:
         self._watch = watch
         self._backend = backend
@@ -73,27 +66,39 @@ class Reconciler:
         self._remember = remember
         self._warned: set[str] = set()
         self._reporter = Reporter(watch, backend, runtime.runs_kept)
+        self._books = Bookkeeper(runtime.events, catch_up_later, manage_status=watch.manage_status)
         self._prunes = watch.prune and not backend.prunes_itself
-        self._finalizers = (*backend.finalizers, PRUNE)  # Even without `prune`: it may have been on before.
-
-    def holds_our_finalizer(self, resource: Obj) -> bool:
-        return holds_finalizer(resource, self._finalizers)
+        self.finalizers = Finalizers(watch.selector, backend.finalizers, prunes=self._prunes)
 
     async def reconcile(self, work: Work, resource: Obj, memory: Memory) -> Outcome | None:
         """Return None if no run was due. Raises KubeError and ResourceGone."""
         writer = self._writer(resource)
         if not is_deleting(resource):
-            if is_set(resource, PAUSED):
-                await self._report_without_run(writer, memory, readiness.mark_paused)
-                return None
-            if self._watch.run_once and annotations(resource).get(RAN_ONCE) == once_marker(resource):
-                await self._report_without_run(writer, memory, readiness.mark_resumed)
-                return None
+            is_paused = is_set(resource, PAUSED)
+            standing = (
+                run_once.standing(memory.as_recorded(resource)) if self._watch.run_once else Standing.DUE
+            )
+            has_run = readiness.generation_last_tried(resource) is not None
             # First, so that a crash in mid-run still leads to a clean-up.
-            await writer.add_finalizers([*self._backend.finalizers[:1], *([PRUNE] if self._prunes else [])])
+            if has_run if is_paused else standing is not Standing.UNSURE:
+                await self._hold_finalizers(writer)
+            if is_paused:
+                await self._report_without_run(writer, resource, memory, readiness.mark_paused)
+                return None
+            if standing is not Standing.DUE:
+                await self._skip_spent_run(writer, memory.as_recorded(resource), memory, standing)
+                return None
         if is_deleting(writer.resource):
             return await self._finalize(work, writer, memory)
         return await self._run(work, writer, memory)
+
+    async def catch_up(self, resource: Obj, memory: Memory) -> None:
+        """Write, with no run, what was taken off the resource or could not be put on it."""
+        writer = self._writer(resource)
+        try:
+            await self._hold_finalizers(writer)
+        finally:
+            await self._books.write(writer, memory)
 
     async def report_health(self, resource: Obj, memory: Memory) -> None:
         problems = memory.dependents.problems()
@@ -101,10 +106,44 @@ class Reconciler:
             self._writer(resource), resource, lambda status: health.mark(status, problems)
         )
 
-    async def _report_without_run(
-        self, writer: ResourceWriter, memory: Memory, mark: Callable[[Status], None]
+    async def _hold_finalizers(self, writer: ResourceWriter) -> None:
+        try:
+            await writer.edit_metadata(self.finalizers.patch_to_hold, self.finalizers.manager)
+        except ApiError as error:
+            if not set(self.finalizers.wanted) <= set(held_by(writer.resource)):
+                raise
+            log.warning("Cannot record that the finalizers are this operator's", error=str(error))
+
+    async def _skip_spent_run(
+        self, writer: ResourceWriter, resource: Obj, memory: Memory, standing: Standing
     ) -> None:
-        await self._reporter.edit(writer, writer.resource, mark)
+        if standing is Standing.UNSURE:
+            mark = functools.partial(readiness.mark_maybe_ran_before, how_to_ask=run_once.HOW_TO_ASK)
+        else:
+            records = run_once.records(resource)
+            memory.note(writer.resource, records)
+            await self._books.write(writer, memory)
+            await self._check_references(resource, memory, seen=())
+            mark = functools.partial(self._reporter.mark_spent, marker=records[RAN_ONCE])
+        if standing is not Standing.DONE:
+            message = f"Not run, since it had its one run under another UID; {run_once.HOW_TO_ASK}"
+            log.info(message)
+            self._runtime.events.record(resource, "Normal", "RunSkipped", message)
+        await self._report_without_run(writer, resource, memory, mark)
+
+    async def _check_references(self, resource: Obj, memory: Memory, seen: Container[Ref]) -> None:
+        """Once for each resource is enough: a restore makes a new one, and a new version a new process."""
+        policy = policy_for(self._watch, self._backend, resource, inject=self._runtime.inject_owner)
+        if policy.inject and not memory.references_checked:
+            recorded = {*objects_in(read_history(resource), "owns"), *read_inventory(resource).values()}
+            unseen = sorted(ref for ref in recorded if ref not in seen)
+            await reown_recorded(self._client(Ref.of(resource)), memory.dependents.owner, policy, unseen)
+            memory.references_checked = True
+
+    async def _report_without_run(
+        self, writer: ResourceWriter, seen: Obj, memory: Memory, mark: Callable[[Status], None]
+    ) -> None:
+        await self._reporter.edit(writer, seen, mark)
         await self._recall_workloads(writer.resource, memory.dependents)
         await self.report_health(writer.resource, memory)
 
@@ -113,14 +152,21 @@ class Reconciler:
         if not dependents.knows_workloads and not is_deleting(resource):
             await dependents.recall(objects_in(read_history(resource), "owns"), self._runtime.client)
 
+    def _client(self, ref: Ref) -> Client:
+        fenced = Gated(self._runtime.connection, functools.partial(self._fence, ref))
+        return Client(fenced, self._runtime.client.discovery, FIELD_MANAGER)
+
     def _writer(self, resource: Obj) -> ResourceWriter:
-        fenced = Gated(self._runtime.connection, functools.partial(self._fence, Ref.of(resource)))
-        client = Client(fenced, self._runtime.client.discovery, FIELD_MANAGER)
-        return ResourceWriter(client, resource, self._remember, self._warned)
+        return ResourceWriter(self._client(Ref.of(resource)), resource, self._remember, self._warned)
 
     async def _finalize(self, work: Work, writer: ResourceWriter, memory: Memory) -> Outcome | None:
+        memory.deletion_seen_at = memory.deletion_seen_at or time.monotonic()
+        wait = memory.deletion_seen_at + PRECEDENCE_SECONDS - time.monotonic()
+        if wait > 0 and Claim.SECOND in self.finalizers.claims(writer.resource).values():
+            return Outcome(requeue_after=wait)
+        await writer.edit_metadata(self.finalizers.patch_to_begin)
         resource, outcome = writer.resource, None
-        if not self.holds_our_finalizer(resource):
+        if not (names := list(self.finalizers.claims(resource))):
             return None
         if is_set(resource, SKIP_FINALIZER):
             message = f"The finalizer did not run because of {SKIP_FINALIZER}; what it cleans up may be left"
@@ -130,11 +176,16 @@ class Reconciler:
             outcome = await self._run(work, writer, memory)
             if not outcome.is_complete:
                 return outcome
-        await writer.remove_finalizers(self._finalizers)
+        await writer.remove_finalizers(names)
         return outcome
 
     async def _run(self, work: Work, writer: ResourceWriter, memory: Memory) -> Outcome:
-        started_at, started, resource = datetime.now(UTC), time.monotonic(), writer.resource
+        started_at, started, resource = (
+            datetime.now(UTC),
+            time.monotonic(),
+            memory.as_recorded(writer.resource),
+        )
+        memory.unreported = None
         has_status = self._watch.manage_status and "status" in resource and not work.ref.gvk.is_built_in
         was_settled = readiness.is_settled(resource) if has_status else work.is_recheck
         refusal = _refusal(resource)
@@ -151,15 +202,22 @@ class Reconciler:
         memory.finalized = outcome.is_complete and is_deleting(resource)
         if outcome.is_complete:
             memory.dependents.drop_unused(ledger)
-        await self._recall_workloads(resource, memory.dependents)
-
         with logs.masked_by(ledger.mask):
             writer.resource = ledger.newest(writer.resource)
             if outcome.is_complete and self._watch.run_once and not is_deleting(resource):
-                await writer.annotate(RAN_ONCE, once_marker(resource))
+                memory.note(writer.resource, run_once.records(resource))
             if self._prunes and not memory.finalized:
-                await writer.annotate(INVENTORY, encode_inventory(next_inventory(resource, ledger)))
-            await self._reporter.finished(writer, finished, memory.dependents, was_settled=was_settled)
+                memory.note(writer.resource, {INVENTORY: encode_inventory(next_inventory(resource, ledger))})
+            try:
+                await self._recall_workloads(resource, memory.dependents)
+                if outcome.failure is None and not is_deleting(resource):
+                    await self._check_references(resource, memory, seen=ledger.objects)
+            except KubeError as error:  # The next run looks again.
+                log.warning("Cannot look at the objects of earlier runs", error=str(error))
+            recorded = memory.as_recorded(writer.resource)
+            report = self._reporter.finished(recorded, finished, memory.dependents, was_settled=was_settled)
+            self._books.add(writer.resource, memory, report)
+            await self._books.write(writer, memory)
             for listener in self._runtime.run_listeners:
                 listener(finished)
         return outcome
@@ -192,6 +250,7 @@ class Reconciler:
                     write_kubeconfig=functools.partial(runtime.proxy.write_kubeconfig, session),
                     record_event=record_event,
                     watched_version=memory.dependents.watched_version,
+                    orphaning=memory.orphaning or is_being_orphaned(resource),
                     say_waiting=say_waiting,
                     superseded=memory.superseded or asyncio.Event(),
                     problem_at_deletion=memory.dependents.problem_at_deletion,

@@ -2,24 +2,25 @@
 
 from collections.abc import Callable
 
-import orjson
 import structlog
 
-from watchkeeper.controller import health, readiness
-from watchkeeper.controller.annotations import HISTORY
-from watchkeeper.controller.backend import Backend
-from watchkeeper.controller.changes import HISTORY_FIELD
+from watchkeeper.controller import health, readiness, run_once
+from watchkeeper.controller.annotations import once_marker
+from watchkeeper.controller.backend import Backend, Outcome
 from watchkeeper.controller.dependents import Dependents
 from watchkeeper.controller.history import next_history, read_history
+from watchkeeper.controller.memory import Report
 from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.controller.status import Status
 from watchkeeper.controller.writer import ResourceGone, ResourceWriter
 from watchkeeper.kube import codec
-from watchkeeper.kube.errors import ApiError, KubeError
-from watchkeeper.kube.objects import Obj, annotations, is_deleting
+from watchkeeper.kube.errors import KubeError
+from watchkeeper.kube.objects import Obj, is_deleting
 from watchkeeper.watches.model import Watch
 
 log = structlog.get_logger("controller")
+
+_KEPT_TOLD = 20  # They come up again in every run.
 
 
 class Reporter:
@@ -27,7 +28,6 @@ class Reporter:
         self._watch = watch
         self._backend = backend
         self._runs_kept = 0 if watch.gvk.is_built_in else runs_kept  # Such objects are other people's.
-        self._history_fits_status = watch.manage_status
 
     async def edit(self, writer: ResourceWriter, seen: Obj, edit: Callable[[Status], None]) -> None:
         if self._watch.manage_status:
@@ -50,47 +50,51 @@ class Reporter:
         except (KubeError, ResourceGone) as error:  # The run goes on, and its result will be written.
             log.warning("Cannot say what the run waits for", error=str(error))
 
-    async def finished(
-        self, writer: ResourceWriter, finished: FinishedRun, dependents: Dependents, *, was_settled: bool
-    ) -> None:
+    def finished(
+        self, resource: Obj, finished: FinishedRun, dependents: Dependents, *, was_settled: bool
+    ) -> Report:
+        """Log the run, and return what the status is to show. `resource` has the history so far."""
         run, outcome, mask = finished.run, finished.outcome, finished.run.session.ledger.mask
-        _log_and_record_event(finished, was_settled)
+        _log_and_record_events(finished, was_settled)
         history = next_history(
-            read_history(writer.resource), finished, self._watch, dependents, keep=self._runs_kept
+            read_history(resource), finished, self._watch, dependents, keep=self._runs_kept
         )
+        held_back = outcome.doubt if run.kept and not is_deleting(run.resource) else None
+        is_spent = self._watch.run_once and outcome.is_complete and not is_deleting(run.resource)
+        marker = once_marker(run.resource) if is_spent else None
 
         def mark(status: Status) -> None:
             before = {condition.get("type"): condition.get("message") for condition in status.conditions}
             self._backend.mark_finished(status, outcome)
             readiness.mark_resumed(status)
-            readiness.mark_finished(status, outcome)
+            readiness.mark_finished(status, outcome, held_back)
             if dependents.knows_workloads:
                 health.mark(status, dependents.problems())
             for condition in status.conditions:
                 message = condition.get("message")
                 if isinstance(message, str) and message != before.get(condition.get("type")):
                     condition["message"] = mask(message)
-            if history and in_status:
-                status.fields[HISTORY_FIELD] = history
+            if marker:
+                run_once.mark_done(status, marker)
 
-        in_status = self._history_fits_status and HISTORY not in annotations(writer.resource)
-        if history and not in_status:
-            await self._annotate(writer, history)  # First, so that Ready is the last write of a run.
-        await self.edit(writer, run.resource, mark)
-        if history and in_status and HISTORY_FIELD not in Status.of(writer.resource).fields:
-            self._history_fits_status = False
-            await self._annotate(writer, history)
+        return Report(mark, run.resource["metadata"].get("generation"), history)
 
-    async def _annotate(self, writer: ResourceWriter, history: Obj) -> None:
-        try:
-            await writer.annotate(HISTORY, orjson.dumps(history).decode())
-        except ApiError as error:  # Someone's admission rule must not make a good run fail.
-            log.debug("Cannot keep the run's history", error=str(error))
+    def mark_spent(self, status: Status, marker: str) -> None:
+        """Show a `runOnce` resource as done, even if its status was lost in a restore or a crash."""
+        readiness.mark_resumed(status)
+        if not readiness.shows_a_result(status):
+            self._backend.mark_finished(status, Outcome())
+            readiness.mark_ran_before(status, run_once.HOW_TO_ASK)
+        run_once.mark_done(status, marker)
 
 
-def _log_and_record_event(finished: FinishedRun, was_settled: bool) -> None:
+def _log_and_record_events(finished: FinishedRun, was_settled: bool) -> None:
     run, failure = finished.run, finished.outcome.failure
     facts = {"job": run.id, "cause": "; ".join(map(str, run.causes)), "seconds": round(finished.seconds, 3)}
+    if not (was_settled and all(cause.is_recheck for cause in run.causes)):
+        for ref, reason in run.kept[:_KEPT_TOLD]:
+            log.info(f"Kept {ref}", reason=reason)
+            run.record_event("Normal", "Kept", f"Kept {ref}: {reason}")
     if failure is not None:
         log.error("Run failed", error=failure, **facts)
         run.record_event("Warning", readiness.FAILED, failure)

@@ -10,7 +10,7 @@ from watchkeeper.controller.status import Status
 from watchkeeper.kube import codec
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError
-from watchkeeper.kube.objects import Obj, Ref, annotations, is_deleting
+from watchkeeper.kube.objects import Obj, Ref
 
 log = structlog.get_logger("controller")
 
@@ -36,13 +36,10 @@ class ResourceWriter:
         self._remember = remember
         self._warned = warned
 
-    async def add_finalizers(self, names: Sequence[str]) -> None:
-        def patch() -> Obj:
-            held = self.resource["metadata"].get("finalizers") or []
-            new = [name for name in names if name not in held]
-            return {"metadata": {"finalizers": held + new}} if new and not is_deleting(self.resource) else {}
-
-        await self._write(patch)
+    async def edit_metadata(self, make_patch: Callable[[Obj], Obj], manager: str = FIELD_MANAGER) -> None:
+        """`make_patch` is given the resource, and returns a merge patch, or nothing."""
+        client = Client(self._client.transport, self._client.discovery, manager)
+        await self._write(lambda: make_patch(self.resource), client=client)
 
     async def remove_finalizers(self, names: Sequence[str]) -> None:
         def patch() -> Obj:
@@ -51,10 +48,6 @@ class ResourceWriter:
             return {} if kept == held else {"metadata": {"finalizers": kept}}
 
         await self._write(patch)
-
-    async def annotate(self, key: str, value: str) -> None:
-        if annotations(self.resource).get(key) != value:
-            await self._write(lambda: {"metadata": {"annotations": {key: value}}})
 
     async def edit_status(self, edit: Callable[[Status], None], generation: int | None) -> None:
         if not await self._has_status():
@@ -96,13 +89,15 @@ class ResourceWriter:
         )
         return False
 
-    async def _write(self, make_patch: Callable[[], Obj], subresource: str = "") -> None:
+    async def _write(
+        self, make_patch: Callable[[], Obj], subresource: str = "", client: Client | None = None
+    ) -> None:
         for attempt in range(_TRIES):
             if not (patch := make_patch()):
                 return
             patch.setdefault("metadata", {})["resourceVersion"] = self.resource["metadata"]["resourceVersion"]
             try:
-                self.resource = await self._send(patch, subresource)
+                self.resource = await self._send(client or self._client, patch, subresource)
             except ApiError as error:
                 if error.status not in (404, 409) or attempt == _TRIES - 1:
                     raise
@@ -114,14 +109,14 @@ class ResourceWriter:
                 self._remember(self.resource)
                 return
 
-    async def _send(self, patch: Obj, subresource: str) -> Obj:
+    async def _send(self, client: Client, patch: Obj, subresource: str) -> Obj:
         try:
-            return await self._client.patch(self._ref, patch, subresource=subresource)
+            return await client.patch(self._ref, patch, subresource=subresource)
         except ApiError as error:
             if error.status != 403 or codec.nests_deeper_than(self.resource, codec.MAX_NESTING - 10):
                 raise
         # Upstream needs only `update`, so a role written for it may grant no `patch`.
-        return await self._client.replace(apply_merge_patch(self.resource, patch), subresource=subresource)
+        return await client.replace(apply_merge_patch(self.resource, patch), subresource=subresource)
 
     def _warn_once(self, message: str, topic: str) -> None:
         if topic not in self._warned:

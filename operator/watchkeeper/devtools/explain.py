@@ -39,6 +39,7 @@ async def explain(
             missing = isinstance(error, ApiError) and error.status == 404
             raise UserError(f"{error}{'; check the name, and --namespace' if missing else ''}") from error
         history, mask = read_history(resource), Masker()
+        mask.keep(name, Ref.of(resource).namespace)
         owns, reads = [
             await asyncio.gather(*(_look(client, ref, mask) for ref in objects_in(history, part)))
             for part in ("owns", "reads")
@@ -59,6 +60,7 @@ async def explain(
 
 
 async def _look(client: Client, ref: Ref, mask: Masker) -> Obj:
+    mask.keep(ref.name, ref.namespace)
     state = ""
     try:
         obj = await client.find(ref)
@@ -110,6 +112,8 @@ def as_text(found: Obj) -> str:
         facts = (
             ("why", run.get("causes", ())),
             ("error", run.get("message", "").splitlines()),
+            ("deleted", run.get("deleted", ())),
+            ("kept", run.get("kept", ())),
             ("slowest", run.get("slowest", ())),
         )
         lines += [

@@ -5,10 +5,20 @@ from urllib.parse import urlencode
 
 import orjson
 
-from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.client import Client
+from watchkeeper.kube.objects import Obj, is_deleting
 from watchkeeper.kube.transport import APPLY_PATCH, JSON, MERGE_PATCH, Request, Response
 from watchkeeper.proxy import bodies
-from watchkeeper.proxy.ownership import MARKS, MODES, OWNERSHIP, Owner, Policy, marked, mode_of
+from watchkeeper.proxy.ownership import (
+    MODES,
+    OWNERSHIP,
+    Owner,
+    Policy,
+    marked,
+    mode_of,
+    patch_of_marks,
+    without_mark,
+)
 from watchkeeper.proxy.target import Target
 
 Send = Callable[[Request, Target], Awaitable[Response]]
@@ -16,13 +26,22 @@ Peek = Callable[[Request], Awaitable[Response]]
 _TRIES = 5
 
 
+async def stays(client: Client, owner: Owner) -> bool:
+    """Ask the API server itself: a reference to an owner that is going would get the object deleted."""
+    live = await client.find(owner.ref)
+    return live is not None and Owner.of(live) == owner and not is_deleting(live)
+
+
 class Claimer:
-    def __init__(self, owner: Owner, policy: Policy, send: Send, peek: Peek) -> None:
+    def __init__(
+        self, owner: Owner, policy: Policy, send: Send, peek: Peek, owner_stays: Callable[[], Awaitable[bool]]
+    ) -> None:
         """`send` goes into the ledger; `peek` is for looks that the run did not ask for."""
         self._owner = owner
         self._policy = policy
         self._send = send
         self._peek = peek
+        self._owner_stays = owner_stays
 
     async def write(self, request: Request, target: Target) -> Response:
         obj = bodies.decode(request.body, request.media_type)
@@ -45,14 +64,19 @@ class Claimer:
                 return look  # Writing blind could orphan the object.
             live = look.json() if look.ok else None
             created = look.status == 404 and (self._policy.on_apply or not is_apply)
-        wanted = marked(
-            obj, self._owner, self._policy, namespace=target.namespace, created=created, live=live
-        )
-        if wanted is not obj:
-            request = request._replace(body=bodies.encode(wanted, request.body, request.media_type))
-        response = await self._send(request, target)
+        wanted = await self._marked(obj, target, created=created, live=live)
+        response = await self._send(_with_body(request, obj, wanted), target)
+        if _may_refuse_annotations(response) and (plain := without_mark(wanted)) is not wanted:
+            response = await self._send(_with_body(request, obj, plain), target)
         # Apply removes only what its own field manager set, so `keep` may have more to remove.
         return await self._mend(request, target, response) if is_apply else response
+
+    async def _marked(self, obj: Obj, target: Target, *, created: bool, live: Obj | None = None) -> Obj:
+        owner = self._owner
+        wanted = marked(obj, owner, self._policy, namespace=target.namespace, created=created, live=live)
+        adopts = not created and owner.is_referenced_by(wanted) and not owner.is_referenced_by(live or obj)
+        # The reference may be missing because the owner was deleted with --cascade=orphan in mid-run.
+        return obj if adopts and not await self._owner_stays() else wanted
 
     async def _look(self, request: Request, *, may_patch: bool) -> Response:
         """Fetch the live object with no more permission than the write needs."""
@@ -70,10 +94,12 @@ class Claimer:
             obj = bodies.decode(response.body, response.content_type)
             if not response.ok or not bodies.is_object(obj) or "dryRun" in request.params:
                 break
-            wanted = marked(obj, self._owner, self._policy, namespace=target.namespace, created=False)
+            wanted = await self._marked(obj, target, created=False)
+            if b"ownerReferences" in request.body and self._owner.has_lost(wanted):
+                wanted = without_mark(wanted)  # The run let it go on purpose, so it is not owned again.
             if wanted is obj:
                 break
-            patch = orjson.dumps(_patch_of_marks(obj["metadata"], wanted["metadata"]))
+            patch = orjson.dumps(patch_of_marks(obj, wanted))
             mended = await self._send(
                 Request("PATCH", request.path, query, patch, MERGE_PATCH, JSON, request.headers), target
             )
@@ -83,9 +109,12 @@ class Claimer:
         return response
 
 
-def _patch_of_marks(old: Obj, new: Obj) -> Obj:
-    patch: Obj = {"resourceVersion": old.get("resourceVersion")}
-    for key in MARKS:
-        if (value := new.get(key)) != old.get(key):
-            patch[key] = dict.fromkeys(old.get(key) or ()) | value if isinstance(value, dict) else value
-    return {"metadata": patch}
+def _with_body(request: Request, given: Obj, wanted: Obj) -> Request:
+    if wanted is given:
+        return request
+    return request._replace(body=bodies.encode(wanted, request.body, request.media_type))
+
+
+def _may_refuse_annotations(response: Response) -> bool:
+    """An admission policy or webhook "denied" the write, or the object's annotations are full."""
+    return not response.ok and any(words in response.body for words in (b" denied ", b"metadata.annotations"))

@@ -12,6 +12,7 @@ from watchkeeper.proxy.masking import Masker
 from watchkeeper.proxy.target import Target
 
 _TIMELINE_CALLS = 1000  # A run may poll for hours.
+_ORDINARY_REFUSALS = (404, 409)  # These are how a run learns that an object is missing, or is there.
 
 
 class Call(NamedTuple):
@@ -19,6 +20,13 @@ class Call(NamedTuple):
     status: int
     started_at: float  # Unix time.
     ended_at: float
+
+
+class Mention(NamedTuple):
+    group: str
+    plural: str
+    namespace: str
+    name: str
 
 
 class Action(Enum):
@@ -53,6 +61,10 @@ class Ledger:
         self.timeline: list[Call] = []
         self.denied: set[Target] = set()  # Those that RBAC refused.
         self.objects: dict[Ref, Entry] = {}
+        # What calls were about, where they showed no whole object. An empty name or namespace means any.
+        self.mentions: set[Mention] = set()
+        self.failures: dict[Target, int] = {}  # Calls whose last try failed. Those that create have a name.
+        self.not_owned: set[Ref] = set()  # Nominated for deletion, and found gone or someone else's.
         self.mask = Masker()
         self.step = ""  # The task under way, if the backend has tasks. It keeps this current.
         self.listeners: list[Callable[[Sighting], None]] = []
@@ -68,9 +80,30 @@ class Ledger:
         elif status == 403 and b"cannot set an ownerRef on a resource you can" in body:
             self.denied.add(target._replace(verb="delete"))
 
+    def answered(self, target: Target, status: int) -> None:
+        """Note how a call ended that the run itself asked for."""
+        if target.name:
+            self.mention(target, target.namespace, target.name)
+        if status < 400 or status in _ORDINARY_REFUSALS:
+            self.failures.pop(target, None)
+        else:
+            self.failures[target] = status
+
+    def mention(self, target: Target, namespace: str, name: str) -> None:
+        self.mentions.add(Mention(target.group, target.plural, namespace, name))
+
+    def was_mentioned(self, ref: Ref, plural: str) -> bool:
+        return any(
+            Mention(ref.gvk.group, plural, namespace, name) in self.mentions
+            for namespace in (ref.namespace, "")
+            for name in (ref.name, "")
+        )
+
     def record(self, sighting: Sighting) -> None:
         entry = self.objects.setdefault(sighting.ref, Entry())
         entry.actions.add(sighting.action)
+        if sighting.obj or sighting.uid:  # The name of an object that exists is no secret.
+            self.mask.keep(sighting.ref.name, sighting.ref.namespace)
         entry.created = entry.created or sighting.created
         if sighting.action in (Action.WROTE, Action.DELETED) and sighting.obj != (entry.obj or {}):
             entry.step = self.step

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from watchkeeper.kube.objects import Obj, Ref, annotations
+from watchkeeper.kube.objects import GVK, Obj, Ref, annotations
 
 OWNERSHIP = "watchkeeper.dev/ownership"
+# Backup tools drop owner references and keep annotations, so this says whose a restored child was.
+OWNED_BY = "watchkeeper.dev/owned-by"
 PRIMARY = "operator-sdk/primary-resource"
 PRIMARY_TYPE = "operator-sdk/primary-resource-type"
 MODES = ("keep", "shared", "adopt")
-MARKS = ("ownerReferences", "annotations", "labels")
+_MARKS = ("ownerReferences", "annotations", "labels")
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,9 @@ class Policy:
 
     inject: bool = True
     on_apply: bool = True  # Own what server-side apply creates.
-    adopt: bool = False  # Own every object written, new or not.
+    adopt: bool = False  # Own every object that the backend itself writes, new or not.
+    owned_by: bool = True  # Annotate a child with OWNED_BY.
+    content_deletes: bool = True  # Otherwise a subprocess deletes through the session's `deletion_guard`.
     controller: bool = False  # Set `controller` and `blockOwnerDeletion` on the reference.
     labels: Mapping[str, str] = field(default_factory=dict)
     outlives_owner: Callable[[Obj], bool] = lambda _: False  # Such an object gets annotations, no reference.
@@ -39,7 +43,28 @@ class Owner:
         return {PRIMARY: f"{namespace}/{name}", PRIMARY_TYPE: f"{gvk.kind}.{gvk.group}".rstrip(".")}
 
     def owns(self, obj: Obj) -> bool:
-        return any(ref.get("uid") == self.uid for ref in references(obj)) or self.is_annotated_on(obj)
+        return self.is_referenced_by(obj) or self.is_annotated_on(obj)
+
+    def is_referenced_by(self, obj: Obj) -> bool:
+        return any(ref.get("uid") == self.uid for ref in references(obj))
+
+    def is_named_in(self, reference: Obj) -> bool:
+        """Compare without the UID and the version, which a restored resource does not keep."""
+        named, (gvk, _, name) = GVK.parse(reference["apiVersion"], reference["kind"]), self.ref
+        return (named.group, named.kind, reference["name"]) == (gvk.group, gvk.kind, name)
+
+    def has_lost(self, obj: Obj) -> bool:
+        """Tell whether a stored object that has no owner says that it was this resource's."""
+        metadata, notes = obj["metadata"], annotations(obj)
+        if OWNED_BY not in notes or PRIMARY in notes or references(obj):
+            return False
+        namespace = metadata.get("namespace") or ""
+        is_near = self.can_be_referenced_from(namespace)
+        return is_near and notes[OWNED_BY] == self.mark_for(namespace, metadata.get("name", ""))
+
+    def mark_for(self, namespace: str, name: str) -> str:
+        """Name the child too, so that the annotation means nothing on a copy of it."""
+        return f"{self.annotations[PRIMARY_TYPE]}/{self.ref.name} owns {namespace}/{name}"
 
     def is_annotated_on(self, obj: Obj) -> bool:
         found = annotations(obj)
@@ -72,9 +97,9 @@ def marked(
     if owner.is_annotated_on(obj):
         notes = {key: value for key, value in notes.items() if key not in owner.annotations}
     if mode == "keep":
-        return _with(obj, ownerReferences=others, annotations=notes)
+        return without_mark(_with(obj, ownerReferences=others, annotations=notes))
 
-    inherited = live is not None and owner.owns(live)
+    inherited = live is not None and (owner.owns(live) or owner.has_lost(live))
     asked = mode in ("shared", "adopt") or policy.adopt
     is_owner = (live or obj)["metadata"].get("uid") == owner.uid
     if is_owner or not (created or inherited or asked):
@@ -94,15 +119,35 @@ def marked(
 
     known = (*references(obj), *(references(live) if live else ()))
     ours = next((ref for ref in known if ref.get("uid") == owner.uid), None)
-    if ours is None:
-        gvk, _, name = owner.ref
+    gvk, _, name = owner.ref
+    if ours is not None:
+        # The garbage collector cannot look an owner up under a version that is no longer served.
+        ours = ours | {"apiVersion": gvk.api_version}
+    else:
         ours = {"apiVersion": gvk.api_version, "kind": gvk.kind, "name": name, "uid": owner.uid}
         if policy.controller and mode != "shared" and not any(ref.get("controller") for ref in others):
             ours |= {"controller": True, "blockOwnerDeletion": True}
     # The stored order is kept, or each sharer's write would be a change that wakes the others.
     order = {ref.get("uid"): index for index, ref in enumerate(references(live or obj))}
     in_order = sorted([*others, ours], key=lambda ref: order.get(ref.get("uid"), len(order)))
+    # An object that is adopted on every write needs no mark, and owners must not take turns at setting it.
+    if policy.owned_by and not asked and not others and (child := obj["metadata"].get("name")):
+        notes = notes | {OWNED_BY: owner.mark_for(namespace, child)}
     return _with(obj, ownerReferences=in_order, annotations=notes, labels=labels)
+
+
+def without_mark(obj: Obj) -> Obj:
+    return _with(obj, annotations={key: text for key, text in annotations(obj).items() if key != OWNED_BY})
+
+
+def patch_of_marks(obj: Obj, wanted: Obj) -> Obj:
+    """Return a merge patch that holds only while the object is unchanged."""
+    old, new = obj["metadata"], wanted["metadata"]
+    patch: Obj = {"resourceVersion": old.get("resourceVersion")}
+    for key in _MARKS:
+        if (value := new.get(key)) != old.get(key):
+            patch[key] = dict.fromkeys(old.get(key) or ()) | value if isinstance(value, dict) else value
+    return {"metadata": patch}
 
 
 def _with(obj: Obj, **marks: object) -> Obj:

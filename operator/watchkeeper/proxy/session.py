@@ -1,27 +1,34 @@
 """One run's way to the API. Subprocesses reach it through the server, and our own code directly."""
 
 import asyncio
+import functools
 import secrets
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
 
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.discovery import ApiResource, Discovery
-from watchkeeper.kube.objects import Obj, Ref, version_of
+from watchkeeper.kube.errors import ApiError, KubeError
+from watchkeeper.kube.objects import Ref
 from watchkeeper.kube.transport import Request, Response, Transport
 from watchkeeper.proxy import bodies
-from watchkeeper.proxy.claiming import Claimer
+from watchkeeper.proxy.claiming import Claimer, stays
 from watchkeeper.proxy.discovery_cache import DiscoveryCache
-from watchkeeper.proxy.ledger import Action, Ledger, Sighting
+from watchkeeper.proxy.ledger import Ledger
 from watchkeeper.proxy.ownership import Owner, Policy
+from watchkeeper.proxy.recording import WRITES, record_mentions, record_objects, with_created_name
+from watchkeeper.proxy.reports import masked_report
 from watchkeeper.proxy.target import Target, may_change_state, parse_target
 
 # Returns a refusal, or None to let the request go. It sees every request, streams and tunnels included.
 Gate = Callable[[Request], Response | None]
 # Stands between a caller and the API, to change calls or their answers. It is given the way onward.
 Middleware = Callable[[Request, Target, Transport], Awaitable[Response]]
+# Answers a subprocess's DELETE in place of the API server.
+DeletionGuard = Callable[[Ref], Awaitable[Response]]
 
-_WRITES = ("create", "update", "patch")
 _LAST_WRITES_SECONDS = 10.0
 
 
@@ -67,36 +74,63 @@ class Session:
         self.token = secrets.token_urlsafe(32)
         self.ledger = Ledger()
         self.ledger.mask.add(self.token)
+        if owner:
+            self.ledger.mask.keep(owner.ref.name, owner.ref.namespace, owner.ref.gvk.group)
         self.gate = gate
         self.middleware: Middleware | None = None
+        self.deletion_guard: DeletionGuard | None = None
         self.relays_streams = True  # Otherwise watches and logs are whole calls, for `upstream` to answer.
         self.streams: set[asyncio.Task[object]] = set()  # These end with the session.
         self._upstream = Gated(upstream, gate)
         self._discovery = discovery
         self._documents = documents
         self._documents_seen: set[tuple[str, str]] = set()
-        self._claimer = (
-            Claimer(owner, policy, self._forward, self._upstream.send) if owner and policy.inject else None
-        )
+        self._claimer = self._claimer_for(policy)
+        # A subprocess may fail half-way, and must not leave other people's objects owned.
+        self._subprocess_claimer = self._claimer_for(replace(policy, adopt=False))
         self._writes: set[asyncio.Task[Response]] = set()
         self._closed = False
 
     @property
     def client(self) -> Client:
-        return Client(self, self._discovery)
+        return Client(_Onward(self._send), self._discovery)
+
+    @property
+    def inspector(self) -> Client:
+        """A client for objects that may be none of the resource's business: it keeps nothing that it sees."""
+        return Client(_Onward(self._call), self._discovery)
 
     async def send(self, request: Request) -> Response:
-        if self.middleware and (target := parse_target(request)):
-            return await self.middleware(request, target, _Onward(self._send))
-        return await self._send(request)
+        """Serve a subprocess."""
+        send = functools.partial(self._send, by_subprocess=True)
+        if self.policy.content_deletes and not self.middleware:
+            return await send(request)
+        target = parse_target(request)
+        if target and request.method == "DELETE" and not self.policy.content_deletes:
+            return await self._guard_deletion(target)
+        if target and self.middleware:
+            return await self.middleware(request, target, _Onward(send))
+        return await send(request)
 
-    async def _send(self, request: Request) -> Response:
+    def streamed(self, request: Request, target: Target, status: int) -> None:
+        """Record a call whose answer is relayed as it comes."""
+        self.ledger.called(target, status)
+        self._note(request, target, status, None)
+
+    async def _guard_deletion(self, target: Target) -> Response:
+        resource = await self._resource(target)
+        if self.deletion_guard is None or resource is None or not target.name:
+            return Response.refusal(403, "the operator has not checked this deletion")
+        return await self.deletion_guard(Ref(resource.gvk, target.namespace, target.name))
+
+    async def _send(self, request: Request, *, by_subprocess: bool = False) -> Response:
+        claimer = self._subprocess_claimer if by_subprocess else self._claimer
         if self._closed:
             return Response.refusal(401, "this run has ended")
         if not may_change_state(request):
-            return await self._route(request)
+            return await self._route(request, claimer)
         # A write can't be called back. It outlives a cancelled caller, so that `close` can wait for it.
-        write = asyncio.create_task(self._route(request))
+        write = asyncio.create_task(self._route(request, claimer))
         self._writes.add(write)
         write.add_done_callback(self._forget_write)
         return await asyncio.shield(write)
@@ -111,78 +145,77 @@ class Session:
         for write in self._writes:
             write.cancel()
         self.ledger.listeners.clear()
-        self._claimer = None
+        self._claimer = self._subprocess_claimer = None
+
+    def _claimer_for(self, policy: Policy) -> Claimer | None:
+        if self.owner is None or not policy.inject:
+            return None
+        return Claimer(self.owner, policy, self._forward, self._upstream.send, self._owner_stays)
+
+    async def _owner_stays(self) -> bool:
+        assert self.owner is not None
+        try:
+            return await stays(Client(self._upstream, self._discovery), self.owner)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+        return True  # A role may allow `list` and `watch` alone, and its runs must still adopt.
 
     def _forget_write(self, write: asyncio.Task[Response]) -> None:
         self._writes.discard(write)
         if not write.cancelled():
             write.exception()  # Its caller may be gone.
 
-    async def _route(self, request: Request) -> Response:
+    async def _route(self, request: Request, claimer: Claimer | None) -> Response:
         target = parse_target(request)
         if target is None:
             return await self._documents.fetch(request, self._upstream, self._documents_seen)
         request = request._replace(accept=bodies.without_protobuf(request.accept))
         if target.holds_secrets and request.body:  # Before sending: a refusal may quote the body.
             self.ledger.mask.learn(bodies.decode(request.body, request.media_type))
-        if self._claimer and target.verb in _WRITES and not target.subresource:
+        request = masked_report(request, target, self.ledger.mask)
+        if claimer and target.verb in WRITES and not target.subresource:
             resource = await self._resource(target)
             if resource and resource.watchable:
-                return await self._claimer.write(request, target)
+                return await claimer.write(request, target)
         return await self._forward(request, target)
 
-    async def _forward(self, request: Request, target: Target) -> Response:
+    async def _call(self, request: Request, target: Target | None = None) -> Response:
         started_at = time.time()
         response = await self._upstream.send(request)
-        self.ledger.called(target, response.status, response.body, started_at)
+        if target := target or parse_target(request):
+            self.ledger.called(target, response.status, response.body, started_at)
+        return response
+
+    async def _forward(self, request: Request, target: Target) -> Response:
+        try:
+            response = await self._call(request, target)
+        except KubeError:
+            self._note(request, target, 502, None)
+            raise
         if target.plural in ("customresourcedefinitions", "apiservices") and may_change_state(request):
             self._documents.clear()
         content = bodies.decode(response.body, response.content_type) if response.ok else None
+        self._note(request, target, response.status, content)
         if target.holds_secrets:
             self.ledger.mask.learn(content)
+            await self.ledger.mask.prepare()
         missing = response.status == 404 and target.verb == "get" and not target.subresource
         if (isinstance(content, dict) or missing) and not is_dry_run(request):
             resource = await self._resource(target)
             if resource and resource.watchable:
-                self._record(request, target, resource, content, response.status)
+                record_objects(self.ledger, self.owner, request, target, resource, content, response.status)
         return response
+
+    def _note(self, request: Request, target: Target, status: int, content: Any) -> None:
+        if target.verb == "create" and (status >= 400 or self.ledger.failures):
+            target = with_created_name(request, target)
+        self.ledger.answered(target, status)
+        if self.owner and target.verb in ("list", "watch") and status < 400:
+            record_mentions(self.ledger, self.owner, request, target, content)
 
     async def _resource(self, target: Target) -> ApiResource | None:
         return await self._discovery.resource_by_plural(target.group, target.version, target.plural)
-
-    def _record(
-        self, request: Request, target: Target, resource: ApiResource, content: Obj | None, status: int
-    ) -> None:
-        def record(action: Action, name: str, obj: Obj | None, *, whole: bool = True) -> None:
-            metadata = obj["metadata"] if obj else {}
-            ref = Ref(resource.gvk, metadata.get("namespace") or target.namespace, name)
-            version, uid = version_of(obj) if obj else 0, metadata.get("uid", "")
-            created = status == 201 and not target.subresource
-            self.ledger.record(Sighting(action, resource, ref, obj if whole else None, version, uid, created))
-
-        if content is None:
-            record(Action.READ, target.name, None)
-        elif content.get("kind") == f"{resource.gvk.kind}List":
-            for item in content.get("items") or ():
-                item["apiVersion"], item["kind"] = resource.gvk.api_version, resource.gvk.kind
-                if target.verb == "deletecollection":
-                    record(Action.DELETED, item["metadata"]["name"], item, whole=False)
-                elif _name_selected_by(request):
-                    record(Action.READ, item["metadata"]["name"], item)
-                elif self.owner and self.owner.owns(item):
-                    record(Action.LISTED, item["metadata"]["name"], item)
-            if not content.get("items") and target.verb == "list" and (name := _name_selected_by(request)):
-                record(Action.READ, name, None)
-        elif target.verb == "delete":
-            # The answer is the object while finalizers hold it, and else a Status.
-            details = content.get("details") if content.get("kind") == "Status" else content.get("metadata")
-            record(Action.DELETED, target.name, {"metadata": details or {}}, whole=False)
-        elif bodies.is_object(content) and (name := content["metadata"].get("name")):
-            whole = content.get("kind") == resource.gvk.kind
-            if target.verb in _WRITES and version_of(content):
-                record(Action.WROTE, name, content, whole=whole)
-            elif whole:
-                record(Action.WROTE if target.verb in _WRITES else Action.READ, name, content)
 
 
 def is_dry_run(request: Request) -> bool:
@@ -191,8 +224,3 @@ def is_dry_run(request: Request) -> bool:
         if isinstance(options, dict) and options.get("dryRun"):
             return True
     return bool(request.query) and "dryRun" in request.params
-
-
-def _name_selected_by(request: Request) -> str:
-    field, _, name = request.params.get("fieldSelector", "").replace("==", "=").partition("=")
-    return name if field == "metadata.name" and "," not in name else ""

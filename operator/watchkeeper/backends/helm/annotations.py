@@ -14,8 +14,9 @@ def forces_upgrade(resource: Obj) -> bool:
     return _flag(resource, f"{PREFIX}upgrade-force", default=legacy)
 
 
-def forces_rollback(resource: Obj) -> bool:
-    return _flag(resource, f"{PREFIX}rollback-force", default=True)
+def forces_rollback(resource: Obj) -> bool | None:
+    """None means only if nothing else works."""
+    return _BOOLEANS.get(annotations(resource).get(f"{PREFIX}rollback-force", ""))
 
 
 def waits_for_uninstall(resource: Obj) -> bool:

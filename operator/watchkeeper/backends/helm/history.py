@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 from watchkeeper.backends.helm import names
-from watchkeeper.backends.helm.release import Release
+from watchkeeper.backends.helm.objects import Objects
+from watchkeeper.backends.helm.release import DamagedRecord, Release
 from watchkeeper.controller.backend import Run
-from watchkeeper.kube.objects import GVK, SECRET, Obj, Ref, annotations, labels
+from watchkeeper.controller.deletion import Occasion
+from watchkeeper.kube.objects import SECRET, Obj, Ref, annotations, labels
 from watchkeeper.proxy.ownership import PRIMARY, PRIMARY_TYPE, Owner, references
 from watchkeeper.support.errors import UserError
 
@@ -42,7 +44,7 @@ class Revision:
 
     def is_owned_by(self, owner: Owner) -> bool:
         """The UID doesn't count: a resource that is restored from a backup has a new one."""
-        return owner.owns(self.secret) or any(_names(owner.ref, ref) for ref in references(self.secret))
+        return owner.owns(self.secret) or any(map(owner.is_named_in, references(self.secret)))
 
     @property
     def owner_name(self) -> str | None:
@@ -64,16 +66,18 @@ class History:
     @classmethod
     async def find(cls, run: Run, wanted: str) -> "History":
         """Return the resource's release under any name that it has had, else whatever is called `wanted`."""
-        earlier = names.earlier_names(run.resource)
+        earlier, legacy = names.earlier_names(run.resource), names.legacy_name(run.resource)
         candidates = [wanted, *earlier, run.ref.name]
         found = await _list(run, candidates)
         histories = [cls(run, name, found.get(name, [])) for name in candidates]
-        ours = [history for history in histories if history.is_ours]
-        # Older versions of helm-operator put no owner on their records.
-        unmarked = [
-            each for each in histories if each.name in earlier and each.revisions and not each.owner_name
-        ]
-        return (ours or unmarked or histories)[0]
+        if ours := [history for history in histories if history.is_ours]:
+            return ours[0]
+        # Older versions of helm-operator put no owner on their records. The status may be forged, a UID not.
+        for each in histories:
+            is_unmarked = each.name in earlier and each.revisions and not each.owner_name
+            if is_unmarked and (each.name in (wanted, legacy) or await each.is_proved_ours()):
+                return each
+        return histories[0]
 
     async def reload(self) -> None:
         self.revisions = (await _list(self.run, [self.name])).get(self.name, [])
@@ -81,6 +85,18 @@ class History:
     @property
     def is_ours(self) -> bool:
         return any(revision.is_owned_by(Owner.of(self.run.resource)) for revision in self.revisions)
+
+    async def is_proved_ours(self) -> bool:
+        """Its records or its objects must name the resource. Its name and its chart prove nothing."""
+        if self.is_ours or not self.revisions:
+            return self.is_ours
+        secret = await self.run.session.inspector.find((self.last_good or self.revisions[-1]).ref)
+        try:
+            return secret is not None and await Objects(self.run, self.name).names_owner(
+                Release.stored_in(secret)
+            )
+        except DamagedRecord:
+            return False
 
     @property
     def owner_name(self) -> str | None:
@@ -121,8 +137,9 @@ class History:
         await self.run.session.client.patch(revision.ref, {"metadata": {"labels": {INPUTS_LABEL: inputs}}})
 
     async def drop(self, revisions: list[Revision]) -> None:
+        objects = Objects(self.run, self.name)
         for revision in revisions:
-            await self.run.session.client.delete(revision.ref, uid=revision.secret["metadata"]["uid"])
+            await objects.remove_one(revision.ref, Occasion.RECORD, revision.secret)
         self.revisions = [revision for revision in self.revisions if revision not in revisions]
 
 
@@ -134,8 +151,3 @@ async def _list(run: Run, release_names: list[str]) -> dict[str, list[Revision]]
         for secret in await run.session.client.list(SECRET, namespace, labels=selector, metadata_only=True):
             found.setdefault(labels(secret)["name"], []).append(Revision(secret))
     return {name: sorted(revisions, key=lambda each: each.number) for name, revisions in found.items()}
-
-
-def _names(resource: Ref, reference: Obj) -> bool:
-    gvk = GVK.parse(reference["apiVersion"], reference["kind"])
-    return (gvk.group, gvk.kind, reference["name"]) == (resource.gvk.group, resource.gvk.kind, resource.name)

@@ -32,9 +32,13 @@ def wanted_name(template: str | None, resource: Ref) -> str:
 
 def earlier_names(resource: Obj) -> list[str]:
     """Return the names under which it may have a release already. A release is never renamed."""
-    metadata = resource["metadata"]
-    names = [reported_release(resource).get("name"), f"{metadata['name']}-{_base36(metadata['uid'])}"]
+    names = [reported_release(resource).get("name"), legacy_name(resource)]
     return [name for name in names if isinstance(name, str)]
+
+
+def legacy_name(resource: Obj) -> str:
+    metadata = resource["metadata"]
+    return f"{metadata['name']}-{_base36(metadata['uid'])}"
 
 
 def reported_release(resource: Obj) -> Obj:

@@ -1,18 +1,27 @@
-"""Places and deletes a release's objects, with no helm process."""
+"""Places a release's objects, and nominates them for deletion. Helm's own deletions are checked here too."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
+import orjson
 import structlog
 
-from watchkeeper.backends.helm import drift, names
-from watchkeeper.backends.helm.manifest import is_kept
-from watchkeeper.backends.helm.release import Hook
+from watchkeeper.backends.helm import names
+from watchkeeper.backends.helm.release import Hook, Release
 from watchkeeper.controller.backend import Run
+from watchkeeper.controller.deleter import Fate, Result, delete_if_allowed, look_up
+from watchkeeper.controller.deletion import Grounds, Occasion, is_marked_keep
+from watchkeeper.controller.deletion import release_of as release_of
+from watchkeeper.controller.inventory import place_of
 from watchkeeper.kube.errors import ApiError, UnknownKind
-from watchkeeper.kube.objects import CRD, GVK, Obj, Ref, annotations, is_deleting
-from watchkeeper.proxy.ownership import PRIMARY, Owner, references
+from watchkeeper.kube.objects import CRD, GVK, SECRET, Obj, Ref
+from watchkeeper.kube.transport import Response
+from watchkeeper.proxy.ownership import Owner
+from watchkeeper.support.errors import UserError
 
 log = structlog.get_logger("helm")
+
+_SUCCESS = Response(200, orjson.dumps({"apiVersion": "v1", "kind": "Status", "status": "Success"}))
 
 
 def hook_objects(hooks: Iterable[Hook]) -> list[Obj]:
@@ -21,45 +30,77 @@ def hook_objects(hooks: Iterable[Hook]) -> list[Obj]:
 
 
 class Objects:
-    def __init__(self, run: Run, release_name: str) -> None:
+    def __init__(
+        self, run: Run, release_name: str, *, deployed: Release | None = None, attempt_began: str = ""
+    ) -> None:
+        """`deployed` is the stored revision whose objects are in use. `attempt_began` is for an undo."""
         self._run = run
         self._client = run.session.client
         self._owner = Owner.of(run.resource)
         self._release = release_name, names.namespace_of(run.ref)
+        self._deployed = deployed
+        self._attempt_began = attempt_began
 
-    async def delete(self, objects: list[Obj], spare: Iterable[Obj] = ()) -> list[Ref]:
-        """Delete what is the release's and not marked keep, last first. Return what was there."""
-        done = {_without_version(ref) for obj in spare if (ref := await self._served_place(obj))}
-        present = []
+    async def remove(self, objects: list[Obj], occasion: Occasion, spare: Iterable[Obj] = ()) -> list[Ref]:
+        """Delete what the check allows, last first. Return what was there and is going."""
+        done = {place_of(ref) for obj in spare if (ref := await self._served_place(obj))}
+        going = []
         for obj in reversed(objects):
             ref = await self._served_place(obj)
-            if ref and ref.name and _without_version(ref) not in done:
-                done.add(_without_version(ref))
-                if not is_kept(obj) and await self._delete(ref):
-                    present.append(ref)
-        return present
+            if ref and ref.name and place_of(ref) not in done:
+                done.add(place_of(ref))
+                live = None if is_marked_keep(obj) else await self._find(ref)
+                if live and (await self.remove_one(ref, occasion, live)).fate is Fate.DELETED:
+                    going.append(ref)
+        return going
 
-    async def _delete(self, ref: Ref) -> bool:
+    async def remove_one(self, ref: Ref, occasion: Occasion, live: Obj | None = None) -> Result:
+        run, entry = self._run, self._run.session.ledger.objects.get(ref)
+        grounds = Grounds(
+            occasion,
+            self._owner,
+            orphaning=run.orphaning,
+            release=self._release,
+            deployed=self._deployed is not None and self._is_among(ref, self._deployed.manifest.objects),
+            marks=run.session.policy.inject,
+            attempt_began=self._attempt_began,
+            created_in_run=entry is not None and entry.created,
+        )
+        return await delete_if_allowed(run, ref, grounds, live)
+
+    @contextmanager
+    def checking_helm(self, occasion: Occasion, releases: Sequence[Release]) -> Iterator[None]:
+        """Put the helm process's deletions to the check. `releases` are those whose objects it may remove."""
+
+        async def guard(ref: Ref) -> Response:
+            is_listed = any(self._is_among(ref, release.manifest.objects) for release in releases)
+            is_record = ref.gvk == SECRET and ref.name.startswith(f"sh.helm.release.v1.{self._release[0]}.v")
+            try:
+                fate, reason = await self.remove_one(
+                    ref, Occasion.RECORD if is_record else occasion if is_listed else Occasion.HOOK
+                )
+            except UserError as error:
+                return Response.refusal(409, str(error))
+            if fate is Fate.DELETED:
+                return _SUCCESS
+            # Helm goes on past an object that is not found. But it would wait for ever for a hook's to go.
+            if fate is Fate.ABSENT or is_listed:
+                return Response.refusal(404, f"{ref} is not the release's to delete")
+            return Response.refusal(403, f"{ref} is not deleted: {reason}; rename it, or delete it yourself")
+
+        self._run.session.deletion_guard = guard
         try:
-            live = await self._client.find(ref)
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            log.warning(f"Cannot tell whether {ref} is left to delete: {error}")
-            return False
-        if live is None or not self._is_part(live):
-            return False
-        if is_kept(live):
-            if any(reference.get("uid") == self._owner.uid for reference in references(live)):
-                await self._client.patch(ref, {})  # The proxy takes our reference off.
-            return False
-        return is_deleting(live) or await self._client.delete(ref, uid=live["metadata"]["uid"])
+            yield
+        finally:
+            self._run.session.deletion_guard = None
 
-    def _is_part(self, live: Obj) -> bool:
-        if self._owner.owns(live):
-            return release_of(live) in (None, self._release)
-        has_owner = PRIMARY in annotations(live) or any(ref.get("controller") for ref in references(live))
-        return release_of(live) == self._release and not has_owner
+    async def names_owner(self, release: Release) -> bool:
+        """Tell whether one of the release's objects has an owner reference to this very resource."""
+        for obj in release.manifest.objects:
+            ref = await self._served_place(obj)
+            if ref and (live := await self._find(ref)) and self._owner.is_referenced_by(live):
+                return True
+        return False
 
     async def place(self, obj: Obj) -> Ref:
         gvk, metadata = GVK.of(obj), obj["metadata"]
@@ -73,15 +114,19 @@ class Objects:
         except UnknownKind:
             return None
 
+    async def _find(self, ref: Ref) -> Obj | None:
+        try:
+            return await look_up(self._run.session.inspector, ref)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            log.warning(f"Cannot tell whether {ref} is left to delete: {error}")
+            return None
 
-def release_of(live: Obj) -> tuple[str, str] | None:
-    notes = annotations(live)
-    return (
-        (notes[drift.RELEASE_NAME], notes.get(drift.RELEASE_NAMESPACE, ""))
-        if drift.RELEASE_NAME in notes
-        else None
-    )
-
-
-def _without_version(ref: Ref) -> Ref:
-    return ref._replace(gvk=ref.gvk._replace(version=""))
+    def _is_among(self, ref: Ref, objects: Iterable[Obj]) -> bool:
+        return any(
+            (obj["kind"], str(obj["metadata"].get("name"))) == (ref.gvk.kind, ref.name)
+            and GVK.of(obj).group == ref.gvk.group
+            and ref.namespace in ("", obj["metadata"].get("namespace") or self._release[1])
+            for obj in objects
+        )

@@ -1,5 +1,6 @@
 """Undoes an operation that failed or was killed, without removing anything that was once deployed."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import structlog
@@ -9,6 +10,7 @@ from watchkeeper.backends.helm.binary import HelmFailed
 from watchkeeper.backends.helm.commands import Commands
 from watchkeeper.backends.helm.history import History, Revision
 from watchkeeper.backends.helm.objects import Objects, hook_objects
+from watchkeeper.controller.deletion import Occasion
 from watchkeeper.kube.objects import CRD
 from watchkeeper.proxy.ownership import Owner
 from watchkeeper.support.errors import UserError
@@ -16,6 +18,8 @@ from watchkeeper.support.errors import UserError
 log = structlog.get_logger("helm")
 
 _PATIENCE = timedelta(minutes=6)  # A person's helm gives up after five.
+# Any other failure, such as an outage, may pass, and is no reason to use force.
+_NO_PATCH_WORKS = re.compile(r"cannot patch .* is invalid|failed to create patch", re.S)
 
 
 async def recover(history: History, commands: Commands, next_inputs: str = "") -> None:
@@ -36,21 +40,24 @@ async def recover(history: History, commands: Commands, next_inputs: str = "") -
     resumes = all(each.is_pending and each.inputs == next_inputs for each in abandoned) and (
         good is None or good.status == "deployed"
     )
-    objects = Objects(history.run, history.name)
+    began = abandoned[0].secret["metadata"]["creationTimestamp"] if abandoned else ""
+    objects = Objects(history.run, history.name, attempt_began=began)
     if killed:
         log.warning(f"Recovering from revision {killed[-1].number}, which was left {killed[-1].status}")
     hooks = [hook for release in releases for hook in release.hooks]
     # A hook that was cut off may be in the way of its next run.
-    await objects.delete(hook_objects(hook for hook in hooks if hook.phase == "Running"))
+    await objects.remove(hook_objects(hook for hook in hooks if hook.phase == "Running"), Occasion.HOOK)
     # With its records lost, a release is installed over objects that are in use.
     records_lost = good is None and bool(names.reported_release(history.run.resource))
     if not resumes and not records_lost:
         added = [obj for release in releases for obj in release.manifest.objects if obj["kind"] != CRD.kind]
         # A failed Job has the logs that say why, and goes with the resource.
         added += [obj for obj in hook_objects(hooks) if killed or obj["kind"] not in ("Job", "Pod")]
-        await objects.delete(added, spare=[*kept.manifest.objects, *hook_objects(kept.hooks)] if kept else ())
+        spare = [*kept.manifest.objects, *hook_objects(kept.hooks)] if kept else []
+        await objects.remove(added, Occasion.UNDO, spare)
     if good and not resumes:
-        await _roll_back(history, commands, good)
+        with objects.checking_helm(Occasion.UNDO, releases):
+            await _roll_back(history, commands, good)
     await history.drop(killed if good else abandoned)
     await history.reload()
 
@@ -68,15 +75,23 @@ def _yield_to_people(history: History, abandoned: list[Revision]) -> None:
 
 
 async def _roll_back(history: History, commands: Commands, good: Revision) -> None:
-    try:
-        await commands.rollback(
-            good.number, force=annotations.forces_rollback(history.run.resource), hooks=True
-        )
-    except HelmFailed as error:
-        # A bound PVC, for one, can't be replaced.
-        log.warning(f"The rollback failed, and is tried again without force and hooks: {error}")
-        known = history.revisions
+    """Force replaces objects whole, which wipes what others have set, such as a Secret's keys."""
+    asked, newest = annotations.forces_rollback(history.run.resource), history.revisions[-1].number
+
+    async def again(error: HelmFailed, *, force: bool) -> None:
+        how = "with force" if force else "without force and hooks"
+        log.warning(f"The rollback failed, and is tried again {how}: {error}")
         await history.reload()
         # Helm undoes the newest revision, and that must be the abandoned one.
-        await history.drop([each for each in history.revisions if each.number > known[-1].number])
-        await commands.rollback(good.number, force=False, hooks=False)
+        await history.drop([each for each in history.revisions if each.number > newest])
+        await commands.rollback(good.number, force=force, hooks=False)
+
+    try:
+        await commands.rollback(good.number, force=bool(asked), hooks=True)
+    except HelmFailed as first:
+        try:
+            await again(first, force=False)  # A bound PVC, for one, can't be replaced.
+        except HelmFailed as second:
+            if asked is not None or not _NO_PATCH_WORKS.search(str(second)):
+                raise
+            await again(second, force=True)

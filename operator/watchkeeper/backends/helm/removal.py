@@ -17,6 +17,7 @@ from watchkeeper.backends.helm.objects import Objects, hook_objects
 from watchkeeper.backends.helm.outcome import ReleaseOutcome, is_uninstalled
 from watchkeeper.backends.helm.release import DamagedRecord, Release
 from watchkeeper.backends.helm.source import Source
+from watchkeeper.controller.deletion import Occasion
 from watchkeeper.controller.status import Status
 from watchkeeper.kube.errors import ApiError
 from watchkeeper.kube.objects import Obj
@@ -44,7 +45,15 @@ class Removal:
         history = self._history
         if await self._is_anothers():
             return ReleaseOutcome()
+        if reason := await self._reason_to_keep():
+            message = f"Kept the release {history.name!r}: {reason}"
+            log.info(message)
+            self._run.record_event("Normal", "Kept", message)
+            return ReleaseOutcome()
         releases = await self._stored_releases()
+        in_use = history.last_good if history.last_good and history.last_good.status == "deployed" else None
+        deployed = next((each for each in releases if in_use and each.revision == in_use.number), None)
+        objects = Objects(self._run, history.name, deployed=deployed)
         begun = any(revision.is_being_uninstalled for revision in history.revisions)
         was_deployed = begun or history.last_good or names.reported_release(self._resource)
         if not is_uninstalled(Status.of(self._resource)):
@@ -56,14 +65,16 @@ class Removal:
                 and releases
                 and (releases[-1].has_delete_hooks or not releases[-1].manifest.is_whole)
             ):
-                await self._uninstall_with_helm(releases[-1], records_lost=records_lost)
+                with objects.checking_helm(Occasion.UNINSTALL, releases):
+                    await self._uninstall_with_helm(releases[-1], records_lost=records_lost)
 
-        objects = Objects(self._run, history.name)
         reported = Manifest(str(names.reported_release(self._resource).get("manifest") or "")).objects
-        present = await objects.delete(
-            [*(obj for each in releases for obj in each.manifest.objects), *reported]
+        present = await objects.remove(
+            [*(obj for each in releases for obj in each.manifest.objects), *reported], Occasion.UNINSTALL
         )
-        await objects.delete(hook_objects(hook for release in releases for hook in release.hooks))
+        await objects.remove(
+            hook_objects(hook for each in releases for hook in each.hooks), Occasion.UNINSTALL
+        )
         await history.drop(history.revisions)
         waits = present and annotations.waits_for_uninstall(self._resource)
         return ReleaseOutcome(uninstalled=True, requeue_after=self._pause() if waits else None)
@@ -73,6 +84,18 @@ class Removal:
             return await self._history.conflict(self._source.chart.facts.name) is not None
         except DamagedRecord:
             return True
+
+    async def _reason_to_keep(self) -> str | None:
+        """Delete hooks may destroy data too, so the release as a whole needs proof before they run."""
+        if self._run.orphaning:
+            return "its resource was deleted with --cascade=orphan"
+        if (
+            self._history.revisions
+            and self._run.session.policy.inject
+            and not await self._history.is_proved_ours()
+        ):
+            return "no owner reference shows that it is this resource's, as after --cascade=orphan"
+        return None
 
     async def _stored_releases(self) -> list[Release]:
         releases = []

@@ -1,0 +1,111 @@
+"""Which of a resource's finalizers this operator may act on. No I/O.
+
+Operators that split a kind by selector may use the same names. So each sets its finalizers under a field
+manager of its own, and the API server's `managedFields` then say whose they are.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from enum import Enum, auto
+
+import orjson
+
+from watchkeeper.controller.deletion import PRUNE
+from watchkeeper.controller.writer import FIELD_MANAGER
+from watchkeeper.kube import codec
+from watchkeeper.kube.objects import Obj, is_deleting, labels, timestamp
+from watchkeeper.kube.selectors import Selector
+
+# The time that an operator with a better claim has to begin, once a deletion is seen.
+PRECEDENCE_SECONDS = 10.0
+_BEGUN = "-finalizing"
+
+
+class Claim(Enum):
+    FIRST = auto()
+    SECOND = auto()  # Ours if no other operator begins in time.
+    NONE = auto()
+
+
+def held_by(resource: Obj) -> list[str]:
+    return resource["metadata"].get("finalizers") or []
+
+
+def is_being_orphaned(resource: Obj) -> bool:
+    return is_deleting(resource) and "orphan" in held_by(resource)
+
+
+class Finalizers:
+    def __init__(self, selector: Selector, of_backend: Sequence[str], *, prunes: bool) -> None:
+        self.wanted = (*of_backend[:1], *([PRUNE] if prunes else []))
+        self._of_backend = of_backend
+        self._known = (*of_backend, PRUNE)  # Even without `prune`: it may have been on before.
+        self._selector = selector
+        terms = sorted((each.key, each.operator, sorted(each.values)) for each in selector.requirements)
+        self.manager = f"{FIELD_MANAGER}-{hashlib.sha256(orjson.dumps(terms)).hexdigest()[:8]}"
+
+    def claims(self, resource: Obj) -> dict[str, Claim]:
+        """Return those that this operator may come to act on, once the resource is deleted."""
+        found = {name: self._claim(resource, name) for name in held_by(resource) if name in self._known}
+        return {name: claim for name, claim in found.items() if claim is not Claim.NONE}
+
+    def patch_to_hold(self, resource: Obj) -> Obj:
+        """Add what is missing, and take over what another selector set. Send it as `manager`."""
+        if is_deleting(resource):
+            return {}
+        held = held_by(resource)
+        new = [name for name in self.wanted if name not in held]
+        names = [name for name in held if name in (*self.wanted, *self._of_backend)]
+        metadata = self._taken(resource, names, self.manager) | ({"finalizers": held + new} if new else {})
+        return {"metadata": metadata} if metadata else {}
+
+    def patch_to_begin(self, resource: Obj) -> Obj:
+        """Only one operator's write can succeed, and the others then find that they have no claim."""
+        manager = self.manager + _BEGUN if self._selector.requirements else self.manager
+        metadata = self._taken(resource, list(self.claims(resource)), manager)
+        return {"metadata": metadata} if metadata else {}
+
+    def _claim(self, resource: Obj, name: str) -> Claim:
+        setter, selected = _setter(resource, name), self._selector.matches(labels(resource))
+        if setter is None:  # Set by an earlier release or by upstream, or restored from a backup.
+            return Claim.FIRST if selected else Claim.SECOND
+        if setter.removesuffix(_BEGUN) == self.manager:
+            return Claim.FIRST
+        # The other selector may be this operator's own of before an upgrade, and then nobody else will come.
+        return Claim.SECOND if selected and not setter.endswith(_BEGUN) else Claim.NONE
+
+    def _taken(self, resource: Obj, names: list[str], manager: str) -> Obj:
+        # With no selector the kind is not split, so a finalizer that names nobody needs no write.
+        settled = (manager,) if self._selector.requirements else (manager, None)
+        keys = [_key(name) for name in names if _setter(resource, name) not in settled]
+        if not keys:
+            return {}
+        entries: list[Obj] = codec.loads(codec.snapshot(resource["metadata"].get("managedFields") or []))
+        for entry in filter(_is_an_operators, entries):
+            for key in keys:
+                _finalizers_in(entry).pop(key, None)
+        identity = {"manager": manager, "operation": "Update", "apiVersion": resource["apiVersion"]}
+        ours = next((entry for entry in entries if identity.items() <= entry.items()), None)
+        if ours is None:
+            entries.append(ours := identity | {"time": timestamp(), "fieldsType": "FieldsV1", "fieldsV1": {}})
+        fields = ours["fieldsV1"].setdefault("f:metadata", {}).setdefault("f:finalizers", {})
+        fields.update({key: {} for key in keys})
+        return {"managedFields": entries}
+
+
+def _setter(resource: Obj, name: str) -> str | None:
+    entries = filter(_is_an_operators, resource["metadata"].get("managedFields") or ())
+    return next((entry["manager"] for entry in entries if _key(name) in _finalizers_in(entry)), None)
+
+
+def _is_an_operators(entry: Obj) -> bool:
+    return str(entry.get("manager")).startswith(f"{FIELD_MANAGER}-")
+
+
+def _finalizers_in(entry: Obj) -> Obj:
+    found: Obj = (entry.get("fieldsV1") or {}).get("f:metadata", {}).get("f:finalizers", {})
+    return found
+
+
+def _key(name: str) -> str:
+    return f"v:{orjson.dumps(name).decode()}"
