@@ -44,6 +44,11 @@ class Faults:
         if fault() is not False:
             self.done[fault.__name__] += 1
 
+    def revive_collector(self):
+        """kube-controller-manager gives up if a fault meets it as it starts. A kubelet would restart it."""
+        if (controllers := self._sandbox._controllers).process.poll() is not None:
+            controllers._restart()
+
     def kill_operator(self):
         replica = self._busy_replica()
         replica.kill()

@@ -93,7 +93,7 @@ class Oracle:
         target, options = event["objectRef"], event.get("requestObject") or {}
         if event["responseStatus"]["code"] >= 300 or options.get("dryRun") or "dryRun" in event["requestURI"]:
             return
-        deleter, at = _deleter(event), datetime.fromisoformat(event["stageTimestamp"])
+        deleter, at = _deleter(event), datetime.fromisoformat(event["requestReceivedTimestamp"])
         self.seen[deleter] += 1
         what = f"{target['resource']} {target.get('namespace', '')}/{target.get('name', '*')}"
         deletion = f"the {deleter}'s deletion of {what} at {at:%X} UTC ({event.get('userAgent')})"

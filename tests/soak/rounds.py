@@ -63,7 +63,7 @@ class Soak:
         self._deadlines.faults_begin()
         faults_over = threading.Event()
         threads = [self._start(self._use, faults_over)]
-        threads += [self._start(self._play, title, next(self._numbers)) for title in SCENARIOS]
+        threads += [self._start(self._play, title, next(self._numbers), faults_over) for title in SCENARIOS]
         for fault in self._faults.shuffled():
             if time.monotonic() < deadline:
                 self._faults.strike(fault)
@@ -97,16 +97,16 @@ class Soak:
             self.users.act()
             self._findings.sleep(0.6 * self._pace)
 
-    def _play(self, title, number, attempt=0):
+    def _play(self, title, number, faults_over, attempt=0):
         name = f"{re.sub('[^a-z]', '', title.lower())}{'x' * attempt}-{number}"
         case = Case(self._world, name, random.Random(f"{self._seed} {name}"))
-        self._findings.sleep(0 if attempt else case.chance.uniform(0, 20 * self._pace**2))
+        faults_over.wait(case.chance.uniform(0, 30 * self._pace**2))
         try:
             SCENARIOS[title](case)
         except Undecided as reason:
             self._findings.say(f"{name} proves nothing: {reason}")
             if attempt < _REPLAYS:
-                self._play(title, number, attempt + 1)
+                self._play(title, number, faults_over, attempt + 1)
             return
         except Exception as error:
             case.report(str(error) if isinstance(error, AssertionError) else repr(error))
@@ -115,6 +115,7 @@ class Soak:
         case.check_guarded()
 
     def _check_replicas(self):
+        self._faults.revive_collector()
         for replica in self._replicas:
             self._findings.report(*audit.crashes(replica))
             if replica.exit_code is not None:
@@ -129,6 +130,7 @@ class Soak:
         problems = []
 
         def check():
+            self._faults.revive_collector()
             problems[:] = find_problems()
             assert not problems
 

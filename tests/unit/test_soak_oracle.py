@@ -16,7 +16,7 @@ def deletion(name=CHILD.name, *, account="operator-3", uid="u", code=200, **targ
         "objectRef": {"resource": "configmaps", "namespace": "default", "name": name} | target,
         "requestObject": {"preconditions": {"uid": uid}},
         "responseStatus": {"code": code},
-        "stageTimestamp": datetime.now(UTC).isoformat(),
+        "requestReceivedTimestamp": datetime.now(UTC).isoformat(),
     }
 
 
