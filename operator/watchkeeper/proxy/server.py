@@ -54,7 +54,7 @@ class Relay:
         try:
             if "Upgrade" not in request.headers:
                 return await self._stream(session, incoming, request, target)
-            session.ledger.called(target, 101)
+            session.streamed(request, target, 101)
             credentials = await self._connection.fresh_credentials()
             refusal = await tunnel(incoming, request.body, credentials, lambda: not session.gate(request))
             if refusal is None:
@@ -72,7 +72,7 @@ class Relay:
                 refusal = await read_response(answer)
                 session.ledger.called(target, refusal.status, refusal.body)
                 return _answer(refusal)
-            session.ledger.called(target, answer.status)
+            session.streamed(request, target, answer.status)
             outgoing = web.StreamResponse(status=answer.status, headers=end_to_end_headers(answer))
             if content_type := answer.headers.get("Content-Type"):
                 outgoing.headers["Content-Type"] = content_type
