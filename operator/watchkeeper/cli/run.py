@@ -21,6 +21,8 @@ def command(context: click.Context, /, local: bool, **flags: Any) -> None:
 
     import asyncio
 
+    import structlog
+
     from watchkeeper.cli import _runtime_settings
     from watchkeeper.manager.manager import operating, read_watches
     from watchkeeper.support import logs
@@ -31,6 +33,9 @@ def command(context: click.Context, /, local: bool, **flags: Any) -> None:
 
     async def operate() -> None:
         async with operating(settings, watches) as manager:
+            used = manager.runtime.connection.credentials
+            context_name = used.context or "in-cluster"
+            structlog.get_logger("kube").info("Using a cluster", context=context_name, server=used.route)
             await manager.run_until_signal()
 
     asyncio.run(operate())

@@ -110,7 +110,8 @@ def _default_namespace() -> str:
 
 def _credentials(context: Context, previous: Credentials | None) -> Credentials:
     cluster, url = context.cluster, _server_url(context.cluster)
-    server = str(url.with_user(None).with_query(None).with_fragment(None)).rstrip("/")
+    port = f":{url.explicit_port}" if url.explicit_port else ""
+    server = f"{url.scheme}://{url.host_subcomponent}{port}{url.raw_path.rstrip('/')}"
     if previous and server != previous.server:
         raise UserError(f"the context {context.name} now names {server}; restart to use that cluster")
     if named := cluster.get("proxy-url"):

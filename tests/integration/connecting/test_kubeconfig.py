@@ -114,7 +114,7 @@ def test_a_broken_file_is_not_skipped(seen, servers):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_as_windows_saves_it(seen, servers, encoding):
-    text = json.dumps(kubeconfig(servers.dev.url), indent=2).replace("\n", "\r\n")
+    text = json.dumps(kubeconfig(servers.dev.url), indent="\t").replace("\n", "\r\n")
     assert seen({"config": text.encode(encoding)})["server"] == "dev"
 
 

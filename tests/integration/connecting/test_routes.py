@@ -63,6 +63,9 @@ def test_an_outage_is_logged_with_its_cause_and_measured(start_operator, sandbox
         kubeconfig = through(sandbox, hop.url.replace("//", "//me:hunter2@"), {})
         operator = start_operator(scripted_project(tmp_path, {Kind(): {}}), kubeconfig=kubeconfig)
         eventually(lambda: operator.metric("watchkeeper_api_server_reachable") == 1, timeout=10)
+        eventually(
+            lambda: f'"server":"{sandbox.url} through the proxy {hop.url}"' in operator.logs, timeout=10
+        )
         hop.status = 407
         hop.cut()
         [line] = eventually(lambda: [each for each in operator.records if each["level"] == "error"])
