@@ -120,3 +120,8 @@ class Helm:
         command = [self.program, f"--kubeconfig={self._kubeconfig}", f"--namespace={cluster.namespace}"]
         env = {"HOME": str(self._folder), "KUBECACHEDIR": os.devnull}
         return subprocess.run([*command, *arguments], env=env, check=True, stdout=subprocess.PIPE).stdout
+
+    def kubectl(self, cluster, *arguments):
+        place = [f"--kubeconfig={self._kubeconfig}", f"--namespace={cluster.namespace}"]
+        command = [binaries.find("kubectl"), *place, *arguments]
+        return subprocess.check_output(command, env={"HOME": str(self._folder)}, text=True)

@@ -1,9 +1,11 @@
 import importlib.util
+import re
 import subprocess
 import sys
 
 import pytest
 
+from helpers import REPOSITORY
 from watchkeeper import binaries
 from watchkeeper.support.errors import UserError
 
@@ -50,6 +52,16 @@ def test_without_the_extra_the_error_names_both_fixes(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(UserError, match=r"no working helm 3 .*watchkeeper\[sandbox\].*on PATH"):
         find("helm", major=3)
+
+
+def test_the_helm_that_is_fetched_is_of_the_major_version_of_the_image(tmp_path):
+    [major] = re.findall(r'HELM_VERSION="(\d+)', (REPOSITORY / "build/Dockerfile").read_text())
+    for folder, version in (("", 4), ("-3", 3), ("-4", 4)):
+        prefix = tmp_path / f"cache/programs/kubernetes-helm{folder}"
+        prefix.mkdir(parents=True)
+        program(prefix / "bin/helm", f"echo {version}")
+        (prefix / ".complete").touch()
+    assert subprocess.check_output([find("helm")], text=True).strip() == major
 
 
 def test_a_cache_that_cannot_be_written_is_an_error(tmp_path):

@@ -22,12 +22,15 @@ class Program(NamedTuple):
     package: str
     versions: str
     version_arguments: tuple[str, ...] = ("--version",)
+    major: int | None = None  # The one to fetch, unless another is asked for.
 
 
+# That of the base image, build/Dockerfile. Helm 3 and 4 render some charts differently.
+HELM_MAJOR = 3
 _SERVER = Program("kubernetes-server", ">=1.30,<2")
 PROGRAMS = {
     "etcd": Program("etcd", ">=3.4.16,<4"),
-    "helm": Program("kubernetes-helm", ">=3.13,<5", ("version", "--short")),
+    "helm": Program("kubernetes-helm", ">=3.13,<5", ("version", "--short"), HELM_MAJOR),
     "kubectl": Program("kubernetes-client", ">=1.30,<2", ("version", "--client")),
     "kube-apiserver": _SERVER,
     "kube-controller-manager": _SERVER,
@@ -45,6 +48,7 @@ def find(name: str, *, major: int | None = None) -> Path:
         found = _major_version(candidate, program)
         if found is not None and major in (None, found):
             return candidate
+    major = major or program.major
     prefix = cache_folder() / "programs" / (f"{program.package}-{major}" if major else program.package)
     path = prefix / "bin" / name
     if not _is_fetched(prefix, path):

@@ -1,10 +1,13 @@
 """A chart's folder, and what `operator validate` says of it."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from charts import CHART
 from helpers import Kind, write_files
 from watchkeeper import binaries
+from watchkeeper.backends.helm import binary
 from watchkeeper.backends.helm.binary import Helm
 from watchkeeper.backends.helm.chart import ChartFolder
 from watchkeeper.backends.helm.check import check
@@ -31,6 +34,14 @@ def test_only_files_that_helm_loads_change_the_digest(tmp_path):
         ({"templates/x.yaml": "{{ .Values.database.host }}"}, {}, None),
         ({"templates/x.yaml": "\n\n{{ if }}"}, {}, "templates/x.yaml:2"),
         ({"Chart.yaml": CHART["Chart.yaml"] | {"dependencies": [{"name": "db"}]}}, {}, "missing in charts/"),
+        (
+            {
+                "requirements.yaml": {"dependencies": [{"name": "db", "tags": ["a"]}]},
+                "values.yaml": {"tags": {"a": False}},
+            },
+            {},
+            None,
+        ),
         ({"Chart.yaml": "version: 1.0.0"}, {}, "names no chart"),
         ({"charts/db-1.0.0.tgz": "no archive"}, {}, "is damaged"),
         ({"values.schema.json": '{"$ref": "file://./lost.json"}'}, {}, "lost.json"),
@@ -50,3 +61,16 @@ async def test_a_helm_that_is_too_old_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(binaries, "find", lambda name: program)
     with pytest.raises(UserError, match=r"need 3\.13 or later"):
         await Helm.find(tmp_path)
+
+
+@pytest.mark.parametrize(("version", "warnings"), [("v3.19.0", 0), ("v4.2.0", 1)])
+async def test_a_helm_of_another_major_version_than_the_images_is_warned_of(
+    tmp_path, monkeypatch, version, warnings
+):
+    program = write_files(tmp_path, {"helm": f"#!/bin/sh\necho {version}\n"}) / "helm"
+    program.chmod(0o755)
+    monkeypatch.setattr(binaries, "find", lambda name: program)
+    said = []
+    monkeypatch.setattr(binary, "log", SimpleNamespace(warning=said.append), raising=False)
+    await Helm.find(tmp_path)
+    assert ["put Helm 3 first on PATH" in each for each in said] == [True] * warnings

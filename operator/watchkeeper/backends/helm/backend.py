@@ -4,12 +4,15 @@ import asyncio
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
-from watchkeeper.backends.helm import names
+import structlog
+
+from watchkeeper.backends.helm import lookups, names
 from watchkeeper.backends.helm.annotations import PREFIX
 from watchkeeper.backends.helm.comparison import Inputs
 from watchkeeper.backends.helm.deployment import Deployment, Failure
 from watchkeeper.backends.helm.history import History
 from watchkeeper.backends.helm.manifest import is_kept
+from watchkeeper.backends.helm.observations import OBSERVED, Observations
 from watchkeeper.backends.helm.outcome import Failed, ReleaseOutcome, Summary, mark_initialized, mark_outcome
 from watchkeeper.backends.helm.removal import Removal, is_in_foreground_deletion
 from watchkeeper.backends.helm.repair import Repair, Wanted
@@ -22,6 +25,8 @@ from watchkeeper.kube.objects import CRD, Obj, Ref, version_of
 from watchkeeper.proxy.ownership import Policy
 from watchkeeper.support.errors import UserError
 
+log = structlog.get_logger("helm")
+
 # By namespace and name, for all kinds: two of them may want one release.
 ReleaseLocks = WeakValueDictionary[tuple[str, str], asyncio.Lock]
 
@@ -32,6 +37,8 @@ class Deployed:
     objects: list[Wanted]
     secret: Ref
     secret_version: int
+    observations: Observations
+    recorded: str  # The observations as the Secret has them.
 
     async def is_current(self, run: Run) -> bool:
         """Whatever Helm does to a release, it writes to the deployed revision's Secret."""
@@ -39,6 +46,26 @@ class Deployed:
         if version is None and (secret := await run.session.client.find(self.secret)):
             version = version_of(secret)
         return version == self.secret_version
+
+    async def lookups_changed(self, run: Run) -> bool:
+        read = self.observations.lookups or {}
+        return await lookups.have_changed(
+            run, read, lambda ref: any(each.ref == ref for each in self.objects)
+        )
+
+    async def record_observations(self, run: Run) -> None:
+        lookups.take_in_own_writes(run, self.observations.lookups or {})
+        text = self.observations.encoded()
+        if text == self.recorded or run.plan:
+            return
+        # The version makes sure that nobody else's change to the release passes for ours.
+        metadata = {"annotations": {OBSERVED: text or None}, "resourceVersion": str(self.secret_version)}
+        try:
+            secret = await run.session.client.patch(self.secret, {"metadata": metadata})
+        except KubeError as error:
+            log.warning(f"Cannot annotate {self.secret}, so the next run tries again: {error}")
+        else:
+            self.secret_version, self.recorded = version_of(secret), text
 
 
 @dataclass(slots=True)
@@ -82,16 +109,19 @@ class HelmBackend(Backend):
         update = self._updates.get(run.ref)
         if update is None or not await self._still_stands(run, update, inputs):
             self._updates.pop(run.ref, None)
-            update = await self._update(run, values, inputs)
+            update = await self._update(run, values, inputs, update.deployed if update else None)
             if not run.plan:
                 self._updates[run.ref] = update
 
         failure, deployed = update.failure, update.deployed
         if deployed:
             try:
-                await Repair(run, deployed.summary.name).repair(deployed.objects)
+                await Repair(run, deployed.summary.name).repair(
+                    deployed.objects, deployed.observations.finished_jobs
+                )
             except UserError as error:
                 failure = failure or Failure(Failed.RECONCILE, str(error))
+            await deployed.record_observations(run)
         summary = deployed.summary if deployed else None
         if failure is None:
             return ReleaseOutcome(deployed=summary)
@@ -127,13 +157,16 @@ class HelmBackend(Backend):
         )
         if not only_children and (update.failure or self._source.watch.dry_run_option == "server"):
             return False
-        return update.deployed is None or await update.deployed.is_current(run)
+        if update.deployed is None:
+            return True
+        if not update.failure and await update.deployed.lookups_changed(run):
+            return False
+        return await update.deployed.is_current(run)
 
-    async def _update(self, run: Run, values: Obj, inputs: Inputs) -> LastUpdate:
+    async def _update(self, run: Run, values: Obj, inputs: Inputs, earlier: Deployed | None) -> LastUpdate:
         async with self._lock(run):
-            release, failure = await Deployment(
-                self._source, await self._history(run), values, inputs
-            ).update()
+            deployment = Deployment(self._source, await self._history(run), values, inputs)
+            release, failure = await deployment.update()
         ledger = run.session.ledger
         if failure:  # A later run may repeat it, with a ledger that has seen no Secret.
             failure = Failure(failure.step, ledger.mask(failure.message))
@@ -141,9 +174,25 @@ class HelmBackend(Backend):
             return LastUpdate(inputs, None, failure)
         seen = ledger.objects.get(release.secret)
         summary = Summary.of(release, ledger.mask)
-        objects = await Repair(run, release.name).wanted(release)
-        version = version_of(seen.obj) if seen and seen.obj else 0
-        return LastUpdate(inputs, Deployed(summary, objects, release.secret, version), failure)
+        objects, unserved = await Repair(run, release.name).wanted(
+            release, earlier.objects if earlier else ()
+        )
+        if unserved and not failure:
+            failure = Failure(
+                Failed.RECONCILE,
+                f"The release has {', '.join(sorted(map(str, unserved)))}, which the cluster does not serve; "
+                "move the chart to an API version that is served, or install the CRD",
+            )
+        secret = seen.obj if seen else None
+        observations = Observations.stored_on(secret) if secret else Observations()
+        recorded = observations.encoded()
+        if earlier and earlier.secret == release.secret and earlier.objects == objects:
+            observations.finished_jobs |= earlier.observations.finished_jobs  # They may not be recorded yet.
+        if deployment.looked_up is not None and not failure:
+            observations.lookups = deployment.looked_up
+        version = version_of(secret) if secret else 0
+        deployed = Deployed(summary, objects, release.secret, version, observations, recorded)
+        return LastUpdate(inputs, deployed, failure)
 
     async def _history(self, run: Run) -> History:
         return await History.find(run, self._source.release_name(run.ref))

@@ -10,8 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
+import structlog
+
 from watchkeeper import binaries
+from watchkeeper.binaries.lookup import HELM_MAJOR
 from watchkeeper.support.errors import UserError
+
+log = structlog.get_logger("helm")
 
 _OLDEST = (3, 13)  # The first with release labels and --dry-run=server.
 _TUNING = {
@@ -40,6 +45,12 @@ class Helm:
         version = tuple(map(int, re.findall(r"\d+", answer)[:2]))
         if version < _OLDEST:
             raise UserError(f"{program} is Helm {answer}; charts need 3.13 or later on PATH")
+        if version[0] != HELM_MAJOR:
+            log.warning(
+                f"{program} is Helm {answer}, and the default base image has Helm {HELM_MAJOR}, which "
+                f"renders some charts differently; put Helm {HELM_MAJOR} first on PATH, or build the base "
+                f"image with HELM_VERSION={version[0]}.*"
+            )
         return cls(program, version[0], home)
 
     def scratch(self) -> Path:

@@ -20,12 +20,13 @@ _WORD = re.compile(rb"([a-z0-9.-]+)(/v\d)?")
 @dataclass(frozen=True)
 class Mentions:
     capabilities: bool
+    lookup: bool
     groups: frozenset[str]  # Words that may name an API group.
 
     @classmethod
     def of(cls, text: bytes) -> "Mentions":
         words = {word for word, version in _WORD.findall(text) if version or b"." in word}
-        return cls(b"Capabilities" in text, frozenset(word.decode() for word in words))
+        return cls(b"Capabilities" in text, b"lookup" in text, frozenset(word.decode() for word in words))
 
 
 class Capabilities:

@@ -6,17 +6,20 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from watchkeeper.backends.helm import dependencies
 from watchkeeper.backends.helm.capabilities import Mentions
-from watchkeeper.backends.helm.schema_references import has_relative_references, with_absolute_references
+from watchkeeper.backends.helm.schema_references import has_relative_references, mirror
 from watchkeeper.kube.manifests import load_documents
 from watchkeeper.support.errors import UserError
 
 _CRD_FILE = re.compile(r"(charts/[^/]+/)*crds/.+")
+_SUBCHART = re.compile(r"charts/[^/_.][^/]*/Chart\.yaml")
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class ChartFacts:
     has_crds: bool
     has_relative_references: bool
     mentions: Mentions
+    missing_dependencies: frozenset[str]
 
 
 class ChartFolder:
@@ -50,10 +54,17 @@ class ChartFolder:
         for name, entry in _walk(self.path, "", rules):
             yield from _unpacked(name, Path(entry.path).read_bytes())
 
-    def for_helm(self, scratch: Path) -> AbstractContextManager[Path]:
-        if self.facts.has_relative_references:
-            return with_absolute_references(self.path, self._project, scratch)
-        return nullcontext(self.path)
+    @contextmanager
+    def for_helm(self, scratch: Path) -> Iterator[Path]:
+        """Yield the folder, or a view of it. That lasts one command, so no cleaner can thin it out."""
+        if not self.facts.has_relative_references and not self.facts.missing_dependencies:
+            yield self.path
+            return
+        with TemporaryDirectory(dir=scratch) as folder:
+            view = Path(folder, self.path.name)
+            mirror(self.path.absolute(), view, self._project)
+            dependencies.add_stand_ins(view, self.facts.missing_dependencies)
+            yield view
 
     def _stamp(self) -> list[tuple[str, int, int, int]]:
         stats = ((name, entry.stat()) for name, entry in _walk(self.path, "", []))
@@ -61,7 +72,10 @@ class ChartFolder:
 
     def _read(self) -> ChartFacts:
         digest, has_crds, has_references, texts = hashlib.sha256(), False, False, []
+        metadata = {}
         for name, data in self.files():
+            if name in dependencies.LISTS or _SUBCHART.fullmatch(name):
+                metadata[name] = data
             digest.update(b"%b\0%d\0%b" % (os.fsencode(name), len(data), data))
             has_references = has_references or has_relative_references(name, data)
             if is_crd_file(name):
@@ -69,7 +83,8 @@ class ChartFolder:
             elif not name.endswith(".md"):
                 texts.append(data)
         mentions = Mentions.of(b"\n".join(texts))
-        return ChartFacts(self._name(), digest.hexdigest(), has_crds, has_references, mentions)
+        name, missing = self._name(), dependencies.missing(metadata)
+        return ChartFacts(name, digest.hexdigest(), has_crds, has_references, mentions, missing)
 
     def _name(self) -> str:
         path = self.path / "Chart.yaml"

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from watchkeeper.backends.helm import overrides, values
+from watchkeeper.backends.helm import dependencies, overrides, values
 from watchkeeper.backends.helm.binary import Helm, HelmFailed
 from watchkeeper.backends.helm.provider import open_chart
 from watchkeeper.support.errors import UserError
@@ -17,7 +17,7 @@ _NEEDS_A_RESOURCE = re.compile(
     r"execution error at|don't meet the specifications|nil pointer|wrong type for value|invalid value;"
     r"|error calling (?!include)|requires kubeVersion"
 )
-_SCHEMA_FILE_IS_MISSING = 'failing loading "file:'
+_FILE_IS_MISSING = re.compile(f'failing loading "file:|{dependencies.IS_MISSING}')
 
 
 def check(watch: Watch) -> list[str]:
@@ -38,7 +38,7 @@ async def _check(watch: Watch, home: Path) -> None:
         with chart.for_helm(home) as folder:
             await helm.run(["template", f"--kube-version={_KUBERNETES}", "--values=-", str(folder)], given)
     except HelmFailed as error:
-        if _SCHEMA_FILE_IS_MISSING in str(error) or not _NEEDS_A_RESOURCE.search(str(error)):
+        if _FILE_IS_MISSING.search(str(error)) or not _NEEDS_A_RESOURCE.search(str(error)):
             raise UserError(
                 f"{watch.location}: the chart {chart.facts.name} does not render: {error}"
             ) from error

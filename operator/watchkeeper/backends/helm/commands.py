@@ -4,6 +4,9 @@ from watchkeeper.backends.helm import names, values
 from watchkeeper.backends.helm.binary import Helm
 from watchkeeper.backends.helm.chart import ChartFolder
 from watchkeeper.backends.helm.history import INPUTS_LABEL
+from watchkeeper.backends.helm.hooks import HookMonitor
+from watchkeeper.backends.helm.interception import Interceptor
+from watchkeeper.backends.helm.lookups import Reads
 from watchkeeper.backends.helm.release import Release
 from watchkeeper.controller.backend import Run
 from watchkeeper.kube import codec
@@ -19,6 +22,7 @@ class Commands:
         self._run = run
         self._name = name
         self._chart = chart
+        self.reads: Reads | None = None  # If set, it is told what the next helm process reads.
         # Server-side apply conflicts with fields that helm-operator or a repair has set.
         self._client_side = ["--server-side=false"] if helm.major >= 4 else []
         self._force = "--force-replace" if helm.major >= 4 else "--force"
@@ -65,10 +69,14 @@ class Commands:
     ) -> bytes:
         common = [f"--namespace={names.namespace_of(self._run.ref)}", f"--timeout={timeout or _NO_TIMEOUT}s"]
         kubeconfig = self._helm.scratch() / f"kubeconfig-{self._run.id}"
+        session = self._run.session
+        session.middleware, self.reads = Interceptor(self._run, self.reads), None
         try:
             self._run.write_kubeconfig(kubeconfig)
-            return await self._helm.run(
+            helm = self._helm.run(
                 [command, *common, *options, "--", self._name, *operands], stdin, kubeconfig
             )
+            return await (helm if self._run.plan else HookMonitor(self._run).watch(helm))
         finally:
+            session.middleware = None
             kubeconfig.unlink(missing_ok=True)

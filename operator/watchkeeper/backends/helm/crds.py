@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from watchkeeper.backends.helm import values
+from watchkeeper.backends.helm import dependencies, values
 from watchkeeper.backends.helm.binary import Helm
 from watchkeeper.backends.helm.chart import ChartFolder, is_crd_file
 from watchkeeper.backends.helm.manifest import Manifest
@@ -27,6 +27,7 @@ async def enabled_crds(helm: Helm, chart: ChartFolder, given: Obj, kube_version:
             if is_crd_file(name) or (path.name in _DECIDE_ON_SUBCHARTS and "templates/" not in name):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(data)
+        dependencies.add_stand_ins(Path(folder), chart.facts.missing_dependencies)
         command = ["template", "--include-crds", f"--kube-version={kube_version}", "--values=-", folder]
         manifest = Manifest((await helm.run(command, values.as_file(given))).decode(errors="replace"))
     if not manifest.is_whole:

@@ -1,19 +1,22 @@
 """Brings one release up to date: recover, then install, upgrade or leave it."""
 
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import structlog
 
-from watchkeeper.backends.helm import annotations, comparison, names
+from watchkeeper.backends.helm import annotations, api_versions, comparison, lookups, names
+from watchkeeper.backends.helm.binary import HelmFailed
 from watchkeeper.backends.helm.comparison import Change, Inputs
 from watchkeeper.backends.helm.history import History, Revision
+from watchkeeper.backends.helm.observations import Observations
 from watchkeeper.backends.helm.outcome import Failed
 from watchkeeper.backends.helm.recovery import recover
 from watchkeeper.backends.helm.release import Release
 from watchkeeper.backends.helm.source import Source
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.proxy.ownership import Owner
 from watchkeeper.support.errors import UserError
 
@@ -36,6 +39,8 @@ class Deployment:
         self._values = values
         self._inputs = inputs
         self._commands = source.commands(history.run, history.name)
+        self._looks_up = source.may_look_up(values)
+        self.looked_up: dict[Ref, str] | None = None  # By the last rendering, if the chart uses `lookup`.
 
     async def update(self) -> tuple[Release | None, Failure | None]:
         """Return the release that is deployed now, which after a failure is the earlier one."""
@@ -79,7 +84,10 @@ class Deployment:
         policy = self._source.watch.crds
         if policy == "update":
             await self._source.write_crds(self._run, self._values)
-        release = await self._commands.install(self._values, self._inputs.label, skip_crds=policy != "create")
+        release = await self._call_helm(
+            None,
+            lambda: self._commands.install(self._values, self._inputs.label, skip_crds=policy != "create"),
+        )
         log.info("Installed the release", release=release.name)
         self._source.announce_overrides(self._run)
         return release
@@ -91,26 +99,58 @@ class Deployment:
         change = comparison.change_since(good.inputs if made_here else "", self._inputs)
         if change is not Change.NONE:
             await self._source.write_crds(self._run, self._values)
-        elif self._source.watch.dry_run_option == "client":
+        elif self._source.watch.dry_run_option == "client" and await self._lookups_stand(good, stored):
             return stored
         if change is not Change.VALUES and await self._renders_the_same(stored, change):
             if change is not Change.NONE:
                 await self._history.label(good, self._inputs.label)
             return stored
         force = annotations.forces_upgrade(self._run.resource)
-        release = await self._commands.upgrade(self._values, self._inputs.label, force=force)
+        release = await self._call_helm(
+            stored, lambda: self._commands.upgrade(self._values, self._inputs.label, force=force)
+        )
         log.info("Upgraded the release", release=release.name, revision=release.revision, force=force)
         self._source.announce_overrides(self._run)
         return release
 
     async def _renders_the_same(self, stored: Release, change: Change) -> bool:
-        first = await self._commands.render_upgrade(self._values)
+        first = await self._call_helm(stored, lambda: self._commands.render_upgrade(self._values))
         if change is Change.CHART:
             return comparison.same_release(stored, first)
         if comparison.same_objects(stored, first):
+            return True
+        if change is Change.NONE and (lost := self._dropped_for_existing(stored, first)):
+            log.warning(
+                f"No upgrade follows `lookup`: the chart omits {lost} if it exists, so Helm would delete it"
+            )
             return True
         if not comparison.same_templates(stored, first):
             return False
         return comparison.same_but_for_chance(
             stored, first, await self._commands.render_upgrade(self._values)
         )
+
+    def _dropped_for_existing(self, stored: Release, rendered: Release) -> Ref | None:
+        return next(
+            (ref for ref in self.looked_up or () if stored.find(ref) and not rendered.find(ref)), None
+        )
+
+    async def _lookups_stand(self, good: Revision, stored: Release) -> bool:
+        if not self._looks_up:
+            return True
+        known = Observations.stored_on(good.secret).lookups
+        return known is not None and not await lookups.have_changed(self._run, known, stored.find)
+
+    async def _call_helm(self, stored: Release | None, command: Callable[[], Awaitable[Release]]) -> Release:
+        reads = self._commands.reads = lookups.Reads(self._run) if self._looks_up else None
+        try:
+            release = await command()
+        except HelmFailed as error:
+            if stored is None or not api_versions.STOPS_HELM.search(str(error)):
+                raise
+            # Helm has checked the new manifest by then, and has changed nothing.
+            await api_versions.migrate(self._run.session.client, stored)
+            reads = self._commands.reads = reads and lookups.Reads(self._run)
+            release = await command()
+        self.looked_up = reads.lookups(stored, release) if reads else None
+        return release

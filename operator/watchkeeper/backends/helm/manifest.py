@@ -1,7 +1,8 @@
 """The text that Helm renders: its objects, and a form of it that is fit to show."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import yaml
@@ -25,11 +26,22 @@ class Manifest:
     def __init__(self, text: str) -> None:
         self._parts = [(part, _parse(part)) for part in _SEPARATOR.split(text)]
         self.objects = [obj for _, objects in self._parts for obj in objects or ()]
-        # Helm's parser takes a few things that ours refuses, such as an anchor that is defined twice.
+        # Helm's parser may take something that ours refuses.
         self.is_whole = all(objects is not None for _, objects in self._parts)
 
     def teach(self, mask: Masker) -> None:
+        mask.keep(*(str(obj["metadata"].get("name", "")) for obj in self.objects if not _is_secret(obj)))
         mask.learn([obj for obj in self.objects if _is_secret(obj)])
+
+    def rewritten(self, change: Callable[[Obj], Obj | None]) -> str:
+        """Return the text with each object changed, or left out for None. The rest stays as it is."""
+        parts = []
+        for part, objects in self._parts:
+            changed = [new for obj in objects or () if (new := change(obj))]
+            # As JSON, no text can turn into a number or a boolean when Helm reads it.
+            documents = "---\n".join(json.dumps(obj, ensure_ascii=False) + "\n" for obj in changed)
+            parts.append(part if changed == (objects or []) else documents)
+        return "".join(parts)
 
     def shown(self, mask: Masker) -> str:
         """Hide Secret data wherever it stands. Names stay, so the result still says what to delete."""
@@ -63,7 +75,7 @@ def _is_secret(obj: Obj) -> bool:
 
 
 def _shown(part: str, objects: list[Obj] | None, mask: Masker) -> str:
-    if objects is None:
+    if objects is None or (not objects and re.search(r"^kind:\W*Secret", part, re.M)):
         return "# Left out, since it can't be searched for Secret data.\n"
     if not objects:
         return mask(part)

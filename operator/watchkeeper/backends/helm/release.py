@@ -10,7 +10,7 @@ import orjson
 
 from watchkeeper.backends.helm.manifest import Manifest
 from watchkeeper.kube import codec
-from watchkeeper.kube.objects import SECRET, Obj, Ref
+from watchkeeper.kube.objects import GVK, SECRET, Obj, Ref
 from watchkeeper.proxy.masking import Masker
 from watchkeeper.support.errors import UserError
 
@@ -43,6 +43,22 @@ class Release:
     @cached_property
     def manifest(self) -> Manifest:
         return Manifest(self._record.get("manifest") or "")
+
+    def find(self, ref: Ref) -> Obj | None:
+        """Return the manifest's object at that place, under any API version."""
+        for obj in reversed(self._by_name.get((ref.gvk.group, ref.gvk.kind, ref.name), ())):
+            if ref.namespace in ("", str(obj["metadata"].get("namespace") or self.namespace)):
+                return obj
+        return None
+
+    @cached_property
+    def _by_name(self) -> dict[tuple[str, str, str], list[Obj]]:
+        found: dict[tuple[str, str, str], list[Obj]] = {}
+        for obj in self.manifest.objects:
+            found.setdefault((GVK.of(obj).group, obj["kind"], str(obj["metadata"].get("name"))), []).append(
+                obj
+            )
+        return found
 
     @cached_property
     def hooks(self) -> list[Hook]:
@@ -77,8 +93,20 @@ class Release:
             "kind": "Secret",
             "type": "helm.sh/release.v1",
             "metadata": {"name": self.secret.name, "namespace": self.namespace, "labels": labels},
-            "stringData": {"release": base64.b64encode(gzip.compress(orjson.dumps(record))).decode()},
+            "stringData": {"release": _encoded(record)},
         }
+
+    def patch_of_manifest(self, text: str) -> Obj:
+        """Return the patch that gives this revision's Secret another manifest."""
+        return {
+            "data": {
+                "release": base64.b64encode(_encoded(self._record | {"manifest": text}).encode()).decode()
+            }
+        }
+
+
+def _encoded(record: Obj) -> str:
+    return base64.b64encode(gzip.compress(orjson.dumps(record))).decode()
 
 
 class DamagedRecord(UserError):

@@ -38,6 +38,9 @@ class Source:
     def commands(self, run: Run, release_name: str) -> Commands:
         return Commands(self.helm, run, release_name, self.chart)
 
+    def may_look_up(self, given: Obj) -> bool:
+        return self.chart.facts.mentions.lookup or b"lookup" in codec.snapshot(given)
+
     async def inputs(self, run: Run, given: Obj) -> Inputs:
         is_recheck = all(cause.is_recheck for cause in run.causes)
         is_asked = any(cause.reason is Reason.REQUESTED for cause in run.causes)

@@ -1,0 +1,78 @@
+"""Hooks that never start. The sandbox has no node, so a pod runs only when a test says so."""
+
+import pytest
+
+from charts import Helm, chart_files, hook, pod_hook, revisions, text
+from helpers import Kind, write_project
+from watchkeeper.testing import Operator, condition, consistently, eventually
+
+APP = Kind("App")
+
+
+@pytest.fixture(scope="module", params=[3, pytest.param(4, marks=pytest.mark.slow)], ids=["helm3", "helm4"])
+def helm(request, tmp_path_factory, sandbox):
+    return Helm(tmp_path_factory.mktemp("helm"), sandbox, request.param)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def operator(helm, tmp_path_factory, sandbox):
+    watch = APP.watch(chart="chart", maxConcurrentReconciles=2)
+    project = write_project(tmp_path_factory.mktemp("project"), [watch], chart_files(), [APP])
+    with Operator(project, sandbox, env=helm.env) as running:
+        yield running
+
+
+def job_hook(event, **pod):
+    pod |= {"restartPolicy": "Never", "containers": [{"name": "main", "image": "example/app:1"}]}
+    return text("Job", "migrate", hook(event), "batch/v1", spec={"template": {"spec": pod}})
+
+
+def says(cluster, app, *words):
+    def is_said():
+        ready = condition(cluster.get(app), "Ready") or {}
+        assert ready.get("status") == "False"
+        assert all(word in ready["message"] for word in words), ready
+
+    eventually(is_said, 30)
+
+
+def test_stuck_hooks_are_named_starve_nothing_and_yield_to_an_edit_or_a_deletion(cluster):
+    edited, deleted = cluster.new_namespace(), cluster.new_namespace()
+    edited.wait_ready(edited.create(APP.new()))
+    apps = {
+        edited: edited.apply(APP.new(spec={"objects": [job_hook("pre-upgrade", serviceAccountName="lost")]})),
+        deleted: deleted.create(APP.new(spec={"objects": [job_hook("post-install")]})),
+    }
+    says(edited, apps[edited], "pre-upgrade hook Job", "migrate", 'serviceaccount "lost" not found')
+    says(deleted, apps[deleted], "post-install hook Job", "migrate", "has not started")
+    cluster.wait_ready(cluster.create(APP.new()))
+
+    deleted.delete(apps[deleted])
+    edited.wait_ready(edited.patch(apps[edited], {"spec": {"objects": None, "data": {"colour": "red"}}}))
+    assert edited.get("ConfigMap", "sample")["data"] == {"colour": "red"}
+    edited.wait_gone("Job", "migrate")
+    deleted.wait_gone(apps[deleted])
+    assert revisions(deleted) == {}
+
+
+@pytest.mark.slow
+def test_a_running_hook_is_left_to_finish(cluster):
+    cluster.wait_for("ServiceAccount", "default")
+    app = cluster.create(APP.new(spec={"objects": [pod_hook("migrate", "pre-install")]}))
+    pod = cluster.set_status(cluster.wait_for("Pod", "migrate"), {"phase": "Running"})
+    says(cluster, app, "migrate", "is running")
+    cluster.patch(app, {"spec": {"objects": None}})
+    consistently(lambda: revisions(cluster) == {1: "pending-install"}, 3)
+    cluster.set_status(pod, {"phase": "Succeeded"})
+    cluster.wait_ready(app)
+    assert revisions(cluster) == {1: "superseded", 2: "deployed"}
+
+
+@pytest.mark.slow
+def test_a_stuck_delete_hook_holds_the_release_until_the_finalizer_is_skipped(cluster):
+    app = cluster.wait_ready(cluster.create(APP.new(spec={"objects": [job_hook("pre-delete")]})))
+    cluster.delete(app)
+    says(cluster, app, "pre-delete hook Job", "has not started")
+    assert cluster.find("ConfigMap", "sample")
+    cluster.patch(app, {"metadata": {"annotations": {"watchkeeper.dev/skip-finalizer": "true"}}})
+    cluster.wait_gone(app)
