@@ -11,7 +11,6 @@ from watchkeeper.backends.helm.annotations import PREFIX
 from watchkeeper.backends.helm.comparison import Inputs
 from watchkeeper.backends.helm.deployment import Deployment, Failure
 from watchkeeper.backends.helm.history import History
-from watchkeeper.backends.helm.manifest import is_kept
 from watchkeeper.backends.helm.observations import OBSERVED, Observations
 from watchkeeper.backends.helm.outcome import Failed, ReleaseOutcome, Summary, mark_initialized, mark_outcome
 from watchkeeper.backends.helm.removal import Removal, is_in_foreground_deletion
@@ -19,6 +18,7 @@ from watchkeeper.backends.helm.repair import Repair, Wanted
 from watchkeeper.backends.helm.source import Source
 from watchkeeper.controller.backend import Backend, Outcome, Run
 from watchkeeper.controller.causes import Reason
+from watchkeeper.controller.deletion import is_marked_keep
 from watchkeeper.controller.status import Status
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import CRD, Obj, Ref, version_of
@@ -92,8 +92,10 @@ class HelmBackend(Backend):
         return Policy(
             adopt=True,
             controller=True,
+            owned_by=False,  # A repair takes in whatever the release lists.
+            content_deletes=False,
             labels={f"{PREFIX}chart": self._source.chart.facts.name},
-            outlives_owner=lambda obj: going or is_kept(obj) or obj.get("kind") == CRD.kind,
+            outlives_owner=lambda obj: going or is_marked_keep(obj) or obj.get("kind") == CRD.kind,
         )
 
     async def apply(self, run: Run) -> Outcome:

@@ -10,11 +10,13 @@ from watchkeeper.backends.helm import annotations, api_versions, comparison, loo
 from watchkeeper.backends.helm.binary import HelmFailed
 from watchkeeper.backends.helm.comparison import Change, Inputs
 from watchkeeper.backends.helm.history import History, Revision
+from watchkeeper.backends.helm.objects import Objects
 from watchkeeper.backends.helm.observations import Observations
 from watchkeeper.backends.helm.outcome import Failed
 from watchkeeper.backends.helm.recovery import recover
 from watchkeeper.backends.helm.release import Release
 from watchkeeper.backends.helm.source import Source
+from watchkeeper.controller.deletion import Occasion
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.proxy.ownership import Owner
@@ -142,15 +144,19 @@ class Deployment:
         return known is not None and not await lookups.have_changed(self._run, known, stored.find)
 
     async def _call_helm(self, stored: Release | None, command: Callable[[], Awaitable[Release]]) -> Release:
-        reads = self._commands.reads = lookups.Reads(self._run) if self._looks_up else None
+        async def attempt() -> Release:
+            reads = self._commands.reads = lookups.Reads(self._run) if self._looks_up else None
+            objects = Objects(self._run, self._history.name, deployed=stored)
+            with objects.checking_helm(Occasion.UPGRADE, [stored] if stored else []):
+                release = await command()
+            self.looked_up = reads.lookups(stored, release) if reads else None
+            return release
+
         try:
-            release = await command()
+            return await attempt()
         except HelmFailed as error:
             if stored is None or not api_versions.STOPS_HELM.search(str(error)):
                 raise
-            # Helm has checked the new manifest by then, and has changed nothing.
-            await api_versions.migrate(self._run.session.client, stored)
-            reads = self._commands.reads = reads and lookups.Reads(self._run)
-            release = await command()
-        self.looked_up = reads.lookups(stored, release) if reads else None
-        return release
+        # Helm has checked the new manifest by then, and has changed nothing.
+        await api_versions.migrate(self._run.session.client, stored)
+        return await attempt()

@@ -10,12 +10,10 @@ from typing import Any
 from watchkeeper.api import quantities
 from watchkeeper.backends.helm import lists
 from watchkeeper.backends.helm.lists import FieldPath
+from watchkeeper.controller.deletion import RELEASE_NAME, RELEASE_NAMESPACE
 from watchkeeper.controller.writer import merge_patch
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import GVK, SECRET, Obj, Ref
-
-RELEASE_NAME = "meta.helm.sh/release-name"
-RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 
 # Maps whose keys the chart chooses. The API server keeps an empty text in them, and drops them when empty.
 _MAPS = {"data", "binaryData", "labels", "annotations", "matchLabels", "nodeSelector", "selector"}

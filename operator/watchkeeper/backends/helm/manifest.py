@@ -8,18 +8,13 @@ from typing import Any
 import yaml
 
 from watchkeeper.kube.manifests import load_documents
-from watchkeeper.kube.objects import Obj, annotations
+from watchkeeper.kube.objects import Obj
 from watchkeeper.proxy import bodies
 from watchkeeper.proxy.masking import MASK, Masker
 from watchkeeper.support.errors import UserError
 
-RESOURCE_POLICY = "helm.sh/resource-policy"
 _SEPARATOR = re.compile(r"^(---[ \t\r]*(?:#.*)?\n)", re.M)
 _LONGEST_SHOWN = 512 << 10  # The whole resource must fit in one write to etcd.
-
-
-def is_kept(obj: Obj) -> bool:
-    return str(annotations(obj).get(RESOURCE_POLICY)).strip().lower() == "keep"
 
 
 class Manifest:

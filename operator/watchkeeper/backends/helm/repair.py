@@ -7,10 +7,11 @@ import orjson
 import structlog
 
 from watchkeeper.backends.helm import autoscaling, drift, jobs, names
-from watchkeeper.backends.helm.objects import Objects, release_of
+from watchkeeper.backends.helm.objects import Objects
 from watchkeeper.backends.helm.release import Release
 from watchkeeper.backends.helm.restoring import restore
 from watchkeeper.controller.backend import Run
+from watchkeeper.controller.deletion import release_of
 from watchkeeper.kube import codec
 from watchkeeper.kube.errors import KubeError, UnknownKind
 from watchkeeper.kube.objects import GVK, Obj, Ref, is_deleting, version_of
