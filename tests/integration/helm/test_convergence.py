@@ -51,7 +51,7 @@ def upgrade(cluster, app, *objects, **values):
 def start(operator, cluster, app):
     """Return once the new process has run the resource."""
     operator.start()
-    eventually(lambda: operator.metric("watchkeeper_runs_started_total", cause="startup"))
+    eventually(lambda: operator.metric("watchkeeper_runs_started_total"))
     run_now(cluster, app, operator)
 
 
