@@ -1,49 +1,30 @@
 """Read manifests, and find a project's CRDs and samples in either generation of operator-sdk's layout."""
 
-import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from watchkeeper.kube import yaml_rules
 from watchkeeper.kube.crds import as_v1
 from watchkeeper.kube.objects import CRD, Obj
 from watchkeeper.support.errors import UserError
 
 _CRD_FOLDERS = ("deploy/crds", "config/crd/bases", "crds", "deploy")
 _SAMPLE_FOLDERS = ("deploy/crds", "config/samples")
-
-
-class _Loader(yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader):  # type: ignore[misc]
-    """Reads as kubectl does: keys, dates, `1:30` and a lone `=` are text; `y` is true; `1e3` is a number."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Obj:
-        mapping = super().construct_mapping(node, deep)
-        return {key if isinstance(key, str) else str(key).lower(): value for key, value in mapping.items()}
-
-    def resolve(self, kind: type, value: str, implicit: tuple[bool, bool]) -> str:
-        tag: str = super().resolve(kind, value, implicit)
-        return "tag:yaml.org,2002:str" if tag.endswith((":int", ":float")) and ":" in value else tag
-
-
-_Loader.bool_values = _Loader.bool_values | {"y": True, "n": False}
-_Loader.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile(r"[yYnN]$"), list("yYnN"))
-_Loader.add_implicit_resolver("tag:yaml.org,2002:int", re.compile(r"0o[0-7]+$"), ["0"])
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d\d?$"), list("-+0123456789")
-)
-for _tag in ("timestamp", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+_MOST_CAUSES = 10
 
 
 def find_crds(project: Path) -> list[Obj]:
     """Return the project's CRDs as apiextensions.k8s.io/v1. Of two with one name, the first found wins."""
     crds: dict[str, Obj] = {}
     for path in _files(project, _CRD_FOLDERS):
-        if CRD.kind.encode() not in path.read_bytes():  # The rest may be templates that are not YAML yet.
+        # The rest may be templates that are not YAML yet. UTF-16 has a zero beside each letter.
+        if CRD.kind.encode() not in _read(path).replace(b"\0", b""):
             continue
-        for obj in read_objects(path):
+        for obj in map(without_nulls, read_objects(path)):
             if obj["kind"] == CRD.kind:
                 if not isinstance(obj.get("spec"), dict):
                     raise UserError(f"{path}: the CRD {obj['metadata']['name']} has no spec")
@@ -52,34 +33,50 @@ def find_crds(project: Path) -> list[Obj]:
 
 
 def find_samples(project: Path) -> list[Obj]:
-    """Return the project's sample resources, without any namespace that they name."""
+    """Return the project's sample resources as `kubectl apply` sends them, but with no namespace."""
     objects = [obj for path in _files(project, _SAMPLE_FOLDERS) for obj in read_objects(path)]
-    samples = [obj for obj in objects if obj["kind"] != CRD.kind]
+    samples = [without_nulls(obj) for obj in objects if obj["kind"] != CRD.kind]
     for sample in samples:
         sample["metadata"].pop("namespace", None)
     return samples
 
 
+def without_nulls(value: Any) -> Any:
+    """Drop keys that have no value, as `kubectl apply` does. Server-side apply would refuse them."""
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
 def read_objects(path: Path) -> list[Obj]:
-    try:
-        return parse_objects(path.read_text(encoding="utf-8-sig"), str(path))
-    except (OSError, UnicodeDecodeError) as error:
-        raise UserError(f"cannot read {path}: {error}") from error
+    return parse_objects(_read(path), str(path))
 
 
 def load_documents(text: str, source: str) -> list[Any]:
     """Return every document in YAML or JSON text, empty ones too. `source` names the text in errors."""
+    with explaining_errors(text, source):
+        return list(yaml_rules.documents(text))
+
+
+@contextmanager
+def explaining_errors(content: str | bytes, source: str) -> Iterator[None]:
+    """Turn a parser's error about the content into a UserError that names the line, the cause and the fix."""
     try:
-        return list(yaml.load_all(text, _Loader))
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f"{source}:{mark.line + 1}" if mark else source
-        raise UserError(f"{place}: not valid YAML: {getattr(error, 'problem', None) or error}") from error
+        yield
+    except yaml.MarkedYAMLError as error:
+        text = content if isinstance(content, str) else content.decode(errors="replace")
+        found = yaml_rules.causes(error, text.split("\n"))[:_MOST_CAUSES]
+        raise UserError("\n".join(f"{source}:{line}: {cause}" for line, cause in found)) from error
+    except yaml.reader.ReaderError as error:
+        data = content.encode() if isinstance(content, str) else content
+        line = data.count(b"\n", 0, error.position) + 1
+        raise UserError(f"{source}:{line}: {error.reason}; save the file as plain text in UTF-8") from error
 
 
-def parse_objects(text: str, source: str) -> list[Obj]:
-    """Return the Kubernetes objects in the text."""
-    documents = [document for document in load_documents(text, source) if document is not None]
+def parse_objects(content: str | bytes, source: str) -> list[Obj]:
+    """Return the Kubernetes objects in what a person wrote."""
+    with explaining_errors(content, source):
+        documents = [each for each in yaml_rules.documents(content, typed_by_hand=True) if each is not None]
     objects: list[Obj] = []
     for document in documents:
         is_list = isinstance(document, dict) and document.get("kind") == "List"
@@ -88,12 +85,24 @@ def parse_objects(text: str, source: str) -> list[Obj]:
 
 
 def checked_objects(objects: list[Any], source: str) -> list[Obj]:
-    for obj in objects:
-        meta = obj.get("metadata") if isinstance(obj, dict) else None
-        is_named = isinstance(meta, dict) and (meta.get("name") or meta.get("generateName"))
-        if not (is_named and obj.get("apiVersion") and obj.get("kind")):
-            raise UserError(f"{source}: each object needs apiVersion, kind and metadata.name")
+    for number, obj in enumerate(objects, 1):
+        fields = obj if isinstance(obj, dict) else {}
+        meta = fields["metadata"] if isinstance(fields.get("metadata"), dict) else {}
+        parts = {key: fields.get(key) for key in ("apiVersion", "kind")}
+        parts["metadata.name"] = meta.get("name") or meta.get("generateName")
+        if lacking := [key for key, value in parts.items() if not (value and isinstance(value, str))]:
+            raise UserError(
+                f"{source}: each object needs apiVersion, kind and metadata.name; "
+                f"give object {number} its {' and '.join(lacking)}, as text"
+            )
     return objects
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from error
 
 
 def _files(project: Path, folders: tuple[str, ...]) -> Iterator[Path]:

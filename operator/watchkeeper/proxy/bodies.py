@@ -5,16 +5,9 @@ from typing import Any
 import orjson
 import yaml
 
-from watchkeeper.kube import codec
+from watchkeeper.kube import codec, yaml_rules
 from watchkeeper.kube.objects import Obj
 from watchkeeper.proxy import protobuf
-
-
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """Leaves dates as text, as the API server does."""
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
 
 
 def decode(body: bytes, content_type: str) -> Any:
@@ -25,7 +18,7 @@ def decode(body: bytes, content_type: str) -> Any:
         try:
             return codec.loads(body)
         except ValueError:
-            return yaml.load(body, _Loader) if "yaml" in content_type else None
+            return next(yaml_rules.documents(body), None) if "yaml" in content_type else None
     except (ValueError, yaml.YAMLError):
         return None
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import yaml
 
+from watchkeeper.kube.yaml_rules import NO_BREAK_SPACE, NULLS, PARSER, TYPED_TAGS, causes, has_misplaced_space
 from watchkeeper.support.errors import UserError
 from watchkeeper.watches.problems import Problems, quote
 
@@ -19,10 +20,6 @@ MAX_CHARACTERS = 8 * MAX_BYTES
 
 _MAKE_SMALLER = "move large values into the role, chart or handler"
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep; {_MAKE_SMALLER}"
-_PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_NULLS = frozenset({"", "~", "null", "Null", "NULL"})
-_TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float"))
-_TAB_INDENT = re.compile(r"[ -]*\t")
 
 # Variables are expanded after parsing, so the braces of `${NAME}` are hidden from the parser,
 # which would refuse them inside `{...}` and `[...]`.
@@ -39,7 +36,7 @@ class Scalar:
 
     @property
     def is_null(self) -> bool:
-        return self.plain and self.text in _NULLS
+        return self.plain and self.text in NULLS
 
 
 @dataclass(frozen=True)
@@ -66,7 +63,7 @@ def read_documents(path: Path, problems: Problems) -> list[Node]:
     text = _decode(_read(path), problems)
     hidden = _BRACED_VARIABLE.sub(rf"${_OPEN}\1{_CLOSE}", text)
     try:
-        return _Builder(yaml.parse(hidden, _PARSER), problems).documents()
+        return _Builder(yaml.parse(hidden, PARSER), problems).documents()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text.split("\n"), problems) from None
 
@@ -107,25 +104,9 @@ def _decode(data: bytes, problems: Problems) -> str:
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, lines: list[str], problems: Problems) -> UserError:
-    line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
-    if _TAB_INDENT.match(lines[line - 1]):
-        for number, text in enumerate(lines[line - 1 :], line):
-            if _TAB_INDENT.match(text):
-                problems.error(number, "a tab is used to indent; YAML needs spaces")
-    elif pasted := [n for n in (line, line - 1) if n and re.match(r"[^#]*\u00a0", lines[n - 1])]:
-        problems.error(
-            pasted[0], "a no-break space (U+00A0), as web pages have; replace it with a plain space"
-        )
-    elif lines[line - 1].startswith("```"):
-        problems.error(line, "``` is Markdown, not YAML; remove the line")
-    elif "nesting depth" in (
-        error.problem or ""
-    ):  # The scanner looks ahead, and may meet its own limit first.
-        problems.error(line, _TOO_DEEP)
-    else:
-        start = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        fix = "check the indentation, and quote a value that has `: ` or starts with a symbol"
-        problems.error(line, f"not valid YAML: {error.problem}{start}; {fix}")
+    for line, cause in causes(error, lines):
+        # The scanner looks ahead, and may meet its own limit first.
+        problems.error(line, _TOO_DEEP if "nesting depth" in cause else cause)
     return problems.report()
 
 
@@ -159,7 +140,9 @@ class _Builder:
         node: Node
         if isinstance(event, yaml.ScalarEvent):
             self._count(line, 1, len(event.value), depth)
-            plain = event.tag in _TYPED_TAGS or (not event.style and event.tag is None)
+            if has_misplaced_space(event):
+                self._problems.warn(line, NO_BREAK_SPACE)
+            plain = event.tag in TYPED_TAGS or (not event.style and event.tag is None)
             node, height = Scalar(line, _HIDDEN_VARIABLE.sub(r"${\1}", event.value), plain), 0
         else:
             self._count(line, 1, 0, depth + 1)

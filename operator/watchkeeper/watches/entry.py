@@ -3,13 +3,14 @@
 import re
 from typing import Literal
 
+from watchkeeper.kube.yaml_rules import BOOLEANS
 from watchkeeper.watches.content import RUNNABLE_KEYS, ContentFinder, chosen_key
 from watchkeeper.watches.document import MapNode, is_null
 from watchkeeper.watches.model import Chart, Content, Finalizer, Handler, Trigger, Watch
 from watchkeeper.watches.problems import Problems, quote
 from watchkeeper.watches.section import GVK_KEYS, Section
 from watchkeeper.watches.selectors import check_label, read_selector
-from watchkeeper.watches.values import BOOLEANS, expand_dropping_unset, expand_keeping_unset, unexpanded
+from watchkeeper.watches.values import expand_dropping_unset, expand_keeping_unset, unexpanded
 from watchkeeper.watches.webhooks import WebhookReader
 
 _CONTENT_KEYS = (*RUNNABLE_KEYS, "chart")

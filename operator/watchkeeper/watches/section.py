@@ -5,10 +5,11 @@ from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
 from watchkeeper.kube.objects import GVK
+from watchkeeper.kube.yaml_rules import BOOLEANS
 from watchkeeper.support.durations import parse_duration
 from watchkeeper.watches.document import ListNode, MapNode, Node, Scalar, is_null, repeated_key
 from watchkeeper.watches.problems import Problems, nearest, quote
-from watchkeeper.watches.values import BOOLEANS, Expand, to_data
+from watchkeeper.watches.values import Expand, to_data
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from watchkeeper.devtools.differences import learn_secrets
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, UnknownKind
 from watchkeeper.kube.kind_names import find_kind
-from watchkeeper.kube.manifests import find_crds
+from watchkeeper.kube.manifests import find_crds, without_nulls
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
 from watchkeeper.proxy.masking import Masker
 from watchkeeper.support.errors import UserError
@@ -42,7 +42,7 @@ class Inputs:
         if not any(GVK.of(obj) in self._watches for obj in objects):
             raise self._not_watched("the file has no resource of a watched kind and version")
         found = []
-        for obj in sorted(objects, key=lambda obj: GVK.of(obj) not in (CRD, NAMESPACE)):
+        for obj in sorted(map(without_nulls, objects), key=lambda obj: GVK.of(obj) not in (CRD, NAMESPACE)):
             learn_secrets(obj, self._mask)
             try:
                 planned = await self._apply(obj)

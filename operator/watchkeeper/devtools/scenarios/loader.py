@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from watchkeeper.devtools.scenarios.model import Apply, Delete, Edit, Expect, Scenario, Step, Subject
-from watchkeeper.kube.manifests import checked_objects, read_objects
+from watchkeeper.kube.manifests import checked_objects, read_objects, without_nulls
 from watchkeeper.kube.objects import Obj
 from watchkeeper.support.errors import UserError
 from watchkeeper.watches.document import ListNode, MapNode, Node, Scalar, is_null, read_documents
@@ -174,7 +174,7 @@ def _objects(node: Node, section: Section, project: Path) -> list[Obj]:
             section.problems.error(item.line, str(error))
     if isinstance(node, ListNode) and not node.items:
         section.error("apply", "the list is empty; give a file or an object")
-    return objects
+    return [without_nulls(obj) for obj in objects]
 
 
 def _conditions(section: Section) -> dict[str, dict[str, str]]:
