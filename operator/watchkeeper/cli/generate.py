@@ -18,8 +18,9 @@ def command() -> None:
 
 @command.command()
 @click.option("--check", is_flag=True, help="Write nothing, and fail if a file is out of date.")
+@click.option("--discard-edits", is_flag=True, help="Drop what you wrote in the generated parts of CRDs.")
 @cert_manager_option
-def manifests(check: bool, cert_manager: bool | None) -> None:
+def manifests(check: bool, discard_edits: bool, cert_manager: bool | None) -> None:
     """Update CRDs, RBAC and webhook configurations from watches.yaml and what it names."""
     from watchkeeper.scaffold.files import Files
     from watchkeeper.scaffold.generate import generate_manifests
@@ -27,14 +28,13 @@ def manifests(check: bool, cert_manager: bool | None) -> None:
 
     if check:
         project = open_project(Files(Path.cwd()))
-        generate_manifests(project, cert_manager=cert_manager)
-        if stale := project.files.changed:
+        if stale := generate_manifests(project, cert_manager=cert_manager, discard_edits=discard_edits):
             raise UserError(f"out of date: {', '.join(stale)}; run `operator generate manifests`")
     else:
         with changing_project(Path.cwd()) as project:
-            generate_manifests(project, cert_manager=cert_manager)
-    report(project.files)
-    if not project.files.changed:
+            generate_manifests(project, cert_manager=cert_manager, discard_edits=discard_edits)
+        report(project.files)
+    if check or not project.files.changed:
         click.echo("The manifests are up to date.")
 
 

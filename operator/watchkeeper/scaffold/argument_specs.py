@@ -5,9 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from watchkeeper.backends.ansible.snake_case import snake_case_keys
-from watchkeeper.kube.manifests import load_documents
+from watchkeeper.kube.manifests import explaining_errors
 from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.yaml_rules import NO_BREAK_SPACE, PARSER, Unreadable, has_misplaced_space
+from watchkeeper.scaffold.argument_defaults import Unusable, as_default
 from watchkeeper.scaffold.manifests import PRESERVE_UNKNOWN, free_form
 from watchkeeper.support.errors import UserError
 from watchkeeper.watches.model import Playbook, Role, Watch
@@ -29,27 +33,56 @@ _ROLE_TASKS = {
 }
 
 
-def spec_schema(watch: Watch, project: Path) -> Obj | None:
+class _AnsibleLoader(PARSER):  # type: ignore[misc,valid-type]
+    """Ansible reads its files by PyYAML's rules, not kubectl's: an option may be called `y`."""
+
+
+# Ansible's own tags mean nothing to a schema, and an encrypted value is of no use to one.
+_AnsibleLoader.add_constructor("!vault", lambda *_: None)
+_AnsibleLoader.add_constructor("!unsafe", lambda loader, node: node.value if node.id == "scalar" else None)
+for _tag in ("timestamp", "value"):
+    _AnsibleLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _AnsibleLoader.construct_yaml_str)
+
+
+def spec_schema(watch: Watch, project: Path, notes: list[str]) -> Obj | None:
     """Return None if no role of the entry describes its arguments."""
     schema: Obj | None = None
-    for role, given in _roles(watch, project):
+    roles = list(_roles(watch, project))
+    preset = {name for role, _ in roles for name in _variables_of(role)} | _play_variables(watch)
+    for role, given in roles:
         found = _main_entry(role)
         if found is None:
             continue
         path, entry = found
-        converter = _Converter(
-            watch, str(path.relative_to(project) if path.is_relative_to(project) else path)
-        )
+        source = str(path.relative_to(project) if path.is_relative_to(project) else path)
+        converter = _Converter(watch, source, notes)
         supplied = {*_SUPPLIED, *watch.vars, *given}
         options = converter.mapping(entry.get("options"), "options")
         options = {name: option for name, option in options.items() if name not in supplied}
-        _, defaults = _first(role / "defaults", "main") or (None, None)
-        part = converter.object(options, "", optional=set(defaults) if isinstance(defaults, dict) else set())
+        part = converter.object(options, "", preset)
         schema = schema or _described(entry.get("short_description") or entry.get("description"))
         required = sorted({*schema.get("required", ()), *part.get("required", ())})
         schema |= {"type": "object", "properties": schema.get("properties", {}) | part["properties"]}
         schema |= {"required": required} if required else {}
+    if (
+        schema
+        and "required" not in schema
+        and any("default" in each for each in schema["properties"].values())
+    ):
+        schema["default"] = {}  # Defaults apply only inside an object that is there.
     return schema
+
+
+def _variables_of(role: Path) -> set[str]:
+    """Return the variables that the role sets itself."""
+    patterns = [f"{folder}/main{rest}" for folder in ("defaults", "vars") for rest in (".y*ml", "/**/*.y*ml")]
+    contents = [_load(file) for pattern in patterns for file in role.glob(pattern)]
+    return {name for content in _mappings(contents) for name in content}
+
+
+def _play_variables(watch: Watch) -> set[str]:
+    plays = _mappings(_load(watch.content.path)) if isinstance(watch.content, Playbook) else []
+    return {name for variables in _mappings([play.get("vars") for play in plays]) for name in variables}
 
 
 def _roles(watch: Watch, project: Path) -> Iterator[tuple[Path, set[str]]]:
@@ -94,11 +127,12 @@ def _first(folder: Path, stem: str) -> tuple[Path, Any] | None:
 
 
 def _load(path: Path) -> Any:
-    # Ansible's own tags would stop the parser, and mean nothing to a schema.
-    text = (
-        path.read_text(encoding="utf-8-sig", errors="replace").replace("!unsafe ", "").replace("!vault ", "")
-    )
-    return next(filter(None, load_documents(text, str(path))), None)
+    content = path.read_bytes()
+    with explaining_errors(content, str(path)):
+        if path.parent.name == "meta":  # In the other files, text is the role's business.
+            for event in filter(has_misplaced_space, yaml.parse(content, PARSER)):
+                raise Unreadable(event, NO_BREAK_SPACE)
+        return next(filter(None, yaml.load_all(content, _AnsibleLoader)), None)
 
 
 def _described(description: Any) -> Obj:
@@ -108,8 +142,9 @@ def _described(description: Any) -> Obj:
 
 
 class _Converter:
-    def __init__(self, watch: Watch, source: str) -> None:
+    def __init__(self, watch: Watch, source: str, notes: list[str]) -> None:
         self._watch = watch
+        self._notes = notes
         self._source = source
 
     def mapping(self, value: Any, where: str) -> Obj:
@@ -117,13 +152,14 @@ class _Converter:
             raise UserError(f"{self._source}: {where} must be a mapping of `key: value` lines")
         return value or {}
 
-    def object(self, options: Obj, parent: str, optional: set[str]) -> Obj:
+    def object(self, options: Obj, parent: str, preset: set[str]) -> Obj:
+        """`preset` are the variables that have a value even if the spec gives none."""
         properties, required = {}, []
         for name, given in options.items():
             where = f"{parent}{name}"
             option, key = self.mapping(given, where), self._key(str(name), is_nested=bool(parent))
-            properties[key] = self._option(option, where)
-            if option.get("required") and name not in optional:
+            properties[key] = self._option(option, where, is_preset=name in preset)
+            if option.get("required") and name not in preset:
                 required.append(key)
         return {"type": "object", "properties": properties} | ({"required": required} if required else {})
 
@@ -135,7 +171,7 @@ class _Converter:
         arrived = snake_case_keys(spec, self._watch.snake_case)
         return camel if variable in (arrived["a"] if is_nested else arrived) else variable
 
-    def _option(self, option: Obj, where: str) -> Obj:
+    def _option(self, option: Obj, where: str, *, is_preset: bool) -> Obj:
         schema = self._typed(option.get("type") or "str", option, where)
         if schema.get("type") == "array":
             schema["items"] = self._typed(option.get("elements") or "raw", option, where)
@@ -147,17 +183,22 @@ class _Converter:
             values = [str(choice) if str in types and type(choice) is int else choice for choice in choices]
             if all(type(value) in types for value in values):
                 value_schema["enum"] = values
-        # Ansible doesn't apply this default, so one that the API server applied would change the role's own.
-        default = (
-            []
-            if option.get("default") is None
-            else [f"Defaults to {json.dumps(option['default'], default=str)}."]
-        )
         description = option.get("description")
-        return (
-            _described([*(description if isinstance(description, list) else [description]), *default])
-            | schema
-        )
+        lines = list(description) if isinstance(description, list) else [description]
+        # Ansible applies no default of an argument spec, so the API server does, unless the role has its own.
+        if (default := option.get("default")) is not None:
+            if is_preset or self._set_default(schema, default, where):
+                lines.append(f"Defaults to {json.dumps(schema.get('default', default), default=str)}.")
+        elif option.get("apply_defaults") and "properties" in schema and not is_preset:
+            self._set_default(schema, {}, where)
+        return _described(lines) | schema
+
+    def _set_default(self, schema: Obj, value: Any, where: str) -> bool:
+        try:
+            schema["default"] = as_default(value, schema, self._watch.snake_case)
+        except Unusable as reason:
+            self._notes.append(f"{self._source}: nothing applies the default of {where}, since {reason}.")
+        return "default" in schema
 
     def _typed(self, name: Any, option: Obj, where: str) -> Obj:
         if not isinstance(name, str) or name not in _TYPES:

@@ -38,10 +38,11 @@ class Files:
         data = self._bytes(path)
         if data is None:
             raise UserError(f"{path} is missing from the project; restore it")
-        try:
-            return data.decode("utf-8-sig").replace("\r\n", "\n")
-        except UnicodeDecodeError:
-            raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+        return _text(data, path)
+
+    def original(self, path: str) -> str:
+        """Return a file's text as it was before any change. That of a new file is empty."""
+        return _text(self._original[path] or b"", path) if path in self._original else self.read(path)
 
     def listing(self, folder: str) -> list[str]:
         """Return the YAML files that are directly in the folder."""
@@ -111,6 +112,13 @@ class Files:
             self._make_folder(folder.parent)
             folder.mkdir()
             self._new_folders.append(folder)
+
+
+def _text(data: bytes, path: str) -> str:
+    try:
+        return data.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
 @contextlib.contextmanager

@@ -1,6 +1,9 @@
-"""Keeps a project's Role and ClusterRole complete. Only the rules between two marks are ever rewritten."""
+"""Keeps a project's Role and ClusterRole complete. Only the rules between marks are ever rewritten."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from watchkeeper.kube.manifests import parse_objects
 from watchkeeper.kube.objects import Obj
@@ -10,50 +13,90 @@ from watchkeeper.scaffold.rbac import Permissions, missing_rules
 from watchkeeper.scaffold.yaml_text import dump, find_document
 from watchkeeper.support.errors import UserError
 
-_BEGIN = (
-    "# BEGIN rules that `operator generate manifests` keeps current. Add your own outside of these marks.\n"
-)
-_END = "# END generated rules\n"
-_GENERATED = re.compile(
-    r"^ *# BEGIN rules that `operator generate.*?^ *# END generated rules.*?\n", re.M | re.S
-)
 _ROLE_KINDS = ("ClusterRole", "Role")
 
 
+class _Marks(NamedTuple):
+    command: str
+    name: str
+
+    @property
+    def begin(self) -> str:
+        return f"# BEGIN rules that `{self.command}` keeps current. Add your own outside of these marks.\n"
+
+    @property
+    def end(self) -> str:
+        return f"# END {self.name} rules\n"
+
+
+_GENERATED = _Marks("operator generate manifests", "generated")
+_CONTENT = _Marks("operator rbac --write", "content")
+
+
 def grant(project: Project, permissions: Permissions, reason: str) -> None:
-    """Add rules that are the person's to edit from now on. `keep_current` must follow."""
-    _remove_generated(project)
-    _add(project, permissions, f"# {reason}\n", "")
+    """Add a first guess at what some content needs. `keep_current` must follow."""
+    _remove_marked(project, _GENERATED)
+    _add(project, permissions, f"{_CONTENT.begin}# {reason}\n", _CONTENT.end)
 
 
-def keep_current(project: Project, permissions: Permissions) -> None:
-    """Make the marked rules exactly what the person's own rules lack."""
+def keep_current(project: Project, generated: Permissions) -> None:
+    """Make the generated rules exactly what the other rules lack."""
+    with _rewriting(project):
+        _remove_marked(project, _GENERATED)
+        _add(project, generated, _GENERATED.begin, _GENERATED.end)
+
+
+def replace_marked(project: Project, content: Permissions, generated: Permissions) -> None:
+    """Make the rules between both kinds of marks exactly what the person's own rules lack."""
+    with _rewriting(project):
+        _remove_marked(project, _GENERATED)
+        _remove_marked(project, _CONTENT)
+        _add(project, content, _CONTENT.begin, _CONTENT.end)
+        _add(project, generated, _GENERATED.begin, _GENERATED.end)
+
+
+def removed_rules(project: Project) -> dict[str, list[Obj]]:
+    """Return what each kind of role allowed before this command, and no longer does."""
+    removed = {}
+    for kind in _ROLE_KINDS:
+        before, after = (
+            [rule for path in _paths(project) for rule in _rules_in(read(path), path, kind)]
+            for read in (project.files.original, project.files.read)
+        )
+        if rules := missing_rules(before, after):
+            removed[kind] = rules
+    return removed
+
+
+@contextmanager
+def _rewriting(project: Project) -> Iterator[None]:
     files = project.files
     before = {path: files.read(path) for path in _paths(project)}
-    _remove_generated(project)
-    _add(project, permissions, _BEGIN, _END)
+    yield
     for path, text in before.items():
         if _meaning(text, path) == _meaning(files.read(path), path):  # The marks may stay where they were.
             files.write(path, text)
 
 
-def clear(project: Project) -> None:
-    """Remove every rule from the main role file."""
-    _remove_generated(project)
-    path = project.layout.role
-    for kind in _ROLE_KINDS:
-        if _rules(project, path, kind):
-            with project.editing(path, kind) as document:
-                document.put(["rules"], [])
-
-
 def _paths(project: Project) -> list[str]:
-    return [path for path in {project.layout.role, project.layout.own_role} if project.files.exists(path)]
+    paths = sorted({project.layout.role, project.layout.own_role})
+    return [path for path in paths if project.files.exists(path)]
 
 
-def _remove_generated(project: Project) -> None:
+def _remove_marked(project: Project, marks: _Marks) -> None:
+    begin, end = (
+        rf"^ *{re.escape(mark.partition(' keeps')[0].strip())}.*\n?" for mark in (marks.begin, marks.end)
+    )
+    # A block ends within its document and holds no other mark, or a lost mark would take other rules along.
+    block = re.compile(rf"{begin}(?:(?!---| *# BEGIN rules).*\n)*?{end}", re.M)
     for path in _paths(project):
-        project.files.write(path, _GENERATED.sub("", project.files.read(path)))
+        text = block.sub("", project.files.read(path))
+        if re.search(begin, text, re.M):
+            raise UserError(
+                f"{path} has a `# BEGIN rules` line with no `{marks.end.strip()}` after it; "
+                "put that back, or remove the line to make those rules your own"
+            )
+        project.files.write(path, text)
 
 
 def _meaning(text: str, path: str) -> list[list[Obj]]:
@@ -81,7 +124,11 @@ def _add(project: Project, permissions: Permissions, opening: str, closing: str)
 
 
 def _rules(project: Project, path: str, kind: str) -> list[Obj]:
-    document = find_document(project.files.read(path), path, kind)
+    return _rules_in(project.files.read(path), path, kind)
+
+
+def _rules_in(text: str, path: str, kind: str) -> list[Obj]:
+    document = find_document(text, path, kind)
     rules = (document.get("rules") if document else None) or []
     if not isinstance(rules, list) or not all(isinstance(rule, dict) for rule in rules):
         raise UserError(f"{path}: the {kind}'s rules must be a list of apiGroups, resources and verbs")

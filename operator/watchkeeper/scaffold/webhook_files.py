@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from watchkeeper.kube.manifests import load_documents
 from watchkeeper.kube.objects import CRD, Obj
 from watchkeeper.scaffold.manifests import WEBHOOK_PORT, resource
 from watchkeeper.scaffold.project import Project
@@ -49,10 +50,18 @@ def _sync_file(project: Project, path: str, objects: list[Obj]) -> None:
     is_ours = not files.exists(path) or files.read(path).startswith(_HEADER)
     if objects and not (is_ours or files.force):
         raise UserError(f"{path} is in the way of a generated file; move it, or merge it into watches.yaml")
-    if objects:
-        files.write(path, _HEADER + dump(*objects))
-    elif is_ours:
+    if not objects and is_ours:
         files.remove(path)
+    elif objects and not (is_ours and _holds(project, path, objects)):
+        files.write(path, _HEADER + dump(*objects))
+
+
+def _holds(project: Project, path: str, objects: list[Obj]) -> bool:
+    """A file that only a formatter or a comment has changed is up to date."""
+    try:
+        return load_documents(project.files.read(path), path) == objects
+    except UserError:
+        return False
 
 
 def _sync_kustomize(project: Project, wanted: WebhookManifests, selector: Obj) -> None:
@@ -129,6 +138,9 @@ def _sync_conversions(project: Project, wanted: WebhookManifests) -> None:
         with project.editing(path, CRD.kind, crd["metadata"]["name"]) as document:
             service = str(document.get("spec", "conversion", "webhook", "clientConfig", "service", "name"))
             if stanza:
+                # A person who has certificates of their own writes the authority here.
+                if authority := document.get("spec", "conversion", "webhook", "clientConfig", "caBundle"):
+                    stanza["webhook"]["clientConfig"]["caBundle"] = authority
                 document.put(["spec", "conversion"], stanza)
             elif service.startswith(f"{project.name}-"):
                 document.remove(["spec", "conversion"])
@@ -136,7 +148,7 @@ def _sync_conversions(project: Project, wanted: WebhookManifests) -> None:
                 continue
             if stanza and wanted.cert_manager:
                 document.put(annotation, wanted.ca_annotations()[INJECT_CA])
-            elif document.get(*annotation):
+            elif str(document.get(*annotation)).endswith(f"/{project.name}-serving-cert"):
                 document.remove(annotation if len(document.get(*annotation[:2])) > 1 else annotation[:2])
     for group, kind in conversions:
         raise UserError(

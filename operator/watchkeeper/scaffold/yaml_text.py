@@ -9,12 +9,11 @@ from typing import Any
 import yaml
 
 from watchkeeper.kube.manifests import load_documents
+from watchkeeper.kube.yaml_rules import scalar_value
 from watchkeeper.support.errors import UserError
 
 KeyPath = Sequence[str | int]
 
-# Text to YAML 1.1's Python readers, but a boolean or a number to Go's.
-_TYPED_IN_GO = re.compile(r"[yYnN]|[-+]?(0o[0-7]+|[0-9_]+|(\.[0-9]+|[0-9_]+(\.[0-9_]*)?)[eE][-+]?[0-9]+)")
 _COMMENT = re.compile(r" +#.*")
 
 
@@ -26,7 +25,9 @@ class _Dumper(yaml.SafeDumper):
         super().increase_indent(flow, indentless=False)
 
     def represent_text(self, text: str) -> yaml.Node:
-        style = "|" if "\n" in text else '"' if not text or _TYPED_IN_GO.fullmatch(text) else None
+        # PyYAML would leave `y` and `1e3` bare, and a bare no-break space is taken for a slip.
+        needs_quotes = scalar_value(text) != text or "\u00a0" in text
+        style = "|" if "\n" in text else '"' if needs_quotes else None
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
     def represent_object(self, data: dict[str, Any]) -> yaml.Node:
@@ -81,6 +82,25 @@ class Document:
             expected = self._with(path, value)
             self._accept(self._replaced(path, expected), expected)
 
+    def update(self, path: KeyPath, value: Any) -> None:
+        """Like `put`, but the comments inside the value stay, since only its changed parts are written."""
+        present = self.get(*path)
+        if present == value:
+            return
+        if isinstance(present, dict) and isinstance(value, dict) and self._has_comment(path):
+            for key in value:
+                self.update([*path, key], value[key])
+            for key in [key for key in present if key not in value]:
+                self.remove([*path, key])
+        elif isinstance(present, list) and isinstance(value, list) and self._has_comment(path):
+            for index, item in enumerate(value[: len(present)]):
+                self.update([*path, index], item)
+            for index in reversed(range(len(value), len(present))):
+                self.remove([*path, index])
+            if added := value[len(present) :]:
+                self.append(path, added)
+        self.put(path, value)
+
     def append(self, path: KeyPath, items: list[Any], *, written: str | None = None) -> None:
         """Add to a list, which may be missing. `written` is the items' text, if they come with comments."""
         present = self.items(*path)
@@ -107,6 +127,14 @@ class Document:
         mark, following = marks[position], [*marks, parent.end_mark][position + 1]
         text = self.text[: mark.index - mark.column] + self.text[self._end(following.index, mark.column) :]
         self._accept(text, self._with(path[:-1], rest))
+
+    def _has_comment(self, path: KeyPath) -> bool:
+        node, unreached, way = self._descend(path)
+        if unreached or not way or not isinstance(node, yaml.CollectionNode) or node.flow_style:
+            return False
+        parent, position = way[-1]
+        first = parent.value[position][0] if isinstance(parent, yaml.MappingNode) else node
+        return "#" in self.text[first.start_mark.index : node.end_mark.index]
 
     def _with(self, path: KeyPath, value: Any) -> Any:
         if not path:

@@ -70,15 +70,26 @@ def write_bundle(project: Project, release: Release, options: BundleOptions) -> 
     for target, obj in manifests.items():
         files.write(target, (_CSV_HEADER if obj is csv else _HEADER) + dump(obj))
     files.write("bundle/metadata/annotations.yaml", dump({"annotations": labels}))
-    lines = [f"LABEL {name}={json.dumps(value)}" for name, value in labels.items()]
-    folders = ["manifests", "metadata", *(["tests"] if (files.root / "bundle/tests").is_dir() else [])]
-    copies = [f"COPY bundle/{folder} /{folder}/" for folder in folders]
-    files.write("bundle.Dockerfile", "\n".join(["FROM scratch", "", *lines, "", *copies, ""]))
+    _write_dockerfile(project, labels)
     if any(hook.get("namespaceSelector") or hook.get("matchConditions") for hook in _admission(release)):
         files.notes.append(
             "OLM calls webhooks for the namespaces of the OperatorGroup, and has no place for their "
             "namespaceSelector or matchConditions."
         )
+
+
+def _write_dockerfile(project: Project, labels: dict[str, str]) -> None:
+    """Set the labels and add the missing lines. Lines that a person wrote stay."""
+    files, path = project.files, "bundle.Dockerfile"
+    lines = files.read(path).splitlines() if files.exists(path) else ["FROM scratch", ""]
+    for name, value in labels.items():
+        label, pattern = f"LABEL {name}={json.dumps(value)}", rf'LABEL {re.escape(name)}=("[^"]*"|\S*) *'
+        lines = [label if re.fullmatch(pattern, line) else line for line in lines]
+        lines += [] if label in lines else [label]
+    folders = ["manifests", "metadata", *(["tests"] if (files.root / "bundle/tests").is_dir() else [])]
+    if missing := [name for name in folders if not any(f" bundle/{name}" in line for line in lines)]:
+        lines += ["", *(f"COPY bundle/{name} /{name}/" for name in missing)]
+    files.write(path, "\n".join([*lines, ""]))
 
 
 def _admission(release: Release) -> list[Obj]:

@@ -56,3 +56,62 @@ def test_keys_follow_the_entrys_snake_casing(tmp_path):
     assert list(spec_schema(project / CRD)["properties"]["extraPorts"]["items"]["properties"]) == [
         "port_number"
     ]
+
+
+def schema_for(tmp_path, options):
+    project = new(tmp_path)
+    write_files(
+        project, {"roles/app/meta/argument_specs.yml": f"argument_specs: {{main: {{options: {options}}}}}"}
+    )
+    output = operator(project, "generate manifests")
+    return spec_schema(project / CRD), output
+
+
+@pytest.mark.parametrize(
+    ("option", "default"),
+    [
+        ("{type: int, default: '7'}", 7),
+        ("{default: 7}", "7"),
+        ("{default: y, choices: [y, n]}", "y"),
+        ("{type: bool, default: 'no'}", False),
+        ("{type: list, elements: int, default: '1,2'}", [1, 2]),
+        ("{type: dict, default: {max_age: 1}, options: {max_age: {type: int}}}", {"maxAge": 1}),
+        ("{type: dict, apply_defaults: true, options: {max_age: {default: a}}}", {}),
+    ],
+)
+def test_a_nested_default_is_the_crds(tmp_path, option, default):
+    schema, _ = schema_for(tmp_path, f"{{backup: {{type: dict, options: {{y: {option}}}}}}}")
+    assert schema["properties"]["backup"]["properties"]["y"]["default"] == default
+    assert "default" not in schema["properties"]["backup"]  # `when: backup is defined` keeps its meaning.
+
+
+def test_a_default_is_the_crds_only_if_the_role_has_none(tmp_path):
+    schema, _ = schema_for(tmp_path, "{replicas: {type: int, default: 2}, tier: {default: gold}}")
+    assert {key: field.get("default") for key, field in schema["properties"].items()} == {
+        "replicas": None,
+        "tier": "gold",
+    }
+    assert schema["default"] == {}
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("{default: '{{ other }}'}", "Jinja"),
+        ("{type: int, default: many}", "not of its type"),
+        ("{default: c, choices: [a, b]}", "not among its choices"),
+        ("{type: dict, default: {diskType: ssd}}", "diskType"),
+    ],
+)
+def test_a_default_that_cannot_be_applied_is_not_promised(tmp_path, option, cause):
+    schema, output = schema_for(tmp_path, f"{{tier: {option}}}")
+    assert not schema["properties"]["tier"].keys() & {"default", "description"}
+    assert "nothing applies the default of tier" in output
+    assert cause in output
+
+
+def test_a_no_break_space_does_not_hide_an_option(tmp_path):
+    project = new(tmp_path)
+    specs = "argument_specs:\n  main:\n    options:\n\u00a0     tier: {required: true}\n"
+    write_files(project, {"roles/app/meta/argument_specs.yml": specs.encode()})
+    assert "argument_specs.yml:4: a no-break space" in refusal(project, "generate manifests")
