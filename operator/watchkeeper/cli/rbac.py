@@ -1,6 +1,7 @@
 """`operator rbac`."""
 
 import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,14 +17,14 @@ from watchkeeper.cli._authoring import (
 from watchkeeper.support.errors import UserError
 
 if TYPE_CHECKING:
-    from watchkeeper.devtools.rbac.roles import Comparison
+    from watchkeeper.devtools.rbac.roles import Comparison, Rules
     from watchkeeper.devtools.scenarios.runner import Result
 
 
 @click.command("rbac")
 @click.option("--check", is_flag=True, help="Compare with the project's role, and fail if that lacks a rule.")
 @click.option("--strict", is_flag=True, help="With --check, fail on rules that are not needed too.")
-@click.option("--write", is_flag=True, help="Replace the rules in the project's role file.")
+@click.option("--write", is_flag=True, help="Replace the marked rules in the project's role file.")
 @click.option(
     "--scope",
     type=click.Choice(["namespace", "cluster"]),
@@ -40,6 +41,7 @@ def command(check: bool, strict: bool, write: bool, scope: str | None, **flags: 
     from watchkeeper.devtools.rbac.roles import ProjectRoles, role_objects
     from watchkeeper.devtools.rbac.survey import Survey
     from watchkeeper.devtools.scenarios.suite import load_suite
+    from watchkeeper.sandbox.environment import confined
     from watchkeeper.scaffold.crds import permissions_of
     from watchkeeper.scaffold.files import Files
     from watchkeeper.scaffold.kinds import Kinds
@@ -62,8 +64,9 @@ def command(check: bool, strict: bool, write: bool, scope: str | None, **flags: 
     if write:
         open_project(Files(folder))  # Say now, not after two passes, if it can't be written.
     suite = load_suite(folder, watches)
-    runtime = runtime_needs(folder, watches, Kinds(suite.crds))
-    declared = permissions_of(watches, Kinds(suite.crds))
+    with confined():  # Handlers are imported here, and must not find the user's cluster.
+        runtime = runtime_needs(folder, watches, Kinds(suite.crds))
+        declared = permissions_of(watches, Kinds(suite.crds))
     everywhere = scope == "cluster" if scope else current is None or current.all_namespaces
     with running_content():
         findings = Survey(suite, settings, watches, everywhere, flags["timeout"], _say, _show).run(runtime)
@@ -74,26 +77,40 @@ def command(check: bool, strict: bool, write: bool, scope: str | None, **flags: 
         if current and check and findings.rules
         else None
     )
-    written = (
-        write_roles(folder, findings.seen, runtime + declared) if write and not findings.problems else []
-    )
+    written: list[str] = []
+    removed: Rules = {}
+    kept: Rules = {}
+    if write and not findings.problems:
+        written, removed = write_roles(folder, findings.seen, runtime + declared)
+        if rewritten := ProjectRoles.find(folder):
+            kept = rewritten.compare(findings.rules, findings.escalating, declared).unused
     if flags["output"] == "json":
         result = {
             "version": 1,
             "roles": roles,
             "proved": not findings.problems,
             "problems": findings.problems,
+            "notes": findings.notes,
+            "tasksNotRun": findings.tasks_not_run,
+            "written": written,
         }
-        echo_json(
-            result | {"notes": findings.notes, "written": written} | (vars(comparison) if comparison else {})
-        )
+        result |= {"removed": removed, "unused": kept} if write else {}
+        echo_json(result | (vars(comparison) if comparison else {}))
     else:
         for note in findings.notes:
             _say(f"Note: {note}")
+        if findings.tasks_not_run:
+            heading = "Note: These tasks never ran, so what they need is not in the role:"
+            _say("\n  ".join([heading, *findings.tasks_not_run]))
         _say("\n".join(findings.problems) or "Proved: everything passes under the role.")
         if current and comparison:
             echo(_differences(comparison, current.path))
-        elif write and not findings.problems:
+        elif current and write and not findings.problems:
+            for line in (
+                *_listed(removed, current.path, "no longer allows", "-"),
+                *_listed(kept, current.path, "keeps rules outside the marks that no test needs", " "),
+            ):
+                echo(line)
             echo(f"Updated {', '.join(written)}." if written else "The project's role is already that one.")
         elif roles and not findings.problems:
             click.echo(dump(*roles), nl=False)
@@ -102,20 +119,20 @@ def command(check: bool, strict: bool, write: bool, scope: str | None, **flags: 
 
 
 def _differences(comparison: "Comparison", path: str) -> str:
+    lines = [
+        *_listed(comparison.missing, path, "lacks", "+"),
+        *_listed(comparison.unused, path, "allows more than is needed", "-"),
+    ]
+    return "\n".join(lines) or f"{path} allows exactly what is needed."
+
+
+def _listed(found: "Rules", path: str, heading: str, sign: str) -> Iterator[str]:
     from watchkeeper.devtools.terminal import coloured_by_sign
     from watchkeeper.scaffold.yaml_text import dump
 
-    lines = []
-    for sign, fault, found in (
-        ("+", "lacks", comparison.missing),
-        ("-", "allows more than is needed", comparison.unused),
-    ):
-        for kind, rules in found.items():
-            lines += [
-                f"The {kind} in {path} {fault}:",
-                *(coloured_by_sign(f"{sign} {line}") for line in dump(rules).splitlines()),
-            ]
-    return "\n".join(lines) or f"{path} allows exactly what is needed."
+    for kind, rules in found.items():
+        yield f"The {kind} in {path} {heading}:"
+        yield from (coloured_by_sign(f"{sign} {line}") for line in dump(rules).splitlines())
 
 
 def _show(result: "Result") -> None:

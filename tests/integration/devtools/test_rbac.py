@@ -97,13 +97,23 @@ def test_a_role_that_does_not_suffice_is_not_handed_out(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_scaffolds_role_is_rewritten(tmp_path):
+def test_only_the_marked_rules_of_a_scaffolds_role_are_rewritten(tmp_path):
     project = scaffolding.new(tmp_path)
-    assert "delete" in scaffolding.verbs(project / "deploy/role.yaml", "Role", "deployments")
+    role, tasks = project / "deploy/role.yaml", project / "roles/app/tasks/main.yml"
+    assert "delete" in scaffolding.verbs(role, "Role", "deployments")
+    mine = "  - {apiGroups: [batch], resources: [jobs], verbs: [create]}  # For backups.\n"
+    role.write_text(role.read_text() + mine)
+    backup = "- name: Back up\n  kubernetes.core.k8s: {src: job.yaml}\n  when: backup is defined\n"
+    tasks.write_text(backup + tasks.read_text())
 
     done = run_command(project, "rbac", "--write")
 
     assert done.returncode == 0, done.stderr
+    assert mine in role.read_text()
+    assert "not in the role:\n  roles/app/tasks/main.yml:1: Back up\nProved" in done.stderr
+    removed, _, kept = done.stdout.partition("outside the marks")
+    assert "resources: [deployments]\n-   verbs: [update, delete]" in removed
+    assert "resources: [jobs]" in kept
     assert scaffolding.verbs(project / "deploy/role.yaml", "Role", "deployments") == {
         "get",
         "list",
@@ -112,6 +122,26 @@ def test_a_scaffolds_role_is_rewritten(tmp_path):
         "patch",
     }
     scaffolding.operator(project, "generate manifests --check")
+
+
+@pytest.mark.slow
+def test_the_role_suffices_where_owner_references_are_guarded(tmp_path):
+    shared = config_map("common", annotations={"watchkeeper.dev/ownership": "shared"})
+    steps = [
+        step
+        for name in ("first", "second")
+        for step in ({"apply": KIND.new(name)}, {"expect": f"Widget/{name}", "conditions": {"Ready": True}})
+    ]
+    files = {
+        "handlers.py": f"def reconcile(resource, client):\n    client.apply({shared!r})\n",
+        "tests/sharing.yaml": {"steps": steps},
+    }
+    write_project(tmp_path, [KIND.watch(handler="handlers:reconcile")], files, [KIND])
+
+    result = json_of(run_command(tmp_path, "rbac", "--output=json"))
+
+    assert result["proved"]
+    assert "delete" in allowed(result["roles"])["ClusterRole", "configmaps"]
 
 
 @pytest.mark.slow

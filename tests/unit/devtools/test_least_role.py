@@ -4,7 +4,8 @@ import scaffolding
 from helpers import Kind, config_map, write_files
 from watchkeeper.devtools.rbac.needs import Needs
 from watchkeeper.devtools.rbac.roles import ProjectRoles, least_rules
-from watchkeeper.proxy.ledger import Ledger
+from watchkeeper.kube.objects import Ref
+from watchkeeper.proxy.ledger import Entry, Ledger
 from watchkeeper.proxy.target import Target
 from watchkeeper.scaffold import manifests
 from watchkeeper.scaffold.kinds import Kinds
@@ -35,6 +36,30 @@ def test_calls_outside_the_resources_namespace_need_a_cluster_role():
     }
     assert "(other)" in confined.notes([])[0]
     assert list(rules_of(needs_of(*calls, homes=()))) == ["ClusterRole"]
+
+
+OWNER = {"apiVersion": "v1", "kind": "Pod", "name": "owner", "uid": "1"}
+
+
+@pytest.mark.parametrize(
+    ("created", "mode", "owners_of_each_write", "needs_delete"),
+    [
+        (True, "", [[OWNER], [OWNER]], False),
+        (False, "", [[]], False),
+        (True, "keep", [[]], False),
+        (True, "shared", [[OWNER]], True),
+        (True, "adopt", [[OWNER]], True),
+        (False, "", [[OWNER]], True),
+        (True, "keep", [[OWNER], []], True),
+    ],
+)
+def test_changing_the_owners_of_an_object_needs_delete(created, mode, owners_of_each_write, needs_delete):
+    marks = {"namespace": "home", "uid": "2", "annotations": {"watchkeeper.dev/ownership": mode}}
+    written = [config_map("a", **marks, ownerReferences=owners) for owners in owners_of_each_write]
+    ledger, needs = Ledger(), Needs(Kinds(), ["home"])
+    ledger.objects[Ref.of(written[0])] = Entry(created=created)
+    needs.add_run(ledger, written, None, "home")
+    assert rules_of(needs) == ({"Role": [rule("", ["configmaps"], ["delete"])]} if needs_delete else {})
 
 
 def test_exec_needs_the_verbs_of_both_protocols():

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from watchkeeper.kube.discovery import ApiResource
-from watchkeeper.kube.objects import GVK, Obj
+from watchkeeper.kube.objects import GVK, Obj, Ref
 from watchkeeper.proxy.ledger import Ledger
-from watchkeeper.proxy.ownership import references
+from watchkeeper.proxy.ownership import mode_of, references
 from watchkeeper.proxy.target import Target
 from watchkeeper.scaffold.kinds import Kinds
 from watchkeeper.scaffold.manifests import RBAC_GROUP
@@ -30,6 +30,7 @@ class Needs:
     escalation: Permissions = field(default_factory=Permissions)
     _elsewhere: set[str] = field(default_factory=set)
     _created: set[tuple[str, str]] = field(default_factory=set)
+    _references: dict[str, list[Obj]] = field(default_factory=dict)  # Each object's last, by its UID.
 
     def add_watch(self, resource: ApiResource, namespace: str) -> None:
         """The runtime watches the kinds that runs own or read."""
@@ -54,7 +55,9 @@ class Needs:
             _part(self.permissions, is_home).append(rule(target.group, [target.resource], verbs))
         for obj in written:
             is_home = self._is_home(obj["metadata"].get("namespace", ""), namespace)
-            _part(self.permissions, is_home).extend(self._for_owners_of(obj))
+            entry = ledger.objects.get(Ref.of(obj))
+            is_new = entry is None or entry.created
+            _part(self.permissions, is_home).extend(self._for_owners_of(obj, is_new=is_new))
             if GVK.of(obj).group == RBAC_GROUP:
                 self._add_granting(obj, written, is_home)
 
@@ -85,9 +88,17 @@ class Needs:
         self._elsewhere.add(namespace)
         return False
 
-    def _for_owners_of(self, obj: Obj) -> Iterator[Obj]:
-        for reference in references(obj):
-            if reference.get("blockOwnerDeletion"):  # Where OwnerReferencesPermissionEnforcement is on.
+    def _for_owners_of(self, obj: Obj, *, is_new: bool) -> Iterator[Obj]:
+        """Yield what OwnerReferencesPermissionEnforcement asks of whoever writes the object."""
+        owners, uid = references(obj), obj["metadata"].get("uid", "")
+        earlier = self._references.get(uid, owners if is_new else [])
+        self._references[uid] = owners
+        # A shared or adopted object may be there already in production, though no test had it so.
+        if owners != earlier or (owners and mode_of(obj) in ("shared", "adopt")):
+            kind = self.kinds[GVK.of(obj)]
+            yield rule(kind.gvk.group, [kind.plural], ["delete"])
+        for reference in owners:
+            if reference.get("blockOwnerDeletion"):
                 owner = self.kinds[GVK.parse(reference["apiVersion"], reference["kind"])]
                 yield rule(owner.gvk.group, [f"{owner.plural}/finalizers"], ["update"])
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from watchkeeper.devtools.rbac.roles import Rules
 from watchkeeper.scaffold import role_files
 from watchkeeper.scaffold.files import Files
 from watchkeeper.scaffold.kinds import Kinds
@@ -22,17 +23,15 @@ def runtime_needs(folder: Path, watches: Sequence[Watch], kinds: Kinds) -> Permi
     return needed
 
 
-def write_roles(folder: Path, seen: Permissions, generated: Permissions) -> list[str]:
-    """Replace the rules in the main role file, and return the files that changed.
+def write_roles(folder: Path, seen: Permissions, generated: Permissions) -> tuple[list[str], Rules]:
+    """Replace the marked rules. Return the files that changed, and the rules that went.
 
     `generated` is what `operator generate manifests` keeps between its marks.
     """
     with changing_project(folder) as project:
-        role_files.clear(project)
         beyond = Permissions(
             watched=missing_rules(seen.watched, generated.watched + generated.cluster),
             cluster=missing_rules(seen.cluster, generated.cluster),
         )
-        role_files.grant(project, beyond, "What `operator rbac` saw the samples and scenarios need.")
-        role_files.keep_current(project, generated)
-    return list(project.files.changed)
+        role_files.replace_marked(project, beyond, generated)
+    return list(project.files.changed), role_files.removed_rules(project)

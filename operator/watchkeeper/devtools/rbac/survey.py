@@ -7,6 +7,7 @@ from pathlib import Path
 
 from watchkeeper.devtools.rbac.needs import Needs
 from watchkeeper.devtools.rbac.roles import CLUSTER_ROLE, Rules, least_rules, role_objects
+from watchkeeper.devtools.rbac.tasks import tasks_not_run
 from watchkeeper.devtools.scenarios.runner import Record, Result, run_suite, sandbox_for
 from watchkeeper.devtools.scenarios.suite import Suite
 from watchkeeper.kube.credentials import CredentialSource
@@ -18,6 +19,7 @@ from watchkeeper.scaffold.rbac import Permissions
 from watchkeeper.watches.model import Watch
 
 _ACCOUNT, _OWN_NAMESPACE = "operator", "operator-system"
+_STRICT_ADMISSION = ["OwnerReferencesPermissionEnforcement"]  # OpenShift has it on.
 
 
 @dataclass
@@ -27,6 +29,7 @@ class Findings:
     escalating: Rules = field(default_factory=dict)  # The same for a role that may `escalate` and `bind`.
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # None if the rules are proved.
+    tasks_not_run: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -64,11 +67,12 @@ class Survey:
             [each for listed in rules.values() for each in listed]
         )
         self.announce("Running them again under the role")
-        return Findings(seen, rules, escalating, notes, self.prove(rules))
+        not_run = tasks_not_run(self.watches, self.settings, record.outcomes)
+        return Findings(seen, rules, escalating, notes, self.prove(rules), not_run)
 
     def prove(self, rules: Rules) -> list[str]:
         """Return what goes wrong. The sandbox is new: a kept object would hide a missing `create`."""
-        with sandbox_for(self.suite) as sandbox:
+        with sandbox_for(self.suite, admission_plugins=_STRICT_ADMISSION) as sandbox:
             credentials = CredentialSource(self._account_with(rules, sandbox))
             record = self._run(
                 sandbox, replace(self._settings, election=ElectionSettings(_ACCOUNT)), credentials
