@@ -75,6 +75,7 @@ def masked_value(obj: Obj, path: str, value: Any, mask: Masker) -> Any:
 
 
 def learn_secrets(obj: Obj, mask: Masker) -> None:
+    mask.keep(str((obj.get("metadata") or {}).get("name", "")))
     if _is_secret(obj):
         mask.learn(obj)
 

@@ -5,7 +5,7 @@ import yaml
 
 import charts
 from authoring import json_of, k8s_task, run_command, secret, workload
-from helpers import Kind, config_map, write_project
+from helpers import Kind, config_map, write_files, write_project
 from watchkeeper import binaries
 from watchkeeper.devtools.plan.changes import UNKNOWN
 from watchkeeper.testing import Operator
@@ -217,6 +217,23 @@ def test_the_text_shows_a_diff_and_what_would_be_pruned(plan, project, sandbox, 
         assert expected in lines
     assert "Python handlers do run" in done.stdout
     assert lines[-1] == "Plan: 1 to create, 2 to update, 1 to delete."
+
+
+def test_a_plan_says_why_pruning_is_held_back(tmp_path, project, sandbox, cluster):
+    files = {"roles/site/tasks/main.yml": [k8s_task("Configure", config_map("settings"))]}
+    write_project(tmp_path, [ROLE.watch(role="site", prune=True)], files)
+    settle(tmp_path, sandbox, cluster, ROLE.new(), "watches.yaml")
+    broken = k8s_task("Configure", config_map("settings", {"a": "{{ undefined_one }}"}), ignore_errors=True)
+    write_files(tmp_path, {"roles/site/tasks/main.yml": [broken]})
+
+    flags = ("-ojson", "--kubeconfig", sandbox.kubeconfig, "-n", cluster.namespace)
+    result = json_of(run_command(tmp_path, "plan", "site/sample", *flags))
+
+    assert result["changes"] == []
+    held_back, stays = result["notes"][-2:]
+    assert held_back.startswith("Pruning is held back for Site")
+    assert "Configure" in held_back
+    assert stays.startswith(f"ConfigMap {cluster.namespace}/settings is not deleted")
 
 
 def test_a_failed_run_shows_how_far_it_came_even_with_no_crd_installed(plan):

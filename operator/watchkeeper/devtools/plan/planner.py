@@ -7,8 +7,9 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from watchkeeper.backends.provider import Environment, Providers
-from watchkeeper.controller.annotations import PAUSED, RAN_ONCE, is_set, once_marker
-from watchkeeper.controller.backend import Run
+from watchkeeper.controller import finalizers, run_once
+from watchkeeper.controller.annotations import PAUSED, is_set
+from watchkeeper.controller.backend import Outcome, Run
 from watchkeeper.controller.causes import Cause, Reason
 from watchkeeper.controller.execution import carry_out, execute, policy_for
 from watchkeeper.controller.metrics import ControllerMetrics
@@ -17,7 +18,7 @@ from watchkeeper.devtools.plan.inputs import Inputs
 from watchkeeper.devtools.plan.overlay import Overlay
 from watchkeeper.kube.client import Client, connect
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.objects import Obj, Ref, annotations, is_deleting, labels
+from watchkeeper.kube.objects import Obj, Ref, is_deleting, labels
 from watchkeeper.manager.settings import Settings
 from watchkeeper.proxy.ledger import Ledger
 from watchkeeper.proxy.masking import Masker
@@ -76,6 +77,7 @@ class _Planner:
             session.relays_streams = False
             session.ledger.mask = self.mask  # One run may quote the Secret of another.
             self.mask.add(session.token)
+            self.mask.keep(owner.ref.name, owner.ref.namespace)
             run = Run(
                 id=str(secrets.randbits(63)),
                 resource=resource,
@@ -84,6 +86,7 @@ class _Planner:
                 write_kubeconfig=functools.partial(self._proxy.write_kubeconfig, session),
                 record_event=lambda *_: None,
                 plan=True,
+                orphaning=finalizers.is_being_orphaned(resource),
             )
             plan.notes += _notes(watch, resource)
             call = functools.partial(carry_out, watch, backend, policy)
@@ -98,6 +101,9 @@ class _Planner:
             plan.failures.append(f"{owner.ref}: {outcome.failure}")
         elif outcome.requeue_after is not None:
             plan.notes.append(f"{owner.ref} asks to be run again; that run may change more.")
+        if watch.prune and not backend.prunes_itself and outcome.failure is None:
+            plan.notes += _pruning_notes(owner.ref, outcome)
+        plan.notes += [f"{ref} is not deleted: {reason.removesuffix('.')}." for ref, reason in run.kept]
 
     def finish(self) -> Plan:
         plan = self._plan
@@ -106,6 +112,11 @@ class _Planner:
         for texts in (plan.skipped, plan.refused, plan.notes, plan.failures):
             texts[:] = dict.fromkeys(map(self.mask, texts))
         return plan
+
+
+def _pruning_notes(ref: Ref, outcome: Outcome) -> list[str]:
+    reason = outcome.doubt if outcome.is_complete else "the run asks to be run again"
+    return [f"Pruning is held back for {ref}: {reason.removesuffix('.')}."] if reason else []
 
 
 def _notes(watch: Watch, resource: Obj) -> list[str]:
@@ -122,6 +133,6 @@ def _notes(watch: Watch, resource: Obj) -> list[str]:
         notes.append(f"{ref} is paused: none of this happens until {PAUSED} is removed.")
     elif not watch.selector.matches(labels(resource)):
         notes.append(f"The selector at {watch.location} leaves {ref} out, so the operator would not run it.")
-    elif watch.run_once and annotations(resource).get(RAN_ONCE) == once_marker(resource):
+    elif watch.run_once and run_once.standing(resource) is not run_once.Standing.DUE:
         notes.append(f"{ref} has had its one run (`runOnce`), so the operator would not run it again.")
     return notes
