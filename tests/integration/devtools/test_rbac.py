@@ -145,6 +145,21 @@ def test_the_role_suffices_where_owner_references_are_guarded(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_role_of_each_type_of_scaffold_covers_a_proved_one(tmp_path):
+    project = scaffolding.init(tmp_path)
+    for backend in ("ansible", "helm", "python"):
+        scaffolding.operator(
+            project, f"create api --group=a --version=v1 --kind={backend.title()}App --type={backend}"
+        )
+    for scenario in project.glob("tests/*.yaml"):  # The samples' checks are enough, and quicker.
+        scenario.unlink()
+
+    result = json_of(run_command(project, "rbac", "--check", "--output=json"))
+
+    assert (result["proved"], result["missing"], result["tasksNotRun"]) == (True, {}, [])
+
+
+@pytest.mark.slow
 def test_the_examples_role_covers_what_they_do():
     done = run_command(REPOSITORY, "rbac", "--check")
     assert done.returncode == 0, done.stdout + done.stderr
