@@ -38,6 +38,9 @@ class Mapper:
         self._has_work = asyncio.Event()
         self._in_order = asyncio.Lock()
         self._listed = False
+        # A mapping that looks at the resources may give other names for an object that has not changed.
+        self._reads_resources = False
+        self._present: set[int] = set()  # Hashes of the objects, kept only for such a mapping.
 
     async def run(self) -> None:
         while await self._has_work.wait():
@@ -46,12 +49,17 @@ class Mapper:
 
     async def relist(self, objects: AsyncIterator[Obj]) -> None:
         await self._catch_up()
-        missing = set(self._concerned)
+        missing, vanished = set(self._concerned), set(self._present)
         async for obj in objects:
             missing.discard(Ref.of(obj))
+            vanished.discard(hash(Ref.of(obj)))
             await self._update(obj, deleted=False)
         for ref in missing:
             self._tell(self._concerned.pop(ref)[1], Cause(Reason.TRIGGER, ref))
+        if vanished:  # What is gone cannot be mapped, and any resource may have come to use it.
+            self._present -= vanished
+            refs = map(Ref.of, self._resources())
+            self._tell(frozenset((ref.namespace, ref.name) for ref in refs), Cause(Reason.TRIGGER))
         self._listed = True
 
     def changed(self, obj: Obj, *, deleted: bool) -> None:
@@ -65,7 +73,9 @@ class Mapper:
 
     async def _update(self, obj: Obj, deleted: bool) -> None:
         # A deleted object is mapped too: a resource may have come to use it since its last change.
-        ref, names = Ref.of(obj), frozenset(await self._kind.resources_of(obj, self._resources))
+        ref, names = Ref.of(obj), frozenset(await self._kind.resources_of(obj, self._lend_resources))
+        if self._reads_resources:
+            (self._present.discard if deleted else self._present.add)(hash(ref))
         old_content, old_names = self._concerned.pop(ref, (None, frozenset()))
         content = hash(frozenset(fingerprint(obj).items())) if names and not deleted else None
         if content is not None:
@@ -74,6 +84,10 @@ class Mapper:
             # The first list races with the first runs, which may have read an older version.
             reason = Reason.TRIGGER if self._listed else Reason.STARTUP
             self._tell(names | old_names, Cause(reason, ref, version_of(obj)))
+
+    def _lend_resources(self) -> Iterable[Obj]:
+        self._reads_resources = True
+        return self._resources()
 
     def _tell(self, names: Names, cause: Cause) -> None:
         for namespace, name in names:

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -9,13 +10,16 @@ import structlog
 
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.connection import Connection
-from watchkeeper.kube.errors import KubeError
+from watchkeeper.kube.errors import KubeError, UnknownKind
 from watchkeeper.kube.objects import GVK
 from watchkeeper.kube.watcher import LONGEST_PAUSE, Sink, Watcher
+from watchkeeper.support import descriptors
 from watchkeeper.support.backoff import backoff
 from watchkeeper.support.tasks import Tasks
 
 log = structlog.get_logger("controller")
+
+_LISTS_AT_ONCE = 8  # Of one kind.
 
 
 class Watchers:
@@ -24,6 +28,22 @@ class Watchers:
         self._connection = connection
         self._client = client
         self._tasks = tasks
+        self._room = asyncio.Semaphore(descriptors.room_for_watches())
+        self._wanted = 0
+        self._listing: dict[GVK, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_LISTS_AT_ONCE))
+        self._undiscovered: dict[GVK, KubeError] = {}
+
+    def problem_with(self, gvk: GVK) -> str | None:
+        """Tell why the kind is watched in no namespace. One that the cluster doesn't serve has no work."""
+        problem = self._undiscovered.get(gvk)
+        for watcher in self.open:
+            if watcher.gvk == gvk:
+                if watcher.is_up_to_date:
+                    return None
+                problem = watcher.problem or problem
+        if isinstance(problem, UnknownKind):
+            return None
+        return f"cannot watch {gvk.kind}: {problem or 'it is not listed yet'}"
 
     async def scopes(self, gvk: GVK, namespaces: Sequence[str]) -> Sequence[str]:
         """Wait until the kind is served, and return the namespaces to watch it in; "" is all."""
@@ -31,11 +51,12 @@ class Watchers:
         for failures in itertools.count(1):
             try:
                 resource = await self._client.discovery.resource(gvk)
+                self._undiscovered.pop(gvk, None)
                 break
             except KubeError as error:
                 if type(error) is not reported:
                     log.warning(f"Cannot watch {gvk.kind}, and will keep trying: {error}")
-                reported = type(error)
+                reported, self._undiscovered[gvk] = type(error), error
                 await asyncio.sleep(backoff(failures, first=0.1, longest=LONGEST_PAUSE))
         return namespaces if resource.namespaced and namespaces else [""]
 
@@ -44,12 +65,30 @@ class Watchers:
         self, gvk: GVK, namespace: str, sink: Sink, *, list_metadata_only: bool = False
     ) -> Iterator[Watcher]:
         watcher = Watcher(
-            self._connection, self._client, gvk, namespace, sink, list_metadata_only=list_metadata_only
+            self._connection,
+            self._client,
+            gvk,
+            namespace,
+            sink,
+            list_metadata_only=list_metadata_only,
+            listing=self._listing[gvk],
         )
-        task = self._tasks.spawn(watcher.run(), f"watch {gvk}")
-        self.open.add(watcher)
+        task = self._tasks.spawn(self._run(watcher), f"watch {gvk}")
+        self._wanted += 1
+        if self._wanted == descriptors.room_for_watches() + 1:
+            log.error(
+                f"Further children are repaired only at the period: {descriptors.shortage(self._wanted)}"
+            )
         try:
             yield watcher
         finally:
-            self.open.discard(watcher)
+            self._wanted -= 1
             task.cancel()
+
+    async def _run(self, watcher: Watcher) -> None:
+        async with self._room:  # Watches must leave descriptors for the runs.
+            self.open.add(watcher)
+            try:
+                await watcher.run()
+            finally:
+                self.open.discard(watcher)

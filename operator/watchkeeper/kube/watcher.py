@@ -1,9 +1,11 @@
 """List one kind, then follow its changes for ever."""
 
 import asyncio
+import math
 import random
 import time
 from collections.abc import AsyncIterator
+from contextlib import nullcontext
 from typing import Protocol
 from urllib.parse import urlencode
 
@@ -47,7 +49,10 @@ class Watcher:
         fields: str = "",
         list_metadata_only: bool = False,
         silence: float = SILENCE_SECONDS,
+        listing: asyncio.Semaphore | None = None,
     ) -> None:
+        """Watchers that share `listing` take turns at their lists, each of which needs a connection."""
+        self._listing = listing or nullcontext()
         self.gvk = gvk
         self.namespace = namespace
         self.synced = asyncio.Event()
@@ -105,7 +110,10 @@ class Watcher:
                 for obj in page["items"]:
                     yield obj
 
-        await self._sink.relist(objects())
+        self.active_at = math.inf  # Waiting for a turn is not being stuck.
+        async with self._listing:
+            self.active_at = time.monotonic()
+            await self._sink.relist(objects())
         # A sink may fail after the last object. Watching on from there would skip what it missed.
         self._version = version
         self.synced.set()

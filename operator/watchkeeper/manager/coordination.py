@@ -56,7 +56,7 @@ class Coordinator(ABC):
         self._lease = lease
         self._timing = timing
         self._leaving = False
-        self._last_problem = ""
+        self.problem: str | None = f"{lease} is not read yet"
         LEADING.labels(lease.name).set(0)
         _SLOW_PATH.labels(lease.name)
 
@@ -87,13 +87,13 @@ class Coordinator(ABC):
             conflicts = tenure.conflicts
             try:
                 await tenure.renew()
-                self._last_problem = ""
+                self.problem = None
             except KubeError as error:
                 self._report(error)
             _SLOW_PATH.labels(self._lease.name).inc(tenure.conflicts - conflicts)
 
     def _report(self, error: Exception) -> None:
-        problem = str(error) or "the API server did not answer in time"
-        if problem != self._last_problem:
-            self._last_problem = problem
-            log.warning(f"Cannot use {self._lease}, and will keep trying: {problem}")
+        cause = str(error) or "the API server did not answer in time"
+        if (problem := f"cannot use {self._lease}: {cause}") != self.problem:
+            self.problem = problem
+            log.warning(f"Cannot use {self._lease}, and will keep trying: {cause}")

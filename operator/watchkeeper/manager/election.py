@@ -51,8 +51,10 @@ class Election(Coordinator):
         while True:
             try:
                 async with asyncio.timeout(self._timing.renew_deadline / 2):
-                    if not self._leaving and (tenure := await self._try_to_take()):
-                        return tenure
+                    tenure = None if self._leaving else await self._try_to_take()
+                self.problem = None
+                if tenure:
+                    return tenure
             except (KubeError, TimeoutError) as error:
                 self._report(error)
             await asyncio.sleep(self._timing.poll_interval)

@@ -25,9 +25,13 @@ from watchkeeper.manager.capacity import Capacity
 from watchkeeper.manager.coordination import Coordinator, Duties
 from watchkeeper.manager.election import Election
 from watchkeeper.manager.liveness import stuck_watch
+from watchkeeper.manager.readiness import FirstContact, Readiness
 from watchkeeper.manager.settings import Address, Settings
 from watchkeeper.manager.sharding import Sharding
 from watchkeeper.proxy.proxy import Proxy
+from watchkeeper.support import descriptors
+from watchkeeper.support.errors import UserError
+from watchkeeper.support.memory import limit_fragmentation
 from watchkeeper.support.metrics import REGISTRY
 from watchkeeper.support.scratch import ScratchFolder
 from watchkeeper.support.tasks import Tasks, supervised
@@ -40,6 +44,7 @@ if TYPE_CHECKING:
 log = structlog.get_logger("manager")
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000  # Python's 700 is less than one run makes.
+_USUAL_CHILD_KINDS = 8  # Which there are shows only in the runs.
 
 
 @dataclass
@@ -53,6 +58,17 @@ class Manager:
     addresses: dict[str, Address] = field(default_factory=dict)
     webhooks: "Webhooks | None" = None
     ready: bool = False
+    contact: FirstContact = field(default_factory=FirstContact)
+
+    def obstacle(self) -> str | None:
+        """Tell what keeps the operator from its work at this instant."""
+        if not self.ready:
+            return "starting"
+        # Listing a kind may need our own webhook, which gets calls only while the pod is ready.
+        if self.contact.problem or (self.webhooks and self.webhooks.address):
+            return self.contact.problem
+        watches = map(self.runtime.watchers.problem_with, self.controllers)
+        return next(filter(None, watches), self.coordinator.problem if self.coordinator else None)
 
     async def controller_for(self, watch: Watch) -> Controller:
         assert watch.content is not None
@@ -116,6 +132,8 @@ def read_watches(settings: Settings) -> Sequence[Watch]:
 @asynccontextmanager
 async def operating(settings: Settings, watches: Sequence[Watch]) -> AsyncIterator[Manager]:
     """Start everything. Nothing here waits for the cluster: listing a kind may need our own webhook."""
+    limit_fragmentation()
+    _make_room_for_watches(settings, watches)
     async with AsyncExitStack() as stack, supervised() as on_crash:
         workspace = stack.enter_context(ScratchFolder())
         connection, client = await stack.enter_async_context(connect(settings.credentials))
@@ -154,6 +172,7 @@ async def operating(settings: Settings, watches: Sequence[Watch]) -> AsyncIterat
         stack.callback(REGISTRY.unregister, collector)
 
         manager = Manager(settings, runtime, providers, capacity, coordinator)
+        runtime.tasks.spawn(manager.contact.make(client), "reach the API server")
         await _serve_endpoints(manager, stack)
         stack.push_async_callback(manager.stop_webhooks)
         await manager.serve_webhooks(watches)
@@ -175,6 +194,16 @@ async def operating(settings: Settings, watches: Sequence[Watch]) -> AsyncIterat
         yield manager
 
 
+def _make_room_for_watches(settings: Settings, watches: Sequence[Watch]) -> None:
+    descriptors.raise_limit()
+    scopes = len(settings.namespaces) or 1
+    kinds = sum(1 + len(watch.triggers) for watch in watches if watch.content)
+    if shortage := descriptors.shortage(scopes * kinds):
+        raise UserError(shortage)
+    if shortage := descriptors.shortage(scopes * (kinds + _USUAL_CHILD_KINDS)):
+        log.warning(f"If runs make or read {_USUAL_CHILD_KINDS} more kinds in each namespace, {shortage}")
+
+
 def _coordinator(settings: Settings, client: Client, own_namespace: str) -> Coordinator | None:
     if (election := settings.election) is None:
         return None
@@ -190,7 +219,7 @@ async def _serve_endpoints(manager: Manager, stack: AsyncExitStack) -> None:
     if address := manager.settings.health_address:
         routes = {
             "/healthz": endpoints.probe(lambda: stuck_watch(manager.runtime.watchers.open)),
-            "/readyz": endpoints.probe(lambda: None if manager.ready else "starting"),
+            "/readyz": endpoints.probe(Readiness(manager.obstacle)),
         }
         server = endpoints.serving(address, routes, "--health-probe-bind-address")
         manager.addresses["health"] = await stack.enter_async_context(server)

@@ -97,6 +97,7 @@ class Sharding(Coordinator):
         try:
             async with asyncio.timeout(self._until_lapse(self._timing.renew_deadline / 2)):
                 slots, valid_until = await self._rebalance(member, duties)
+            self.problem = None
         except (KubeError, TimeoutError) as error:
             self._report(error)
             slots &= self._slots

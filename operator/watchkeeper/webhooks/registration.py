@@ -79,7 +79,7 @@ class Registration:
 
     async def _register(self, watches: Sequence[Watch]) -> None:
         for gvk in CONFIGURATION_KINDS.values():
-            if (ref := Ref(gvk, "", self._name)) not in self._created and await self._client.delete(ref):
+            if (ref := Ref(gvk, "", self._name)) not in self._created and await self._delete_leftover(ref):
                 log.info(f"Removed {ref}, which an earlier run left behind")
         canary = f"{self._name}-canary"
         for webhook_type in CONFIGURATION_KINDS:
@@ -125,12 +125,25 @@ class Registration:
         elif ref in self._created and await self._client.find(ref):
             await self._client.patch(ref, {"webhooks": entries})
         else:
-            await self._client.delete(ref)
+            await self._delete_leftover(ref)
             self._created[ref] = (await self._client.create(wanted))["metadata"]["uid"]
 
     async def _delete(self, ref: Ref) -> None:
-        if uid := self._created.pop(ref, None):
+        if uid := self._created.get(ref):
             await self._client.delete(ref, uid=uid)
+            del self._created[ref]
+
+    async def _delete_leftover(self, ref: Ref) -> bool:
+        """Delete a configuration of our name only if an earlier run made all of its webhooks."""
+        if (found := await self._client.find(ref)) is None:
+            return False
+        webhooks = found.get("webhooks")
+        if not webhooks or not all(
+            each["name"].endswith(".watchkeeper.dev") and "url" in each["clientConfig"] for each in webhooks
+        ):
+            raise UserError(f"{ref} has our name but was not made by `operator up local`; delete it yourself")
+        seen = found["metadata"]
+        return await self._client.delete(ref, uid=seen["uid"], version=seen["resourceVersion"])
 
     def _canary_entry(self) -> Obj:
         return {

@@ -8,6 +8,7 @@ import pytest
 from helpers import Kind, config_map
 from scripted import new, runs, scripted_project, settles_at, warnings
 from spoiler import GONE, HTML, Spoiler
+from watchkeeper.controller.events import EventRecorder
 from watchkeeper.kube.cache import Cache
 from watchkeeper.kube.client import connect
 from watchkeeper.kube.credentials import CredentialSource
@@ -103,6 +104,38 @@ async def test_garbage_in_a_list_or_watch_removes_nothing_and_loses_nothing(spoi
         assert await seen.get() == "meanwhile"
         assert all(rule.used for rule in rules)
         watching.cancel()
+
+
+async def test_an_event_is_written_once_in_spite_of_garbage(spoiler, cluster):
+    resource = cluster.create(config_map("a"))
+    spoiler.answer("POST .*/events", b"{}", times=2)
+    async with connect(CredentialSource(spoiler.kubeconfig)) as (_, client):
+        recorder = EventRecorder(client)
+        writing = asyncio.create_task(recorder.run())
+        recorder.record(resource, "Normal", "Done", "It is done")
+        await recorder.flush(30)
+        writing.cancel()
+    assert [event["message"] for event in cluster.events(resource)] == ["It is done"]
+
+
+@pytest.mark.slow
+async def test_each_of_1500_deletions_leaves_an_event_though_the_queue_is_full(sandbox, cluster):
+    resource, messages = cluster.create(config_map("a")), [f"Deleted Pod p{n}" for n in range(1500)]
+    async with connect(CredentialSource(sandbox.kubeconfig)) as (_, client):
+        recorder = EventRecorder(client)
+        for _ in range(2100):
+            recorder.record(resource, "Normal", "Noise", "Again")
+        for message in messages:
+            recorder.record(resource, "Normal", "Deleted", message)
+        writing = asyncio.create_task(recorder.run())
+
+        def all_there():
+            deleted = [event["message"] for event in cluster.events(resource) if event["reason"] == "Deleted"]
+            return sorted(deleted) == sorted(messages)
+
+        await recorder.flush(0)
+        await asyncio.to_thread(eventually, all_there)
+        writing.cancel()
 
 
 def test_a_lease_is_renewed_after_a_renewal_is_answered_with_html(operator, spoiler, module_cluster):

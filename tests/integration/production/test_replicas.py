@@ -1,5 +1,6 @@
 """Leader election and sharding, with real processes on real Leases."""
 
+import hashlib
 import itertools
 import os
 import signal
@@ -177,3 +178,19 @@ def test_a_leader_and_shards_never_work_at_once(start_replica, cluster):
     annotate(cluster, resource, reconcile_at="now")
     consistently(lambda: not leads(leader), 6)
     assert (runs(leader, resource), runs(shard, resource)) == (1, 2)
+
+
+@pytest.mark.slow
+def test_a_shard_deletes_a_dead_replicas_lease_and_no_other_with_its_label(start_replica, cluster):
+    def expired(name, holder):
+        labels = {"watchkeeper.dev/shard-group": hashlib.sha256(b"lock").hexdigest()[:32]}
+        head = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease"}
+        spec = {"holderIdentity": holder, "leaseDurationSeconds": 1}
+        return cluster.create(head | {"metadata": {"name": name, "labels": labels}, "spec": spec})
+
+    replica = "pod_0b9c2f0e-7a52-4c3e-9d55-3f1f6c1d2e4a"
+    others = [expired("database", replica), expired("lock-9876543210", "someone")]
+    dead = expired("lock-0123456789", replica)
+    start_replica("--sharded")
+    cluster.wait_gone(dead)
+    consistently(lambda: all(map(cluster.find, others)), 0.3)

@@ -46,6 +46,17 @@ def test_a_killed_run_blocks_nothing_and_is_replaced(project, cluster, start_ope
     assert conversion(project, cluster) == {"strategy": "None"}
 
 
+@pytest.mark.slow
+def test_a_namesake_that_someone_else_made_is_not_deleted(project, cluster, start_operator, registered):
+    operator = start_operator(project.folder, command=UP)
+    operator.kill()
+    theirs = registered()[0]
+    cluster.patch(theirs, {"webhooks": [theirs["webhooks"][0] | {"name": "policy.example.com"}]})
+    operator.start()
+    assert cluster.get(theirs)["metadata"]["uid"] == theirs["metadata"]["uid"]
+    assert "was not made by `operator up local`" in operator.logs
+
+
 def test_admission_is_in_force_when_ready_and_conversion_must_be_asked_for(
     project, cluster, start_operator, registered
 ):

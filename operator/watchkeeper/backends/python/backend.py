@@ -80,6 +80,7 @@ class PythonBackend(Backend):
 
         try:
             outcome = _returned(await call.run(invoke))
+            outcome.doubt = call.doubt
         except Exception as error:
             is_misfit = resource is None and isinstance(error, Misfit)
             outcome = _misfit(error, run.resource) if is_misfit else _raised(error)

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import inspect
+import weakref
 from collections.abc import Awaitable, Callable
 from concurrent import futures
 from contextlib import suppress
@@ -11,7 +12,9 @@ from typing import Any, TypeVar
 from watchkeeper.api.blocking_client import Client
 from watchkeeper.api.client import AsyncClient
 from watchkeeper.backends.python import threads
+from watchkeeper.backends.python.leftovers import ThreadWatch
 from watchkeeper.kube import client as kube
+from watchkeeper.kube.errors import ApiError, UnknownKind
 
 R = TypeVar("R")
 
@@ -41,6 +44,8 @@ class Call:
 
     def __init__(self, api: kube.Client, namespace: str) -> None:
         self.job: threads.Job | None = None
+        self.doubt: str | None = None  # Why the function may have done less than it meant to.
+        self._clients: weakref.WeakSet[AsyncClient] = weakref.WeakSet()
         self._api = api
         self._namespace = namespace
         self._loop = asyncio.get_running_loop()
@@ -49,9 +54,11 @@ class Call:
         self._ended = False
 
     def client_for(self, function: Callable[..., Any]) -> AsyncClient | Client:
-        if is_async(function):
-            return AsyncClient(self._awaiting, self._namespace)
-        return Client(AsyncClient(self._blocking, self._namespace))
+        awaits = is_async(function)
+        self._clients.add(
+            client := AsyncClient(self._awaiting if awaits else self._blocking, self._namespace)
+        )
+        return client if awaits else Client(client)
 
     def soon(self, callback: Callable[..., None], *args: object) -> None:
         """From any thread, have the operator's loop call something, unless the call has ended."""
@@ -60,7 +67,8 @@ class Call:
 
     async def run(self, function: Callable[[], Any]) -> Any:
         """Call `function` in a thread, awaiting its result if need be. After a cancel, `job` may live on."""
-        self.job = job = threads.start(function)
+        others = ThreadWatch()
+        self.job = job = threads.start(function, self._task_unfinished)
         try:
             await threads.wait(job)
         except asyncio.CancelledError:
@@ -69,8 +77,18 @@ class Call:
             with suppress(TimeoutError):
                 await asyncio.wait_for(threads.wait(job), _CLEAN_UP_SECONDS)
             raise
+        if others.any_crashed:
+            self.doubt = "a thread raised an exception while the handler ran"
+        elif self._requests or (self._clients and others.any_left_running):
+            self.doubt = "the handler returned while a thread or task of it still had the client"
         self._end()
         return result_of(job)
+
+    def _task_unfinished(self, crashed: bool) -> None:
+        if crashed:
+            self.doubt = "a task of the handler raised an exception, and nothing awaited it"
+        elif self._clients:  # A library's task, which has no client, cannot have wanted an object.
+            self.doubt = "the handler returned while a task of it was still running"
 
     def _end(self) -> None:
         self._ended = True
@@ -81,7 +99,15 @@ class Call:
         async def send() -> R:
             if self._ended:
                 raise asyncio.CancelledError
-            return await work(self._api)
+            try:
+                return await work(self._api)
+            except Exception as error:
+                # The ledger has the API server's refusals, but no call that failed before it was sent.
+                if not isinstance(error, UnknownKind) and not (
+                    isinstance(error, ApiError) and error.status < 500
+                ):
+                    self.doubt = f"the handler went on after a call raised {type(error).__name__}"
+                raise
 
         if self._ended:  # Not an Exception, so that a loop which retries on errors ends too.
             raise asyncio.CancelledError(_ENDED)

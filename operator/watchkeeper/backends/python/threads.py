@@ -18,11 +18,15 @@ from typing import Any
 
 _IDLE_SECONDS = 30.0
 
+# Called in the job's thread for a task that it left running, or with True for one whose crash it ignored.
+OnUnfinished = Callable[[bool], None]
+
 
 class Job:
     """One call. `finished` is set once nothing of it runs any more, whether or not it was cancelled."""
 
-    def __init__(self, function: Callable[[], Any]) -> None:
+    def __init__(self, function: Callable[[], Any], on_unfinished: OnUnfinished) -> None:
+        self._on_unfinished = on_unfinished
         self.finished: futures.Future[Any] = futures.Future()
         self.finished.set_running_or_notify_cancel()  # A waiter that gives up must not mark it as done.
         self._function = function
@@ -51,18 +55,19 @@ class Job:
                 self._task = worker.loop.create_task(_awaited(result), context=self._context)
                 if self._cancelled:
                     worker.loop.call_soon(self._task.cancel)
-                result = worker.complete(self._task)
+                result = worker.complete(self._task, self._on_unfinished)
         except BaseException as error:
             failure = error
             return lambda: self.finished.set_exception(failure)
         finally:
-            del self._function  # It leads back to this job, and a cycle would keep all that the run read.
+            # These lead back to this job, and a cycle would keep all that the run read.
+            del self._function, self._on_unfinished
         return lambda: self.finished.set_result(result)
 
 
-def start(function: Callable[[], Any]) -> Job:
+def start(function: Callable[[], Any], on_unfinished: OnUnfinished = lambda _: None) -> Job:
     """There is no limit here: the scheduler caps runs, and each resource has one thread at most."""
-    job = Job(function)
+    job = Job(function, on_unfinished)
     with _lock:
         worker = _idle.pop() if _idle else None
     (worker or _Worker()).jobs.put(job)
@@ -96,17 +101,27 @@ class _Worker:
             self._loop.set_default_executor(self._helpers)
         return self._loop
 
-    def complete(self, task: asyncio.Task[Any]) -> Any:
+    def complete(self, task: asyncio.Task[Any], on_unfinished: OnUnfinished) -> Any:
         """Run a task, and then end what it left behind."""
+
+        def report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+            if "future" in context and "exception" in context:
+                on_unfinished(True)
+            loop.default_exception_handler(context)
+
+        self.loop.set_exception_handler(report)
         try:
             return self.loop.run_until_complete(task)
         finally:
+            if not all(leftover.cancelling() for leftover in asyncio.all_tasks(self.loop)):
+                on_unfinished(False)
             while leftovers := asyncio.all_tasks(self.loop):
                 for leftover in leftovers:
                     leftover.cancel()
                 with suppress(SystemExit, KeyboardInterrupt):
                     self.loop.run_until_complete(asyncio.gather(*leftovers, return_exceptions=True))
             self._helpers.wait()
+            self.loop.set_exception_handler(None)
 
     def _serve(self) -> None:
         while job := self._next():
