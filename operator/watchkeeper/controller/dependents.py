@@ -79,6 +79,7 @@ class Dependents:
         self._enqueue = enqueue
         self._health_changed = health_changed
         self._finished_at = 0.0
+        self._jobs_present: list[Follow] = []  # As far as the last run could know.
 
     @property
     def rewrote_any(self) -> bool:
@@ -100,6 +101,8 @@ class Dependents:
             yield self._note
         finally:
             self._finished_at = time.monotonic()
+            jobs = [each for each in self.follows.values() if each.ref.gvk.kind == "Job"]
+            self._jobs_present = [job for job in jobs if not job.is_missing]
             for follow in list(self.follows.values()):
                 follow.release()
 
@@ -120,7 +123,9 @@ class Dependents:
         for ref, follow in list(self.follows.items()):
             entry = ledger.objects.get(ref)
             follow.is_read = follow.is_read and entry is not None and Action.READ in entry.actions
-            if not follow.is_read and (follow.is_missing or not (follow.is_child or follow.wants_status)):
+            # The next run asks how a Job ended that went during this one.
+            is_gone = follow.is_missing and follow not in self._jobs_present
+            if not follow.is_read and (is_gone or not (follow.is_child or follow.wants_status)):
                 self._kinds.of(ref).remove(self.follows.pop(ref))
 
     async def recall(self, recorded: Iterable[Ref], client: Client) -> None:
