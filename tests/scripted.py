@@ -3,6 +3,7 @@
 import textwrap
 
 from helpers import write_project
+from watchkeeper.kube.errors import ApiError
 from watchkeeper.testing import consistently, eventually
 
 HANDLER = """
@@ -126,3 +127,52 @@ def volume_for(stored_claim):
 
 def secret(name, **values):
     return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": values}
+
+
+def as_backed_up(obj):
+    """Return what a backup tool gives back: no UID, owner references or status."""
+    kept = ("name", "namespace", "labels", "annotations", "finalizers")
+    metadata = {key: value for key, value in obj["metadata"].items() if key in kept}
+    return {key: value for key, value in obj.items() if key != "status"} | {"metadata": metadata}
+
+
+def owner_uids(obj):
+    return [reference["uid"] for reference in obj["metadata"].get("ownerReferences", ())]
+
+
+def messages(cluster, resource, reason):
+    return [event["message"] for event in cluster.events(resource) if event["reason"] == reason]
+
+
+def refuse_annotations(cluster, group, plural, probe):
+    """Forbid new annotations of ours in the cluster's namespace, and return the policy's binding."""
+    head = {
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "metadata": {"name": f"{cluster.namespace}-{plural}"},
+    }
+    rule = {
+        "apiGroups": [group],
+        "apiVersions": ["*"],
+        "operations": ["CREATE", "UPDATE"],
+        "resources": [plural],
+    }
+    here = {"matchLabels": {"kubernetes.io/metadata.name": cluster.namespace}}
+    none_of_ours = "object.metadata.?annotations.orValue({}).all(key, !key.startsWith('watchkeeper.dev/'))"
+    spec = {
+        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
+        "validations": [{"expression": none_of_ours}],
+    }
+    cluster.create(head | {"kind": "ValidatingAdmissionPolicy", "spec": spec})
+    spec = {"policyName": head["metadata"]["name"], "validationActions": ["Deny"]}
+    binding = cluster.create(head | {"kind": "ValidatingAdmissionPolicyBinding", "spec": spec})
+
+    def is_in_force():
+        metadata = {"name": "probe", "annotations": {"watchkeeper.dev/x": ""}}
+        try:
+            cluster.create(probe | {"metadata": metadata}, dry_run=True)
+        except ApiError as error:
+            return "denied" in str(error)
+        return False
+
+    eventually(is_in_force)
+    return binding

@@ -1,5 +1,6 @@
 """Carries out the deletion check's verdicts. Nothing else deletes on a resource's behalf."""
 
+import re
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from watchkeeper.support.errors import UserError
 log = structlog.get_logger("controller")
 
 _TRIES = 5
+_NO_PATH_SEGMENT = re.compile(r"^\.\.?$|[/%]")
 
 
 class Fate(Enum):
@@ -33,17 +35,18 @@ class Result(NamedTuple):
 
 async def look_up(client: Client, ref: Ref) -> Obj | None:
     """Find a nominated object. A forged or damaged record may give a place where none can be."""
+    if not ref.name or any(map(_NO_PATH_SEGMENT.search, (ref.namespace, ref.name, *ref.gvk))):
+        return None
     try:
         if (await client.discovery.resource(ref.gvk)).namespaced != bool(ref.namespace):
             return None
-        found = await client.find(ref)
-    except (UnknownKind, ValueError):
+        return await client.find(ref)
+    except UnknownKind:
         return None
     except ApiError as error:
         if error.status not in (400, 405, 422):
             raise
         return None
-    return found if found and found["metadata"].get("name") == ref.name else None
 
 
 async def delete_if_allowed(run: Run, ref: Ref, grounds: Grounds, live: Obj | None = None) -> Result:

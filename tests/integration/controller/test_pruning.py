@@ -5,10 +5,11 @@ import json
 import pytest
 
 from helpers import Kind, config_map
-from scripted import annotate, new, runs, scripted_project, secret, settles_at
-from watchkeeper.testing import consistently, eventually
+from scripted import annotate, messages, new, runs, scripted_project, secret, settles_at
+from watchkeeper.testing import condition, consistently, eventually
 
 PRUNED = Kind("Pruned")
+INVENTORY = "watchkeeper.dev/inventory"
 APPLY = """
 for obj in spec.get("objects", []):
     await client.apply(obj)
@@ -96,3 +97,86 @@ def test_deletion_takes_what_no_reference_reaches(operator, cluster):
     assert names(far) == {"kept"}
     cluster.wait_gone("ConfigMap", "near")
     consistently(lambda: runs(operator, resource) == 1, 0.2)
+
+
+def test_a_deletion_and_a_refusal_each_leave_an_event_and_a_history_entry(operator, cluster):
+    resource = cluster.wait_ready(keep_only(cluster, create(cluster, config_map("a"), secret("data"))))
+    gone, kept = (
+        f"ConfigMap {cluster.namespace}/a: a whole run",
+        f"Secret {cluster.namespace}/data: it may hold",
+    )
+    last_run = resource["status"]["watchkeeper"]["runs"][0]
+    assert (last_run["deleted"][0].startswith(gone), last_run["kept"][0].startswith(kept)) == (True, True)
+    eventually(lambda: [gone in text for text in messages(cluster, resource, "Deleted")] == [True])
+    eventually(lambda: [kept in text for text in messages(cluster, resource, "Kept")] == [True])
+
+
+def test_a_swallowed_failure_holds_pruning_back_and_ready_says_so(operator, cluster):
+    resource = create(cluster, config_map("a"))
+    script = 'try:\n  await client.create(cm("Bad Name"))\nexcept ApiError:\n  await client.create(cm("b"))'
+    resource = cluster.wait_ready(keep_only(cluster, resource, script=script))
+    assert names(cluster) == {"a", "b"}
+    assert "nothing was pruned: the call to create configmaps Bad" in condition(resource, "Ready")["message"]
+
+
+def test_a_refused_create_wants_its_own_object_whatever_follows(operator, cluster):
+    resource = create(cluster, config_map("a"), config_map("old"))
+    script = 'try:\n  await client.create(cm("a"))\nexcept ApiError:\n  await client.apply(cm("b"))\n'
+    script += 'await client.create(cm("c"))'
+    cluster.wait_ready(keep_only(cluster, resource, script=script))
+    assert names(cluster) == {"a", "b", "c"}
+
+
+def test_nothing_shows_of_a_secret_that_a_forged_record_names(operator, cluster):
+    far = cluster.new_namespace()
+    victim = far.create(secret("theirs", first="1"))
+    record = json.dumps({"v1": {"v1/Secret": {f"{far.namespace}/theirs": victim["metadata"]["uid"]}}})
+    resource = cluster.wait_ready(cluster.create(new(PRUNED, annotations={INVENTORY: record})))
+    far.patch(victim, {"stringData": {"root-password": "2"}})
+    settles_at(operator, resource, 1)
+    assert "theirs" not in json.dumps([cluster.get(resource)["status"], cluster.events(resource)])
+
+
+def test_no_damage_to_the_record_blocks_a_run_or_a_deletion(operator, cluster):
+    places = {
+        "a/b/c": "1",
+        "/": "2",
+        "/nowhere": "3",
+        "x/%2F..": "4",
+        "x/..": "5",
+        "../x": "6",
+        "x/\u00e9 ": "7",
+    }
+    kinds = ("v1/ConfigMap", "v1/Namespace", "v1/Binding", "no/v9/Such", "a b/%/X")
+    stored = {kind: {place: kind + uid for place, uid in places.items()} for kind in kinds}
+    stored["v1/Pod"] = {f"{cluster.namespace}/{n}": str(n) for n in range(1501)}
+    record = json.dumps({"v1": stored})
+    resource = cluster.wait_ready(cluster.create(new(PRUNED, annotations={INVENTORY: record})), timeout=90)
+    assert json.loads(resource["metadata"]["annotations"][INVENTORY]) == {"v1": {}}
+    cluster.patch(resource, {"metadata": {"annotations": {INVENTORY: record}}})
+    cluster.delete(resource)
+    cluster.wait_gone(resource)
+
+
+@pytest.mark.slow
+def test_renaming_more_than_half_of_the_limit_goes_through(operator, cluster):
+    script = 'for n in range(760):\n  await client.apply(cm(spec["prefix"] + str(n)))'
+    resource = cluster.wait_ready(cluster.create(new(PRUNED, script, spec={"prefix": "a"})), timeout=100)
+    cluster.wait_ready(cluster.patch(resource, {"spec": {"prefix": "b"}}), timeout=130)
+    assert names(cluster) == {f"b{n}" for n in range(760)}
+    cluster.delete(resource, propagation="Orphan")
+
+
+@pytest.mark.parametrize("down", [False, True], ids=["running", "down"])
+def test_orphaning_keeps_children_in_other_namespaces(operator, cluster, down):
+    far = cluster.new_namespace()
+    near = [config_map("near")] if down else []  # Only an orphaned child shows it afterwards.
+    resource = create(cluster, config_map("far", namespace=far.namespace), *near)
+    if down:
+        operator.kill()
+    cluster.delete(resource, propagation="Orphan")
+    if down:
+        eventually(lambda: "orphan" not in cluster.get(resource)["metadata"]["finalizers"], 60)
+        operator.start()
+    cluster.wait_gone(resource, timeout=60)
+    assert (names(far), len(names(cluster))) == ({"far"}, len(near))

@@ -130,3 +130,19 @@ class QueueAgainstAModel(RuleBasedStateMachine):
 
 TestQueueAgainstAModel = QueueAgainstAModel.TestCase
 TestQueueAgainstAModel.settings = settings(max_examples=60, derandomize=True, database=None, deadline=None)
+
+
+def test_a_run_that_only_waits_leaves_room_for_others_but_not_for_itself():
+    queue, _ = make_queue(overall=1)
+    waiter, other = REFS[:2]
+    queue.add(waiter, CHANGE)
+    queue.pop()
+    queue.add(waiter, CHANGE)
+    queue.add(other, CHANGE)
+    assert queue.pop() is None
+    queue.release_worker(waiter)
+    assert (queue.pop().ref, queue.pop()) == (other, None)
+    queue.done(waiter)
+    assert queue.pop() is None
+    queue.done(other)
+    assert queue.pop().ref == waiter

@@ -7,13 +7,13 @@ import orjson
 import structlog
 
 from watchkeeper.backends.helm import names
+from watchkeeper.backends.helm.api_versions import served_as
 from watchkeeper.backends.helm.release import Hook, Release
 from watchkeeper.controller.backend import Run
 from watchkeeper.controller.deleter import Fate, Result, delete_if_allowed, look_up
 from watchkeeper.controller.deletion import Grounds, Occasion, is_marked_keep
-from watchkeeper.controller.deletion import release_of as release_of
 from watchkeeper.controller.inventory import place_of
-from watchkeeper.kube.errors import ApiError, UnknownKind
+from watchkeeper.kube.errors import ApiError
 from watchkeeper.kube.objects import CRD, GVK, SECRET, Obj, Ref
 from watchkeeper.kube.transport import Response
 from watchkeeper.proxy.ownership import Owner
@@ -61,7 +61,7 @@ class Objects:
             self._owner,
             orphaning=run.orphaning,
             release=self._release,
-            deployed=self._deployed is not None and self._is_among(ref, self._deployed.manifest.objects),
+            deployed=self._deployed is not None and self._deployed.find(ref) is not None,
             marks=run.session.policy.inject,
             attempt_began=self._attempt_began,
             created_in_run=entry is not None and entry.created,
@@ -73,7 +73,7 @@ class Objects:
         """Put the helm process's deletions to the check. `releases` are those whose objects it may remove."""
 
         async def guard(ref: Ref) -> Response:
-            is_listed = any(self._is_among(ref, release.manifest.objects) for release in releases)
+            is_listed = any(release.find(ref) for release in releases)
             is_record = ref.gvk == SECRET and ref.name.startswith(f"sh.helm.release.v1.{self._release[0]}.v")
             try:
                 fate, reason = await self.remove_one(
@@ -109,10 +109,9 @@ class Objects:
         return Ref(gvk, str(namespace) if namespaced else "", str(metadata.get("name") or ""))
 
     async def _served_place(self, obj: Obj) -> Ref | None:
-        try:
-            return await self.place(obj)
-        except UnknownKind:
-            return None
+        """A stored manifest may name a version that the cluster no longer serves."""
+        gvk = await served_as(self._client, GVK.of(obj))
+        return await self.place(obj | {"apiVersion": gvk.api_version}) if gvk else None
 
     async def _find(self, ref: Ref) -> Obj | None:
         try:
@@ -122,11 +121,3 @@ class Objects:
                 raise
             log.warning(f"Cannot tell whether {ref} is left to delete: {error}")
             return None
-
-    def _is_among(self, ref: Ref, objects: Iterable[Obj]) -> bool:
-        return any(
-            (obj["kind"], str(obj["metadata"].get("name"))) == (ref.gvk.kind, ref.name)
-            and GVK.of(obj).group == ref.gvk.group
-            and ref.namespace in ("", obj["metadata"].get("namespace") or self._release[1])
-            for obj in objects
-        )
