@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Compiling all of Ansible's collections takes minutes, so modules are compiled when first used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-slow test-e2e test-engines soak lint bench
+.PHONY: help demo test test-slow test-e2e test-engines test-floors soak lint bench
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -30,6 +30,9 @@ test-e2e: $(VENV)/.with-dev ## Build the images and run an operator in a real po
 
 test-engines: $(VENV)/.with-dev ## Run the Ansible engine's tests on the other supported releases of ansible-core
 	$(BIN)/python tests/engine/versions.py $(ARGS)
+
+test-floors: $(VENV)/.with-dev ## Run some of the tests with the lowest versions that pyproject.toml allows
+	$(BIN)/python tests/floors.py $(ARGS)
 
 soak: $(VENV)/.with-dev ## Use the operator under seeded faults; ARGS='--help' lists the options
 	PYTHONPATH=tests $(BIN)/python -m soak $(ARGS)
