@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from watchkeeper.binaries import cache_folder
 from watchkeeper.sandbox.processes import LOOPBACK
 from watchkeeper.support.scratch import ScratchFolder
 
@@ -30,6 +31,8 @@ def confined_environment(kubeconfig: Path, folder: Path) -> dict[str, str]:
     }
     kubeconfig = kubeconfig.absolute()
     environment |= {"KUBECONFIG": str(kubeconfig), "HOME": str(_home_with(kubeconfig, folder / "home"))}
+    with suppress(RuntimeError):  # Programs that are fetched must outlast this home.
+        environment["WATCHKEEPER_CACHE_DIR"] = str(cache_folder())
     # Unlike Go's, Python's clients send loopback through a proxy, which can't reach this machine's.
     for name, other in (("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY")):
         listed = os.environ.get(name) or os.environ.get(other)
