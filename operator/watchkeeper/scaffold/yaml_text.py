@@ -4,6 +4,7 @@ import copy
 import re
 import textwrap
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -84,22 +85,24 @@ class Document:
 
     def update(self, path: KeyPath, value: Any) -> None:
         """Like `put`, but the comments inside the value stay, since only its changed parts are written."""
-        present = self.get(*path)
-        if present == value:
-            return
-        if isinstance(present, dict) and isinstance(value, dict) and self._has_comment(path):
+        if self.get(*path) != value and self._has_comment(path):
+            with suppress(UserError):  # Where a part can't be edited alone, the whole is written again.
+                self._update_parts(path, self.get(*path), value)
+        self.put(path, value)
+
+    def _update_parts(self, path: KeyPath, present: Any, value: Any) -> None:
+        if isinstance(present, dict) and isinstance(value, dict):
             for key in value:
                 self.update([*path, key], value[key])
             for key in [key for key in present if key not in value]:
                 self.remove([*path, key])
-        elif isinstance(present, list) and isinstance(value, list) and self._has_comment(path):
+        elif isinstance(present, list) and isinstance(value, list):
             for index, item in enumerate(value[: len(present)]):
                 self.update([*path, index], item)
             for index in reversed(range(len(value), len(present))):
                 self.remove([*path, index])
             if added := value[len(present) :]:
                 self.append(path, added)
-        self.put(path, value)
 
     def append(self, path: KeyPath, items: list[Any], *, written: str | None = None) -> None:
         """Add to a list, which may be missing. `written` is the items' text, if they come with comments."""
