@@ -20,12 +20,15 @@ _NOT_FORWARDED = HOP_HEADERS | {"authorization", "accept", "accept-encoding"}
 
 
 class Relay:
-    def __init__(self, connection: Connection, sessions: Mapping[str, Session]) -> None:
+    def __init__(
+        self, connection: Connection, by_token: Mapping[str, Session], by_name: Mapping[str, Session]
+    ) -> None:
         self._connection = connection
-        self._sessions = sessions
+        self._by_token = by_token
+        self._by_name = by_name  # The one in a client's certificate.
 
     async def handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
-        session = self._sessions.get(incoming.headers.get("Authorization", "").partition(" ")[2])
+        session = self._session_of(incoming)
         if session is None:
             return _answer(
                 Response.refusal(401, "this proxy serves only the operator's runs, while they last")
@@ -42,6 +45,12 @@ class Relay:
             return _answer(Response.refusal(error.status, str(error)))
         except (KubeError, OSError, EOFError) as error:
             return _answer(Response.refusal(502, str(error) or "the API server did not answer"))
+
+    def _session_of(self, incoming: web.BaseRequest) -> Session | None:
+        """As at the API server, a certificate comes before a token."""
+        if certificate := incoming.get_extra_info("peercert"):
+            return self._by_name.get(dict(certificate["subject"][-1])["commonName"])
+        return self._by_token.get(incoming.headers.get("Authorization", "").partition(" ")[2])
 
     async def _long_call(
         self, session: Session, incoming: web.BaseRequest, request: Request, target: Target

@@ -65,3 +65,9 @@ def test_everything_and_nothing(logged):
 def test_a_person_gets_a_line_for_each_task_that_matters(logged):
     lines = ["changed  Do command (250ms)", "debug    Do debug: it is ********", "failed   Do fail: no"]
     assert logged(logs_for_people=True) == (lines, "")
+
+
+def test_a_person_sees_each_retry(logged, monkeypatch):
+    printed = "FAILED - RETRYING: [localhost]: Do uri (29 retries left)."
+    monkeypatch.setitem(globals(), "EVENTS", [event("runner_retry", "uri", printed, censored="hidden")])
+    assert logged(logs_for_people=True) == (["retrying Do uri (29 retries left)"], "")

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import structlog
@@ -15,7 +15,7 @@ from watchkeeper.backends.ansible.legacy_meta import contents_of, wants_legacy_m
 from watchkeeper.backends.ansible.player import Player
 from watchkeeper.backends.ansible.report import Report, task_name
 from watchkeeper.backends.ansible.task_logs import TaskLog
-from watchkeeper.backends.ansible.variables import variables_for
+from watchkeeper.backends.ansible.variables import Variables, resource_variable, variables_for
 from watchkeeper.backends.provider import BackendSettings
 from watchkeeper.controller.backend import Backend, Outcome, Run, Step
 from watchkeeper.controller.status import Status
@@ -85,17 +85,13 @@ class AnsibleBackend(Backend):
             ],
             recap=report.recap,
             task_locations=[task.location for task in report.tasks],
-            task_messages="\n".join(mask(task.message) for task in report.failed_tasks),
+            task_messages="\n".join(mask(task.summarize_failure()) for task in report.failed_tasks),
             skipped=[f"{task.name} ({task.action})" for task in report.skipped_in_plan],
         )
 
     async def _play(self, run: Run, content: Role | Playbook) -> Report:
         variables = variables_for(self._watch, run.resource)
-        if variables.ignored:
-            warning = (
-                f"Ignored in spec, because Ansible itself acts on them: {', '.join(variables.ignored)}; "
-                "rename them, or set them under `vars` in watches.yaml"
-            )
+        for warning in _spec_warnings(variables, self._watch.gvk):
             log.warning(warning)
             run.record_event("Warning", "SpecKeyIgnored", warning)
 
@@ -131,6 +127,19 @@ class AnsibleBackend(Backend):
                 )
                 if os.environ.get("ANSIBLE_DEBUG_LOGS", "").lower() in ("1", "t", "true"):
                     task_log.print_whole(output)
+
+
+def _spec_warnings(variables: Variables, gvk: GVK) -> Iterator[str]:
+    if variables.ignored:
+        yield (
+            f"Ignored in spec, because Ansible itself acts on them: {', '.join(variables.ignored)}; "
+            "rename them, or set them under `vars` in watches.yaml"
+        )
+    if variables.overridden:
+        yield (
+            f"Hidden in spec, because Ansible sets them itself: {', '.join(variables.overridden)}; "
+            f"rename them, or read them from {resource_variable(gvk)}_spec"
+        )
 
 
 def _next_run(report: Report, resource: Obj) -> float | None:

@@ -12,13 +12,16 @@ from typing import Any
 import orjson
 
 from watchkeeper.backends.ansible import search_paths
-from watchkeeper.backends.ansible.engine import Engine, Event, Launch
+from watchkeeper.backends.ansible.engine import CUT_MARK, Engine, Event, Launch
 from watchkeeper.backends.ansible.engine.server.temp_folder import explain
 from watchkeeper.backends.ansible.report import Report, Reporter
 from watchkeeper.backends.provider import Environment
 from watchkeeper.proxy.session import Session
 from watchkeeper.support.errors import UserError
+from watchkeeper.support.logs import Mask
 from watchkeeper.watches.model import Playbook, Role
+
+_CUT_MARGIN = 16_000  # Characters. It is more than a private key with its chain of certificates.
 
 
 class Player:
@@ -57,6 +60,7 @@ class Player:
         reporter = Reporter()
 
         def take(event: Event) -> None:
+            _mask_at_cuts(event, session.ledger.mask)
             reporter.take(event)
             if on_event:
                 on_event(event)
@@ -97,6 +101,16 @@ class Player:
                 plan=plan,
             )
             return reporter.finish(await self._engine.run(launch, take))
+
+
+def _mask_at_cuts(event: Event, mask: Mask) -> None:
+    """The engine may have cut through a secret, and no mask knows a part of one. So cut more, once masked."""
+    data = event.get("event_data") or {}
+    for fields in (event, data, data.get("res") or {}):
+        for name, text in fields.items():
+            if isinstance(text, str) and CUT_MARK in text:
+                head, _, tail = text.partition(CUT_MARK)
+                fields[name] = mask(head)[:-_CUT_MARGIN] + CUT_MARK + mask(tail)[_CUT_MARGIN:]
 
 
 def play_for(role: Role, gather_facts: bool) -> dict[str, Any]:

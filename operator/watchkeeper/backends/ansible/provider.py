@@ -1,16 +1,22 @@
 """What all of a process's roles and playbooks share."""
 
 import asyncio
+import os
+
+import structlog
 
 from watchkeeper.backends.ansible import search_paths
 from watchkeeper.backends.ansible.artifacts import Artifacts
 from watchkeeper.backends.ansible.backend import AnsibleBackend
 from watchkeeper.backends.ansible.engine import create_engine
 from watchkeeper.backends.ansible.player import Player
+from watchkeeper.backends.ansible.proxy_variables import exempting_our_proxy
 from watchkeeper.backends.ansible.user_metrics import UserMetrics
 from watchkeeper.backends.provider import Environment, Provider
 from watchkeeper.support.metrics import REGISTRY
 from watchkeeper.watches.model import Watch
+
+log = structlog.get_logger("runner")
 
 
 class AnsibleProvider(Provider):
@@ -19,7 +25,8 @@ class AnsibleProvider(Provider):
         settings = environment.settings
         self.engine = create_engine(
             settings.engine,
-            env=search_paths.engine_environment(settings.ansible_collections_path),
+            env=search_paths.engine_environment(settings.ansible_collections_path)
+            | exempting_our_proxy(os.environ),
             collections=[search_paths.OUR_COLLECTIONS],
         )
         self.player = Player(self.engine, environment)
@@ -27,6 +34,9 @@ class AnsibleProvider(Provider):
         self._user_metrics = UserMetrics(REGISTRY)
 
     async def start(self) -> None:
+        for name in ("K8S_AUTH_HOST", "HELM_KUBEAPISERVER"):
+            if host := os.environ.get(name):
+                log.warning(f"{name} sends tasks to {host}, past the operator; unset it unless you mean that")
         self._artifacts.link_from_upstream_path()
         self.player.env["WATCHKEEPER_USER_METRICS_URL"] = await self._user_metrics.listen()
         await asyncio.gather(self.engine.start(), self.environment.proxy.listen())

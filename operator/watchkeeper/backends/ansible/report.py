@@ -1,15 +1,14 @@
 """What a run's events add up to."""
 
-import re
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from watchkeeper.backends.ansible.engine import RUN_RESTARTED, Event, Exit
+from watchkeeper.backends.ansible.failures import HIDDEN_REASON, NO_REASON, located, printed_causes, why
 from watchkeeper.support.durations import parse_duration
 
-UNKNOWN_FAILURE = "unknown playbook failure"
 RESULTS = {f"runner_on_{result}": result for result in ("ok", "failed", "skipped", "unreachable")}
 
 # In a run that succeeds, each of these events stands for work that was not done.
@@ -21,14 +20,6 @@ _DOUBTS = {
     "playbook_on_no_hosts_matched": 'play "{play}" matched no host',
 }
 _INCLUDES = ("include_tasks", "include_role", "include")
-_ERROR_PREFIX = re.compile(r"^(\[ERROR\]:|ERROR!)\s*", re.MULTILINE)
-# From ansible-core 2.19, the exception behind a module's message is printed, and is not in its result.
-_MODULE_FAILURE = re.compile(r"^\[ERROR\]: Task failed: Module failed: (.*)", re.MULTILINE)
-_PLACE = re.compile(
-    r"^Origin: (?P<file>/.*?):(?P<line>\d+)(:\d+)?$"
-    r"|The error appears to be in '(?P<old_file>.*?)': line (?P<old_line>\d+)",  # Before ansible-core 2.19.
-    re.MULTILINE,
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +34,16 @@ class Task:
     engine_path: str
     message: str = ""  # Why it failed, in upstream's words.
     details: str = ""  # What that leaves out.
+    uuid: str = field(default="", compare=False)
     ended_at: float = field(default_factory=time.time, compare=False)  # Made as its result comes in.
 
     def describe_failure(self) -> str:
         place = f" ({self.location})" if self.location else ""
         return f'Task "{self.name}"{place} failed: {self.message}\n{self.details}'.strip()
+
+    def summarize_failure(self) -> str:
+        """Return the message alone, unless it would not tell which task failed."""
+        return self.describe_failure() if self.message in (HIDDEN_REASON, NO_REASON) else self.message
 
 
 @dataclass
@@ -90,7 +86,7 @@ class Reporter:
         elif kind == "runner_item_on_ok":
             self._take_values(data)
         elif kind == "runner_item_on_failed":
-            self._item_causes += _printed_causes(data.get("res") or {}, event.get("stdout", ""))
+            self._item_causes += printed_causes(data.get("res") or {}, event.get("stdout", ""))
         elif kind == "playbook_on_stats":
             self._stats = data
             self._report.recap = _recap(data, event.get("created", ""))
@@ -108,18 +104,19 @@ class Reporter:
         for counts, tasks in (("failures", self._failures), ("dark", self._unreachable)):
             for host, count in (self._stats.get(counts) or {}).items():
                 report.failed_tasks += [task for task in tasks if task.host == host][-count:] if count else []
+        report.failed_tasks = [_with_template_line(task, ending) for task in report.failed_tasks]
         if not report.failed_tasks:
-            report.error = _located(ending.output) or _describe_exit(ending.code)
+            report.error = located(ending.output) or _describe_exit(ending.code)
         return report
 
     def _take_result(self, result: str, data: dict[str, Any], printed: str) -> None:
         values = data.get("res") or {}
-        causes, self._item_causes = self._item_causes + _printed_causes(values, printed), []
+        causes, self._item_causes = self._item_causes + printed_causes(values, printed), []
         if result == "skipped" and not values.get("plan_skipped"):
             return
-        message, details = ("", "") if result in ("ok", "skipped") else _why(values, causes)
+        message, details = ("", "") if result in ("ok", "skipped") else why(values, causes)
         if message and action_of(data) in _INCLUDES:  # The fault is in the included file, so name that.
-            message = _located(message, printed, self._last_error)
+            message = located(message, printed, self._last_error)
         task = Task(
             name=task_name(data),
             action=action_of(data),
@@ -129,6 +126,7 @@ class Reporter:
             engine_path=data.get("engine_path", "slow"),
             message=message,
             details=details,
+            uuid=data.get("task_uuid", ""),
         )
         if values.get("plan_skipped"):
             self._report.skipped_in_plan.append(task)
@@ -151,17 +149,6 @@ class Reporter:
                 self._report.requeue_after = parse_duration(str(values.get("period")))
 
 
-def split_error(text: str) -> tuple[str, int, str]:
-    """Return the file, line and cause in an error that Ansible printed, without its excerpt of the file."""
-    text = _ERROR_PREFIX.sub("", text).strip()
-    places = list(_PLACE.finditer(text))
-    if not places:
-        return "", 0, " ".join(text.split())
-    last = places[-1]  # The first may be only the task that led there.
-    cause = text[: places[0].start()].rpartition("Syntax Error while loading YAML.")
-    return last["file"] or last["old_file"], int(last["line"] or last["old_line"]), " ".join(cause[2].split())
-
-
 def action_of(data: dict[str, Any]) -> str:
     return str(data.get("task_action", "")).rpartition(".")[2]
 
@@ -170,31 +157,13 @@ def task_name(data: dict[str, Any]) -> str:
     return str(data.get("task", ""))
 
 
-def _located(*texts: str) -> str:
-    """Return the first of these errors that names a place, as `file:line: cause`, or else the very first."""
-    for file, line, cause in map(split_error, texts):
-        if file:
-            return f"{file}:{line}: {cause}"
-    return _ERROR_PREFIX.sub("", texts[0])
-
-
-def _printed_causes(values: dict[str, Any], printed: str) -> list[str]:
-    """Return what adds to the result's message. A `no_log` result has no message, and so gets none."""
-    opening = f"{str(values.get('msg')).removesuffix('.')}: "
-    return [cause for cause in _MODULE_FAILURE.findall(printed) if cause.startswith(opening)]
-
-
-def _why(values: dict[str, Any], causes: list[str]) -> tuple[str, str]:
-    """Return upstream's message for a failed task, and what else a person would look for."""
-    if "censored" in values:
-        return UNKNOWN_FAILURE, "`no_log: true` hides the reason"
-    message = values.get("msg") or values.get("reason")
-    items = [item for item in values.get("results") or () if isinstance(item, dict) and item.get("failed")]
-    details: list[Any] = [str(item.get("msg", "")) for item in items]
-    details += [*causes, values.get("stderr"), values.get("error")]
-    if not isinstance(message, str):
-        message, details = UNKNOWN_FAILURE, [message, *details]
-    return message, "\n".join(dict.fromkeys(str(each).strip() for each in details if each))
+def _with_template_line(task: Task, ending: Exit) -> Task:
+    error, place = ending.places.get(task.uuid, ("", ""))
+    if error and error in task.message:
+        return replace(task, message=f"{place}: {task.message}")
+    if error and error in task.details:  # An item of a loop failed.
+        return replace(task, details=f"{place}: {task.details}")
+    return task
 
 
 def _recap(stats: dict[str, Any], created: str) -> dict[str, Any]:

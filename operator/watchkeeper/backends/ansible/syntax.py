@@ -10,10 +10,10 @@ import orjson
 
 from watchkeeper.backends.ansible import search_paths
 from watchkeeper.backends.ansible.engine import Engine, Launch, create_engine
+from watchkeeper.backends.ansible.failures import split_error
 from watchkeeper.backends.ansible.includes import Included, Includes
 from watchkeeper.backends.ansible.legacy_meta import contents_of
 from watchkeeper.backends.ansible.player import play_for
-from watchkeeper.backends.ansible.report import split_error
 from watchkeeper.backends.ansible.variables import variables_for
 from watchkeeper.kube.objects import Obj
 from watchkeeper.support.scratch import ScratchFolder

@@ -1,6 +1,7 @@
 """What the log says of a run's tasks: upstream's records and banners, or short lines for a person."""
 
 import json
+import re
 import sys
 from contextlib import suppress
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import structlog
 
 from watchkeeper.backends.ansible.engine import Event
+from watchkeeper.backends.ansible.failures import readable
 from watchkeeper.backends.ansible.metrics import gvk_label
 from watchkeeper.backends.ansible.report import RESULTS, action_of, task_name
 from watchkeeper.backends.provider import BackendSettings
@@ -18,6 +20,7 @@ from watchkeeper.support.logs import Mask, masked_by
 log = structlog.get_logger("logging_event_handler")
 
 _RULE = "-" * 79
+_RETRIES_LEFT = re.compile(r"\d+ retries left")
 _BOOKKEEPING = ("set_fact", "include_tasks", "include_role", "include_vars", "gather_facts", "meta")
 
 
@@ -77,12 +80,17 @@ class TaskLog:
             self._log.info(f"debug    {task_name(data)}: {_debug_text(values, self._mask)}")
         elif result in ("failed", "unreachable"):  # If it fails the run, the reason follows in full.
             verdict = "ignored" if data.get("ignore_errors") else "failed"
-            reason = self._mask(str(values.get("msg", ""))).partition("\n")[0][:200]
+            reason = self._mask(readable(str(values.get("msg", "")))).partition("\n")[0][:200]
             self._log.info(f"{verdict:8} {task_name(data)}{reason and ': '}{reason}")
         elif result == "ok" and action not in (*_BOOKKEEPING, "debug"):
             took = format_duration(data.get("duration") or 0)
             changed = values.get("changed") or ("censored" in values and "changed: [" in printed)
             self._log.info(f"{'changed' if changed else 'ok':8} {task_name(data)} ({took})")
+        elif kind == "runner_retry":
+            left = _RETRIES_LEFT.search(printed)  # Under `no_log` the result does not say.
+            self._log.info(f"retrying {task_name(data)}{f' ({left[0]})' if left else ''}")
+        elif kind == "runner_on_async_poll":
+            self._log.info(f"waiting  {task_name(data)}")
         elif kind == "warning" and printed.strip():
             self._log.warning(printed.strip().removeprefix("[WARNING]: "))
 

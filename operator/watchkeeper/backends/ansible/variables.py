@@ -16,6 +16,21 @@ _RESERVED_NAMES = Path(__file__).with_name("reserved_variables.txt")
 _RESERVED_PATTERN = re.compile(
     r"ansible_.+_interpreter|ansible_local_(host|port|user)|(_ansible|ansible_winrm|ansible_psrp)_.*"
 )
+# Ansible's own value beats an extra variable: everywhere, or in a role, a loop or a template file.
+_OVERRIDDEN = frozenset(
+    {
+        "environment",
+        "groups",
+        "play_hosts",
+        "role_names",
+        "vars",
+        "ansible_current_hosts",
+        "ansible_failed_hosts",
+    }
+    | {"role_name", "role_uuid", "item", "ansible_managed"}
+    | {f"template_{part}" for part in ("host", "path", "mtime", "uid", "run_date", "destpath", "fullpath")}
+    | {"true", "false", "none", "self", "_task"}
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +38,7 @@ class Variables:
     data: dict[str, Any]  # Their text is never evaluated.
     templated: dict[str, Any]  # Their text may hold Jinja.
     ignored: list[str]  # Spec keys, as variable names, that would have steered Ansible.
+    overridden: list[str]  # Those that are passed on, though tasks may see another value by that name.
 
     @property
     def merged(self) -> dict[str, Any]:
@@ -38,16 +54,18 @@ def variables_for(watch: Watch, resource: Obj) -> Variables:
 
     metadata, whole = resource["metadata"], resource_variable(watch.gvk)
     identity = {"name": metadata["name"], "namespace": metadata.get("namespace") or ""}
-    from_resource |= {"ansible_operator_meta": identity, whole: resource, f"{whole}_spec": spec}
+    ours = {"ansible_operator_meta": identity, whole: resource, f"{whole}_spec": spec}
     if wants_legacy_meta(watch):
-        from_resource["meta"] = identity
+        ours["meta"] = identity
+    overridden = [name for name in from_resource if name in _OVERRIDDEN or name in ours]
+    from_resource |= ours
 
     from_watch = dict(watch.vars)
     if watch.finalizer and is_deleting(resource):
         from_watch |= watch.finalizer.vars
     if watch.mark_unsafe:
-        return Variables(from_resource, from_watch, ignored)
-    return Variables({}, from_resource | from_watch, ignored)
+        return Variables(from_resource, from_watch, ignored, overridden)
+    return Variables({}, from_resource | from_watch, ignored, overridden)
 
 
 def resource_variable(gvk: GVK) -> str:

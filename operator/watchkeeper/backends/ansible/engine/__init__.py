@@ -5,6 +5,6 @@ processes.
 """
 
 from .client import Engine, create_engine
-from .launch import RUN_RESTARTED, EngineName, Event, Exit, Launch
+from .launch import CUT_MARK, RUN_RESTARTED, EngineName, Event, Exit, Launch
 
-__all__ = ["RUN_RESTARTED", "Engine", "EngineName", "Event", "Exit", "Launch", "create_engine"]
+__all__ = ["CUT_MARK", "RUN_RESTARTED", "Engine", "EngineName", "Event", "Exit", "Launch", "create_engine"]

@@ -130,7 +130,7 @@ class _RunReader(asyncio.Protocol):
         self._on_event = on_event
         self._unfinished: list[bytes] = []
         self._stray = ""
-        self._omission: str | None = None
+        self._findings: dict[str, Any] = {}
 
     def mute(self) -> None:
         self._on_event = lambda _event: None
@@ -158,11 +158,13 @@ class _RunReader(asyncio.Protocol):
                 self._settle(error)
         elif wire.REFUSAL in message:
             self._settle(UserError(message[wire.REFUSAL]))
-        elif wire.OMISSION in message:
-            self._omission = message[wire.OMISSION]
+        elif wire.FINDINGS in message:
+            self._findings = message[wire.FINDINGS]
         elif wire.EXIT in message:
             complaint = _COMPLAINT.search(self._stray) if message[wire.EXIT] else None
-            self._settle(Exit(message[wire.EXIT], complaint[0].strip() if complaint else "", self._omission))
+            self._settle(
+                Exit(message[wire.EXIT], complaint[0].strip() if complaint else "", **self._findings)
+            )
             self.ended.set()
 
     def _settle(self, outcome: Exit | Exception) -> None:

@@ -14,6 +14,9 @@ Event = dict[str, Any]
 # The kind of the event that voids those before it: the engine's server died and the playbook starts again.
 RUN_RESTARTED = "run_restarted"
 
+# Stands for the middle of a text in an event that was too long. See server/long_events.py.
+CUT_MARK = "\n[The middle of this output is left out]\n"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Launch:
@@ -50,3 +53,5 @@ class Exit:
     output: str = ""
     # The first work that the run left out with no failure among its events, as a sentence. It is not masked.
     omission: str | None = None
+    # By a task's uuid: its last error about an undefined value in a template file, and that `file:line`.
+    places: Mapping[str, Sequence[str]] = field(default_factory=dict)

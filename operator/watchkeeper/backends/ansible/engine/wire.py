@@ -19,7 +19,7 @@ LENGTH = struct.Struct("!Q")  # Goes before a pickle.
 # The keys of lines that are not events.
 EXIT = "exit"
 REFUSAL = "refusal"  # Why the run could not start, for the user.
-OMISSION = "omission"  # See `Exit.omission`.
+FINDINGS = "findings"  # More fields of the `Exit`.
 
 RESULT_EVENTS = frozenset({"runner_on_ok", "runner_on_failed", "runner_on_skipped", "runner_on_unreachable"})
 

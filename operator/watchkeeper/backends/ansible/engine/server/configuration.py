@@ -13,7 +13,8 @@ from ansible_runner import RunnerConfig
 
 from ..launch import Launch
 from ..wire import Profile
-from . import omissions
+from . import findings
+from .long_events import MAX_DATA
 from .variables import serialize
 
 
@@ -22,6 +23,7 @@ class Prepared:
     launch: Launch
     scratch: Path  # Private, and deleted after the run.
     config: Any  # A RunnerConfig, with `command`, `env` and `cwd`.
+    max_event_data: int
 
 
 def settle_environment(profile: Profile, folder: Path) -> None:
@@ -44,7 +46,10 @@ def prepare(launch: Launch, scratch: Path) -> Prepared:
     scratch.mkdir(mode=0o700)
     variables = _write(scratch / "variables", serialize(launch.unsafe_vars, launch.extravars))
     env = {"ANSIBLE_LOCAL_TEMP": str(scratch), **launch.env}
-    env[omissions.FILE_VARIABLE] = str(_write(scratch / "omissions", ""))
+    env[findings.FILE_VARIABLE] = str(_write(scratch / "findings", ""))
+    # Past this size ansible-runner drops a whole result, with its message. We cut it instead.
+    max_event_data = int(env.get("MAX_EVENT_RES") or os.environ.get("MAX_EVENT_RES") or MAX_DATA)
+    env["MAX_EVENT_RES"] = str(sys.maxsize)
     for name in ("ANSIBLE_REMOTE_TEMP", "ANSIBLE_ASYNC_DIR"):
         env.setdefault(name, os.environ.get(name, str(scratch / "tmp")))
     inventory = launch.inventory or env.get("ANSIBLE_INVENTORY", os.environ.get("ANSIBLE_INVENTORY"))
@@ -71,7 +76,7 @@ def prepare(launch: Launch, scratch: Path) -> Prepared:
     )
     config.prepare()
     config.suppress_output_file = True
-    return Prepared(launch, scratch, config)
+    return Prepared(launch, scratch, config, max_event_data)
 
 
 def _write(path: Path, text: str) -> Path:

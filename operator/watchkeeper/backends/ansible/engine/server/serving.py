@@ -14,7 +14,7 @@ from typing import NoReturn, Protocol
 
 from .. import wire
 from ..launch import Launch
-from . import channel, fast, omissions, processes, temp_folder
+from . import channel, fast, findings, processes, temp_folder
 from .configuration import Prepared, prepare, settle_environment
 from .stock import StockLauncher
 
@@ -143,8 +143,8 @@ class _Server:
         code = self._launcher.launch(prepared, run.events, run.notes)
         if code and temp_folder.is_full(run.scratch):
             channel.send(run.events, {wire.REFUSAL: temp_folder.explain("it is full")})
-        if omission := omissions.first(Path(prepared.config.env[omissions.FILE_VARIABLE])):
-            channel.send(run.events, {wire.OMISSION: omission})
+        found = findings.read(Path(prepared.config.env[findings.FILE_VARIABLE]))
+        channel.send(run.events, {wire.FINDINGS: found})
         return code
 
     def _reap(self) -> None:

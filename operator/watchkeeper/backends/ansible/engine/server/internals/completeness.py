@@ -12,7 +12,7 @@ from ansible.executor.task_executor import TaskExecutor
 from ansible.playbook.taggable import Taggable
 from ansible.plugins.strategy import StrategyBase
 
-from .. import omissions
+from .. import findings
 from .patching import HAS_DATA_TAGS, Function, around
 
 _ENDINGS = ("end_play", "end_host", "end_batch", "end_role")
@@ -45,13 +45,13 @@ def install() -> None:
 
 
 def _note(task: Any, what: str, key: str = "") -> None:
-    omissions.note(f'task "{task.name or task.action}" {what}', key)
+    findings.note_omission(f'task "{task.name or task.action}" {what}', key)
 
 
 def _run_playbook(original: Function, executor: Any) -> Any:
     for name, option in _NARROWING_OPTIONS.items():
         if context.CLIARGS.get(name):
-            omissions.note(f"{option} may have left tasks out")
+            findings.note_omission(f"{option} may have left tasks out")
     return original(executor)
 
 
@@ -106,7 +106,7 @@ def _watch_action(original: Function, executor: Any, *args: Any, **kwargs: Any) 
         executor.omission = _omission(task, result)
         if job := result.get("ansible_job_id"):
             if result.get("finished"):  # As `async_status` reports.
-                omissions.note(None, str(job))
+                findings.note_omission(None, str(job))
             elif task.async_val and not task.poll:
                 _note(task, "started a job that the run did not wait for", str(job))
         return result
@@ -138,5 +138,5 @@ def _looked_up(name: str, errors: str | None, found: Any) -> Any:
         if _executor:
             _note(_executor._task, what)
         else:
-            omissions.note(f"a template {what}")
+            findings.note_omission(f"a template {what}")
     return found

@@ -18,6 +18,7 @@ from ansible.plugins.loader import callback_loader
 
 from ...launch import Event
 from ...wire import RESULT_EVENTS
+from ..long_events import MAX_DATA, cut_data, cut_text
 
 # More follows these at once, so they need not wake the operator by themselves.
 _PRELUDES = frozenset({"playbook_on_start", "playbook_on_play_start", "playbook_on_task_start"})
@@ -32,6 +33,7 @@ class EventStream(io.TextIOBase):
         self.engine_path = "slow"  # Of the task that was started last.
         self._socket: socket.socket | None = None
         self._owner = 0
+        self._max_data = MAX_DATA
         self._lock = threading.RLock()
         self._event: Event | None = None
         self._printed: list[str] = []
@@ -49,7 +51,8 @@ class EventStream(io.TextIOBase):
         context.dump_end = lambda _file: self._end()
         self._encode = module.AnsibleJSONEncoderLocal().encode
 
-    def connect(self, operator: socket.socket) -> None:
+    def connect(self, operator: socket.socket, max_data: int) -> None:
+        self._max_data = max_data
         self._socket, self._owner = operator, os.getpid()
 
     def forget_playbook(self) -> None:
@@ -80,7 +83,10 @@ class EventStream(io.TextIOBase):
             if event["event"] in RESULT_EVENTS:
                 event["event_data"]["engine_path"] = self.engine_path
             # Encoded now, since the callback goes on to prune the result for printing.
-            self._event = {"kind": event["event"], "json": self._encode(event)}
+            encoded = self._encode(event)
+            if len(encoded) > self._max_data:
+                encoded = json.dumps(cut_data(json.loads(encoded), self._max_data))
+            self._event = {"kind": event["event"], "json": encoded}
 
     def _end(self) -> None:
         with self._lock:
@@ -101,7 +107,7 @@ class EventStream(io.TextIOBase):
     def _queue(self, encoded: str, printed: str) -> None:
         self._counter += 1
         start, self._line = self._line, self._line + printed.count("\n")
-        stdout = json.dumps(printed.rstrip("\r\n"))
+        stdout = json.dumps(cut_text(printed.rstrip("\r\n")))
         self._unsent.append(
             f'{encoded[:-1]}, "counter": {self._counter}, "stdout": {stdout}, '
             f'"start_line": {start}, "end_line": {self._line}, "runner_ident": "run"}}\n'

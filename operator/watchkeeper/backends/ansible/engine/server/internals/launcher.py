@@ -27,11 +27,13 @@ from . import (
     kubernetes_client,
     lessons,
     modules,
+    old_k8s_template,
     plan,
     plugins,
     rehearsal,
     shortcuts,
     tasks,
+    template_lines,
     templates,
     warm_up,
 )
@@ -50,7 +52,9 @@ class FastLauncher:
             AnsibleCollectionConfig.playbook_paths = [str(profile.playbook_collections.parent)]
         with _loading():
             STREAM.attach_to_callback()
-            for part in (plugins, files, templates, shortcuts, modules, tasks, completeness):
+            for part in (plugins, files, templates, shortcuts, modules, tasks):
+                part.install()
+            for part in (completeness, template_lines, old_k8s_template):  # The stock engine has these too.
                 part.install()
             warm_up.load_plugins()
             rehearsal.rehearse(example.config.inventory)
@@ -60,7 +64,7 @@ class FastLauncher:
         atexit._clear()
         os.dup2(1, 2)  # What bypasses Python, and so the masking of secrets, goes nowhere.
         sys.stdout = sys.stderr = STREAM
-        STREAM.connect(events)
+        STREAM.connect(events, run.max_event_data)
         lessons.take_notes_in(notes)
         _adopt_settings(run)
         if run.launch.plan:

@@ -2,16 +2,17 @@
 
 from ansible.cli import playbook  # First, since it sets Ansible up.
 
-from .. import omissions
+from .. import findings
 
 
 def main(arguments: list[str], *, planning: bool) -> None:
     try:
-        from . import completeness
+        from . import completeness, old_k8s_template, template_lines
 
-        completeness.install()
+        for part in (completeness, template_lines, old_k8s_template):
+            part.install()
     except (ImportError, AttributeError):  # This engine also serves releases that we don't know.
-        omissions.note("this release of ansible-core does not show whether a run is whole")
+        findings.note_omission("this release of ansible-core does not show whether a run is whole")
     if planning:
         from . import plan
 
