@@ -161,3 +161,10 @@ def test_an_abandoned_folder_is_removed_and_one_in_use_is_not(tmp_path, monkeypa
         abandoned = Path(shutil.copytree(in_use.folder, f"{in_use.folder}-copy"))
         Workspace().close()
         assert (in_use.folder.exists(), abandoned.exists()) == (True, False)
+
+
+def test_yaml_is_applied_without_its_empty_keys(sandbox, cluster):
+    kind = Kind()
+    sandbox.install_crds([kind.crd({"type": "object", "properties": {"spec": {"type": "object"}}})])
+    text = f"{{apiVersion: {kind.api_version}, kind: {kind.kind}, metadata: {{name: a}}, spec: }}"
+    assert "spec" not in cluster.apply(text)

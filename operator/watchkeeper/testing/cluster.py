@@ -11,7 +11,7 @@ from typing import Self
 
 from watchkeeper.kube.client import Propagation
 from watchkeeper.kube.errors import KubeError, UnknownKind
-from watchkeeper.kube.manifests import parse_objects
+from watchkeeper.kube.manifests import parse_objects, without_nulls
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
 from watchkeeper.kube.transport import JSON_PATCH, MERGE_PATCH
 from watchkeeper.testing.connection import BlockingConnection
@@ -96,7 +96,7 @@ class Cluster:
         """Like `create`, by server-side apply."""
         for each in self._prepare(obj):
             is_new = self.find(each) is None
-            applied = self._run(self._client.apply(each))
+            applied = self._run(self._client.apply(without_nulls(each) if isinstance(obj, str) else each))
             if is_new:
                 self._created.append(applied)
         return applied

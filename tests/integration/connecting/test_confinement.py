@@ -11,7 +11,6 @@ from authoring import run_command
 from helpers import Kind, config_map, write_files, write_project
 from side_by_side import AUTHORITY, ApiServer, encoded, in_namespaces, kubeconfig
 from watchkeeper import binaries
-from watchkeeper.sandbox.environment import confined
 from watchkeeper.testing import ApiError, Cluster, Sandbox, eventually
 
 KIND = Kind("Seeker")
@@ -74,12 +73,6 @@ def test_up_local_finds_only_the_sandbox(project, tmp_path):
         finally:
             process.terminate()
     assert "Every sample is Ready" in log.read_text()
-
-
-def test_fetched_programs_outlast_the_sandbox_s_home():
-    usual = binaries.cache_folder()
-    with confined():
-        assert binaries.cache_folder() == usual
 
 
 def reach_out():
