@@ -144,8 +144,11 @@ def messages(cluster, resource, reason):
     return [event["message"] for event in cluster.events(resource) if event["reason"] == reason]
 
 
-def refuse_annotations(cluster, group, plural, probe):
-    """Forbid new annotations of ours in the cluster's namespace, and return the policy's binding."""
+NONE_OF_OURS = "object.metadata.?annotations.orValue({}).all(key, !key.startsWith('watchkeeper.dev/'))"
+
+
+def enforce(cluster, group, plural, probe, expression=NONE_OF_OURS, operation="UPDATE"):
+    """Return the binding of a policy for the cluster's namespace, once it refuses to create `probe`."""
     head = {
         "apiVersion": "admissionregistration.k8s.io/v1",
         "metadata": {"name": f"{cluster.namespace}-{plural}"},
@@ -153,14 +156,13 @@ def refuse_annotations(cluster, group, plural, probe):
     rule = {
         "apiGroups": [group],
         "apiVersions": ["*"],
-        "operations": ["CREATE", "UPDATE"],
+        "operations": ["CREATE", operation],
         "resources": [plural],
     }
     here = {"matchLabels": {"kubernetes.io/metadata.name": cluster.namespace}}
-    none_of_ours = "object.metadata.?annotations.orValue({}).all(key, !key.startsWith('watchkeeper.dev/'))"
     spec = {
         "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
-        "validations": [{"expression": none_of_ours}],
+        "validations": [{"expression": expression}],
     }
     cluster.create(head | {"kind": "ValidatingAdmissionPolicy", "spec": spec})
     spec = {"policyName": head["metadata"]["name"], "validationActions": ["Deny"]}

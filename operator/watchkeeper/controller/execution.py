@@ -45,7 +45,14 @@ async def carry_out(watch: Watch, backend: Backend, policy: Policy, run: Run) ->
     if watch.prune and not backend.prunes_itself and outcome.is_complete:
         run.session.ledger.step = PRUNING
         outcome.doubt = outcome.doubt or failed_call(run)
-        await prune(run, outcome.doubt)
+        try:
+            await prune(run, outcome.doubt)
+        except (KubeError, UserError) as error:
+            if not watch.run_once or is_deleting(run.resource):
+                raise
+            # Failing would repeat content that has had its one run.
+            log.warning("Pruning did not finish", error=str(error))
+            run.record_event("Warning", "NotPruned", f"Pruning did not finish, and waits for a run: {error}")
     if policy.inject and outcome.failure is None and not is_deleting(run.resource):
         run.session.ledger.step = _OWNING
         await reown_seen(run, policy)

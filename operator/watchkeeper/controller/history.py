@@ -24,6 +24,7 @@ _FORMAT = 1
 _STEPS_KEPT = 3
 _OBJECTS_KEPT = 100
 _MESSAGE_CHARACTERS = 400
+REFUSALS_TOLD = 20  # An object that is kept comes up again in every run.
 _TIMERS = (Reason.PERIOD, Reason.STARTUP, Reason.REQUEUE)
 
 
@@ -68,9 +69,10 @@ def next_history(
     }
     if outcome.failure is not None:
         record["message"] = shorten(outcome.failure, _MESSAGE_CHARACTERS)
-    for part, verdicts in (("deleted", run.deleted), ("kept", run.kept)):
-        if verdicts:
-            record[part] = _with_reasons(verdicts)
+    if run.deleted:
+        record["deleted"] = _with_reasons(run.deleted, _OBJECTS_KEPT)
+    if run.kept:
+        record["kept"] = _with_reasons(run.kept, REFUSALS_TOLD)
     if slowest := sorted(outcome.steps, key=lambda step: -step.seconds)[:_STEPS_KEPT]:
         record["slowest"] = [
             f"{round(step.seconds * 1000)}ms {shorten(ledger.mask(step.name), 120)}" for step in slowest
@@ -83,8 +85,8 @@ def next_history(
     return history
 
 
-def _with_reasons(verdicts: list[tuple[Ref, str]]) -> list[str]:
-    texts = [shorten(f"{ref}: {reason}", _MESSAGE_CHARACTERS) for ref, reason in verdicts[:_OBJECTS_KEPT]]
+def _with_reasons(verdicts: list[tuple[Ref, str]], most: int) -> list[str]:
+    texts = [shorten(f"{ref}: {reason}", _MESSAGE_CHARACTERS) for ref, reason in verdicts[:most]]
     return texts + ([f"and {more} more"] if (more := len(verdicts) - len(texts)) else [])
 
 

@@ -7,7 +7,7 @@ import structlog
 from watchkeeper.controller.backend import Run
 from watchkeeper.controller.deleter import look_up
 from watchkeeper.kube.client import Client
-from watchkeeper.kube.errors import ApiError
+from watchkeeper.kube.errors import ApiError, KubeError
 from watchkeeper.kube.objects import Obj, Ref, is_deleting
 from watchkeeper.proxy.claiming import stays
 from watchkeeper.proxy.ledger import Action
@@ -29,7 +29,7 @@ async def reown_seen(run: Run, policy: Policy) -> None:
             continue
         try:
             await _write(client, run.session.inspector, owner, policy, entry.obj)
-        except ApiError as error:
+        except KubeError as error:  # The content has done its work, so this fails no run.
             if matters:
                 message = f"Cannot own {ref}, so it may outlive this resource: {error}"
                 log.warning(message)

@@ -8,7 +8,7 @@ from watchkeeper.controller import health, readiness, run_once
 from watchkeeper.controller.annotations import once_marker
 from watchkeeper.controller.backend import Backend, Outcome
 from watchkeeper.controller.dependents import Dependents
-from watchkeeper.controller.history import next_history, read_history
+from watchkeeper.controller.history import REFUSALS_TOLD, next_history, read_history
 from watchkeeper.controller.memory import Report
 from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.controller.status import Status
@@ -19,8 +19,6 @@ from watchkeeper.kube.objects import Obj, is_deleting
 from watchkeeper.watches.model import Watch
 
 log = structlog.get_logger("controller")
-
-_KEPT_TOLD = 20  # They come up again in every run.
 
 
 class Reporter:
@@ -92,7 +90,7 @@ def _log_and_record_events(finished: FinishedRun, was_settled: bool) -> None:
     run, failure = finished.run, finished.outcome.failure
     facts = {"job": run.id, "cause": "; ".join(map(str, run.causes)), "seconds": round(finished.seconds, 3)}
     if not (was_settled and all(cause.is_recheck for cause in run.causes)):
-        for ref, reason in run.kept[:_KEPT_TOLD]:
+        for ref, reason in run.kept[:REFUSALS_TOLD]:
             log.info(f"Kept {ref}", reason=reason)
             run.record_event("Normal", "Kept", f"Kept {ref}: {reason}")
     if failure is not None:

@@ -7,10 +7,10 @@ from scripted import (
     FINALIZER,
     annotate,
     as_backed_up,
+    enforce,
     messages,
     new,
     owner_uids,
-    refuse_annotations,
     runs,
     scripted_project,
     settles_at,
@@ -126,8 +126,8 @@ def test_a_run_under_way_does_not_take_back_what_was_orphaned(operator, cluster,
 
 
 def test_a_policy_that_refuses_our_annotations_hides_no_result_and_repeats_no_run(operator, cluster):
-    binding = refuse_annotations(cluster, GROUP, ONCE.plural, ONCE.new())
-    refuse_annotations(cluster, "", "configmaps", config_map("probe"))
+    binding = enforce(cluster, GROUP, ONCE.plural, ONCE.new())
+    enforce(cluster, "", "configmaps", config_map("probe"))
     resource = cluster.wait_ready(cluster.create(new(ONCE, APPLY)))
     assert owner_uids(cluster.get("ConfigMap", "child")) == [resource["metadata"]["uid"]]
     eventually(lambda: messages(cluster, resource, "NotRecorded"))
@@ -139,6 +139,27 @@ def test_a_policy_that_refuses_our_annotations_hides_no_result_and_repeats_no_ru
     cluster.delete(binding)
     eventually(lambda: records(cluster.get(resource))[1], 60)
     assert runs(operator, resource) == 2
+
+
+def test_a_refused_prune_repeats_no_run(operator, cluster):
+    resource = cluster.wait_ready(cluster.create(new(ONCE, APPLY)))
+    enforce(cluster, "", "configmaps", config_map("probe"), "false", "DELETE")
+    cluster.wait_ready(cluster.patch(resource, {"spec": {"script": ""}}))
+    eventually(lambda: messages(cluster, resource, "NotPruned"))
+    assert (runs(operator, resource), bool(cluster.find("ConfigMap", "child"))) == (2, True)
+
+
+def test_a_marker_and_a_child_in_their_first_form_are_honoured_and_completed(operator, cluster):
+    resource = cluster.create(new(ONCE, APPLY, annotations={"watchkeeper.dev/paused": "true"}))
+    uid = resource["metadata"]["uid"]
+    reference = {"apiVersion": ONCE.api_version, "kind": ONCE.kind, "name": "sample", "uid": uid}
+    child = cluster.create(config_map("child", ownerReferences=[reference]))
+    annotate(cluster, resource, paused=None, ran_once=f"v1/{uid}/1/")
+    notes = cluster.wait_ready(resource)["metadata"]["annotations"]
+    assert (notes[MARKER], f"{MARKER}-for" in notes, runs(operator, resource)) == (f"v1/{uid}/1/", True, 0)
+    settles_at(operator, annotate(cluster, resource, reconcile_at="now"), 1, 0.1)
+    mark = cluster.get(child)["metadata"]["annotations"]["watchkeeper.dev/owned-by"]
+    assert mark == f"Once.{GROUP}/sample owns {cluster.namespace}/child"
 
 
 def test_annotations_that_are_full_hide_no_result_and_repeat_no_run(operator, cluster):
