@@ -82,8 +82,10 @@ def _is_about(path: re.Match[str], method: str, status: int, content: Obj) -> bo
             details = content.get("details")
             return not name or (isinstance(details, dict) and details.get("name") == unquote(name))
         return method == "POST" and status == 201  # Some extension servers confirm a creation so.
-    if group.endswith("metrics.k8s.io"):
-        return True  # Their paths name metrics, not objects.
+    # An extension server may answer with what is no object: a list of metrics, or the verdict of a review.
+    is_built_in = GVK(group, version, kind).is_built_in
+    if group.endswith("metrics.k8s.io") or (status == 201 and not is_built_in):
+        return True
     if not isinstance(content.get("metadata"), dict):
         return False
     if api_version in _OTHER_FORMS:
@@ -95,7 +97,8 @@ def _is_about(path: re.Match[str], method: str, status: int, content: Obj) -> bo
         if not group and not plural.startswith(kind.removesuffix("List").lower() or "/"):
             return False
     if name:
-        return bool(_metadata(content).get("name") == unquote(name))
+        # It may also have aliases, such as OpenShift's `users/~`.
+        return _is_named(content) and (not is_built_in or content["metadata"]["name"] == unquote(name))
     if method == "POST":
         return True  # A review has no name.
     items = content.get("items", False)
@@ -115,6 +118,7 @@ def _is_discovery(path: list[str], content: Obj) -> bool:
     resources = content.get("resources") or []
     return (
         content.get("groupVersion") == unquote("/".join(path[1:]))
+        and "resources" in content
         and isinstance(resources, list)
         and all(
             isinstance(each, dict) and {"name", "kind", "namespaced"} <= each.keys() for each in resources

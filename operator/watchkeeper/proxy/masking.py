@@ -73,10 +73,8 @@ class Masker:
             await asyncio.to_thread(self._spans, b"")
 
     def __call__(self, text: str) -> str:
-        if not self._values:
-            return text
         raw = text.encode(errors="replace")
-        if not (spans := self._spans(raw)):
+        if not self._values or len(raw) < SHORTEST_SECRET or not (spans := self._spans(raw)):
             return text
         edges = [0, *(edge for span in spans for edge in span), len(raw)]
         shown = (raw[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
@@ -87,12 +85,14 @@ class Masker:
             if self._new_values:
                 self._new_bytes = 0
                 self._secrets.add(form for value in _drained(self._new_values) for form in _forms(value))
-            spans = _merged([*self._secrets.find(text), *_url_encoded(text, self._secrets)])
+            spans = list(self._secrets.find(text))
+            if b"%" in text:
+                spans += _url_encoded(text, self._secrets)
             if not spans:
                 return spans
             self._names.add(name.encode(errors="replace") for name in _drained(self._new_names))
             names = _merged(self._names.find(text))
-        return [span for span in spans if not _is_inside(span, names)]
+        return [span for span in _merged(spans) if not _is_inside(span, names)]
 
     def deep(self, value: Any) -> Any:
         """Return a copy of JSON-like data with all its text masked."""
