@@ -25,7 +25,7 @@ class OwnWrites:
     async def include(self, request: Obj) -> bool:
         return (
             request["operation"] == "UPDATE"
-            and (request.get("options") or {}).get("fieldManager") == FIELD_MANAGER
+            and str((request.get("options") or {}).get("fieldManager")).startswith(FIELD_MANAGER)
             and not any(json_patch(_authored(request["oldObject"]), _authored(request["object"])))
             and await self._is_us((request.get("userInfo") or {}).get("username"))
         )
