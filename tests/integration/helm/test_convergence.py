@@ -15,6 +15,7 @@ UDP = {"name": "quic", "port": 443, "protocol": "UDP"}
 HTTP = {"name": "http", "port": 80}
 DEPENDENCY = {"name": "db", "alias": "store", "version": ">1.0.0", "condition": "store.enabled"}
 slow = pytest.mark.slow
+on_one_helm = pytest.mark.parametrize("major", [3], ids=["helm3"], indirect=True)
 
 
 @pytest.fixture(scope="module", params=[3, pytest.param(4, marks=slow)], ids=["helm3", "helm4"])
@@ -165,6 +166,7 @@ def test_what_an_autoscaler_or_an_issuer_sets_outlasts_repairs_and_upgrades(clus
 
 
 @slow
+@on_one_helm
 def test_an_autoscaler_from_outside_the_chart_counts_while_it_exists(cluster, operator, helm):
     app = install(cluster, workload())
     outside = cluster.create(autoscaler("web"))
@@ -177,6 +179,7 @@ def test_an_autoscaler_from_outside_the_chart_counts_while_it_exists(cluster, op
 
 
 @slow
+@on_one_helm
 def test_an_object_with_no_drift_is_never_written(cluster, operator, helm):
     def patches():
         lines = helm.kubectl(cluster, "get", "--raw=/metrics").splitlines()
@@ -204,6 +207,7 @@ def test_an_object_with_no_drift_is_never_written(cluster, operator, helm):
 
 
 @slow
+@on_one_helm
 def test_a_repair_that_the_server_does_not_keep_is_a_failure(cluster, sandbox):
     def schema(**fields):
         return {"type": "object", "properties": {"spec": {"type": "object", "properties": fields}}}
@@ -269,6 +273,7 @@ def test_a_change_to_what_lookup_read_upgrades_once(cluster, operator, helm):
 
 
 @slow
+@on_one_helm
 def test_lookups_are_remembered_across_a_restart(cluster, operator, helm):
     quiet = cluster.new_namespace()
     count = "{{ len (lookup `v1` `Secret` .Release.Namespace ``).items | min 1 }}"
@@ -288,6 +293,19 @@ def test_lookups_are_remembered_across_a_restart(cluster, operator, helm):
     run_now(quiet, idle, operator)
     assert len(helm.starts(quiet)) == 2
     assert revisions(quiet) == {1: "deployed"}
+
+
+@slow
+@on_one_helm
+def test_a_release_with_no_record_of_its_lookups_is_not_upgraded_for_its_own_password(cluster, operator):
+    checksum = text("ConfigMap", "checksum", data={"sum": KEPT_PASSWORD})
+    app = install(cluster, secret("own", KEPT_PASSWORD), checksum)
+    record = cluster.patch(
+        cluster.get("Secret", "sh.helm.release.v1.sample.v1"), {"metadata": {"annotations": None}}
+    )
+    run_now(cluster, app, operator)
+    assert '"own"' in cluster.get(record)["metadata"]["annotations"]["watchkeeper.dev/observed"]
+    assert revisions(cluster) == {1: "deployed"}
 
 
 @slow

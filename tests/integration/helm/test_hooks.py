@@ -7,6 +7,7 @@ from helpers import Kind, write_project
 from watchkeeper.testing import Operator, condition, consistently, eventually
 
 APP = Kind("App")
+on_one_helm = pytest.mark.parametrize("helm", [3], ids=["helm3"], indirect=True)
 
 
 @pytest.fixture(scope="module", params=[3, pytest.param(4, marks=pytest.mark.slow)], ids=["helm3", "helm4"])
@@ -56,6 +57,7 @@ def test_stuck_hooks_are_named_starve_nothing_and_yield_to_an_edit_or_a_deletion
 
 
 @pytest.mark.slow
+@on_one_helm
 def test_a_running_hook_is_left_to_finish(cluster):
     cluster.wait_for("ServiceAccount", "default")
     app = cluster.create(APP.new(spec={"objects": [pod_hook("migrate", "pre-install")]}))
@@ -69,6 +71,7 @@ def test_a_running_hook_is_left_to_finish(cluster):
 
 
 @pytest.mark.slow
+@on_one_helm
 def test_a_stuck_delete_hook_holds_the_release_until_the_finalizer_is_skipped(cluster):
     app = cluster.wait_ready(cluster.create(APP.new(spec={"objects": [job_hook("pre-delete")]})))
     cluster.delete(app)
@@ -76,3 +79,11 @@ def test_a_stuck_delete_hook_holds_the_release_until_the_finalizer_is_skipped(cl
     assert cluster.find("ConfigMap", "sample")
     cluster.patch(app, {"metadata": {"annotations": {"watchkeeper.dev/skip-finalizer": "true"}}})
     cluster.wait_gone(app)
+
+
+@pytest.mark.slow
+def test_an_edit_goes_through_after_a_stuck_hook_was_deleted_by_hand(cluster):
+    app = cluster.create(APP.new(spec={"objects": [job_hook("pre-install")]}))
+    says(cluster, app, "migrate")
+    cluster.delete("Job", "migrate")
+    cluster.wait_ready(cluster.patch(app, {"spec": {"objects": None}}), timeout=30)

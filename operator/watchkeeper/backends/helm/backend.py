@@ -190,7 +190,7 @@ class HelmBackend(Backend):
         recorded = observations.encoded()
         if earlier and earlier.secret == release.secret and earlier.objects == objects:
             observations.finished_jobs |= earlier.observations.finished_jobs  # They may not be recorded yet.
-        if deployment.looked_up is not None and not failure:
+        if not deployment.looks_up or (deployment.looked_up is not None and not failure):
             observations.lookups = deployment.looked_up
         version = version_of(secret) if secret else 0
         deployed = Deployed(summary, objects, release.secret, version, observations, recorded)

@@ -41,7 +41,7 @@ class Deployment:
         self._values = values
         self._inputs = inputs
         self._commands = source.commands(history.run, history.name)
-        self._looks_up = source.may_look_up(values)
+        self.looks_up = source.may_look_up(values)
         self.looked_up: dict[Ref, str] | None = None  # By the last rendering, if the chart uses `lookup`.
 
     async def update(self) -> tuple[Release | None, Failure | None]:
@@ -103,6 +103,8 @@ class Deployment:
             await self._source.write_crds(self._run, self._values)
         elif self._source.watch.dry_run_option == "client" and await self._lookups_stand(good, stored):
             return stored
+        if change is Change.NONE and await self._reads_only_itself(good, stored):
+            return stored
         if change is not Change.VALUES and await self._renders_the_same(stored, change):
             if change is not Change.NONE:
                 await self._history.label(good, self._inputs.label)
@@ -138,14 +140,27 @@ class Deployment:
         )
 
     async def _lookups_stand(self, good: Revision, stored: Release) -> bool:
-        if not self._looks_up:
+        if not self.looks_up:
             return True
         known = Observations.stored_on(good.secret).lookups
         return known is not None and not await lookups.have_changed(self._run, known, stored.find)
 
+    async def _reads_only_itself(self, good: Revision, stored: Release) -> bool:
+        """Learn what a revision with no record looks up.
+
+        A chart that keeps its password so renders otherwise once it is installed, which is no change.
+        """
+        if (
+            self._source.watch.dry_run_option == "server"
+            or Observations.stored_on(good.secret).lookups is not None
+        ):
+            return False
+        await self._call_helm(stored, lambda: self._commands.render_upgrade(self._values))
+        return all(map(stored.find, self.looked_up or ()))
+
     async def _call_helm(self, stored: Release | None, command: Callable[[], Awaitable[Release]]) -> Release:
         async def attempt() -> Release:
-            reads = self._commands.reads = lookups.Reads(self._run) if self._looks_up else None
+            reads = self._commands.reads = lookups.Reads(self._run) if self.looks_up else None
             objects = Objects(self._run, self._history.name, deployed=stored)
             with objects.checking_helm(Occasion.UPGRADE, [stored] if stored else []):
                 release = await command()

@@ -11,6 +11,7 @@ class Progress(NamedTuple):
     text: str  # It completes "the hook, which ...".
 
 
+GONE = Progress(False, "Helm did not see finish")
 _RUNNING = Progress(True, "is running")
 
 

@@ -78,6 +78,8 @@ class HookMonitor:
         if is_removal or (runs and sighting.obj and _HOOK in annotations(sighting.obj)):
             is_late = self._run.superseded.is_set()
             self._wait = Wait(sighting.ref, sighting.uid, is_removal, is_late, time.monotonic())
+        elif sighting.action is Action.WROTE and self._wait and sighting.ref != self._wait.ref:
+            self._wait = None  # Helm has moved on.
 
     async def _look(self) -> str | None:
         """Return the failure, if the wait is to end."""
@@ -87,12 +89,15 @@ class HookMonitor:
         superseded = self._run.superseded.is_set()  # Before the look, so that the pods are seen after it.
         try:
             live = await self._client.find(wait.ref)
-            if live is None or live["metadata"]["uid"] != wait.uid or _HOOK not in annotations(live):
-                return None
-            progress = await self._progress(wait, live)
+            if live is None or live["metadata"]["uid"] != wait.uid:
+                # Helm may miss the end of a hook that is deleted.
+                events, progress = "deleted", None if wait.is_for_removal else hook_progress.GONE
+            else:
+                events = annotations(live).get(_HOOK, "")
+                progress = await self._progress(wait, live) if events else None
             if progress is None or wait is not self._wait:
                 return None
-            hook = f"the {annotations(live)[_HOOK]} hook {wait.ref}, which {progress.text}"
+            hook = f"the {events} hook {wait.ref}, which {progress.text}"
             if progress.is_running:
                 wait.idle_since = time.monotonic()
             elif reason := wait.reason_to_end(time.monotonic(), superseded=superseded):
