@@ -27,7 +27,7 @@ _MODES = {
     "no-deletion-check": ["--leader-elect"],
 }
 _PROOFS = {"no-leases": "interleaved", "no-deletion-check": "not due"}
-_SHORT_SECONDS = 120
+_LONG_SECONDS = 60
 
 
 @click.command()
@@ -57,7 +57,7 @@ def main(seconds, seed, mode, patience, keep_logs):
         keep_logs.mkdir(parents=True, exist_ok=True)
     findings = Findings(_PROOFS.get(mode))
     # A long soak can afford longer Leases and pauses, which let work get done on a crowded machine.
-    pace = 1 if seconds <= _SHORT_SECONDS else 2
+    pace = 1 if seconds < _LONG_SECONDS else 2
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         oracle = stack.enter_context(Oracle(folder, findings.report))
