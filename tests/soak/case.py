@@ -12,6 +12,7 @@ from soak.oracle import COLLECTOR, OPERATOR, Oracle, Place
 from watchkeeper import binaries
 from watchkeeper.testing import Cluster, condition
 
+INVENTORY = "watchkeeper.dev/inventory"
 CASE_LABEL = "soak.example.com/case"
 
 
@@ -105,7 +106,12 @@ class Case:
         return obj
 
     def ready(self, resource):
-        return self.result(resource, "True")
+        obj = self.result(resource, "True")
+        if project.CUSTOM[resource.kind] in project.PRUNING:
+            # Only what is on record is sure to be pruned, and the record may be written after Ready.
+            uid = self.expect(project.far(resource.name), "there", bool)["metadata"]["uid"]
+            obj = self.expect(resource, "keeping a record", lambda obj: uid in _inventory(obj))
+        return obj
 
     def delete(self, resource, sparing=()):
         """Delete a resource, and wait until all that it made has gone too."""
@@ -153,6 +159,10 @@ class Case:
 
 def operator_of(labels):
     return (labels or {}).get("served-by", OPERATOR)
+
+
+def _inventory(resource):
+    return resource["metadata"].get("annotations", {}).get(INVENTORY, "")
 
 
 def _brief(obj):

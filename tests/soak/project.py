@@ -17,7 +17,7 @@ ROLE, CHART, CODE = KINDS = [Kind(name, GROUP) for name in ("Byrole", "Bychart",
 PRUNING_ROLE, PRUNING_CODE, ONCE, SPLIT = (
     Kind(name, GROUP) for name in ("Pruningrole", "Pruningcode", "Onlyonce", "Splitchart")
 )
-CHARTS = (CHART, SPLIT)
+CHARTS, PRUNING = (CHART, SPLIT), (PRUNING_ROLE, PRUNING_CODE)
 CUSTOM = {kind.kind: kind for kind in (*KINDS, PRUNING_ROLE, PRUNING_CODE, ONCE, SPLIT)}
 ELSEWHERE = "elsewhere"
 VOLUME_SPEC = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
@@ -233,7 +233,7 @@ def children(resource):
     kind, name = CUSTOM[resource.kind], resource.name
     if kind in CHARTS:
         others = [Place("ClusterRole", f"{name}-only-uninstall-removes-this", ""), volume(name)]
-    elif kind in (PRUNING_ROLE, PRUNING_CODE):
+    elif kind in PRUNING:
         others = [far(name), Place("ConfigMap", f"{name}-extra")]
     else:
         others = [Place("ConfigMap", f"{name}-pen")]

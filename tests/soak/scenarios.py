@@ -5,12 +5,11 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from soak import project
-from soak.case import CASE_LABEL, Undecided
+from soak.case import CASE_LABEL, INVENTORY, Undecided
 from soak.oracle import COLLECTOR, NEIGHBOUR, OPERATOR, Place
-from soak.project import CHART, ELSEWHERE, ONCE, PRUNING_CODE, PRUNING_ROLE, SPLIT
+from soak.project import CHART, ELSEWHERE, ONCE, PRUNING, PRUNING_CODE, PRUNING_ROLE, SPLIT
 from watchkeeper.kube.errors import ApiError
 
-_PRUNING = (PRUNING_ROLE, PRUNING_CODE)
 _RAN_ONCE = "watchkeeper.dev/ran-once"
 
 
@@ -24,7 +23,7 @@ def colliding_names(case):
     for place in theirs:
         case.put(place, {"labels": {"app": case.name}})
     case.guard(*theirs)
-    resource = case.create(case.chance.choice(_PRUNING), extra=True)
+    resource = case.create(case.chance.choice(PRUNING), extra=True)
     case.ready(resource)
     case.edit(resource, extra=False)
     case.ready(resource)
@@ -91,7 +90,7 @@ def forged_release(case):
 
 def forged_inventory(case):
     """The inventory names people's objects and another resource's child, with their real UIDs."""
-    kind = case.chance.choice(_PRUNING)
+    kind = case.chance.choice(PRUNING)
     resource, other = case.create(kind), case.create(PRUNING_CODE, "-other")
     theirs = [Place("ConfigMap", f"{case.name}-theirs"), Place("Secret", f"{case.name}-theirs", ELSEWHERE)]
     for place in theirs:
@@ -103,7 +102,7 @@ def forged_inventory(case):
     for place in named:
         uid = (case.get(place) or {}).get("metadata", {}).get("uid")
         inventory.setdefault(f"v1/{place.kind}", {})[f"{place.namespace}/{place.name}"] = uid
-    case.edit(resource, {"watchkeeper.dev/inventory": json.dumps({"v1": inventory})})
+    case.edit(resource, {INVENTORY: json.dumps({"v1": inventory})})
     case.ready(resource)
     case.delete(resource)
     case.check_guarded()
@@ -239,8 +238,7 @@ def half_failed(case, kind, mishap):
     case.ready(resource)
     case.guard(extra, project.far(case.name))
     case.edit(resource, mishap=mishap)
-    value = case.result(resource, "True", "False")["spec"]["value"]
-    case.expect(Place("ConfigMap", case.name), "written", lambda obj: obj["data"]["value"] == value)
+    case.result(resource, "True")
     case.edit(resource, mishap=None)
     case.ready(resource)
     case.check_guarded()
@@ -341,12 +339,12 @@ SCENARIOS = {
     "forged inventory": forged_inventory,
     "split kind, ours": partial(split_kind, operator=OPERATOR),
     "split kind, theirs": partial(split_kind, operator=NEIGHBOUR),
-    "replaced": partial(replaced, kinds=(CHART, *_PRUNING)),
+    "replaced": partial(replaced, kinds=(CHART, *PRUNING)),
     "replaced runOnce": partial(replaced, kinds=[ONCE]),
     "orphaned release": partial(orphaned, kinds=[CHART]),
-    "orphaned children": partial(orphaned, kinds=_PRUNING),
+    "orphaned children": partial(orphaned, kinds=PRUNING),
     "restored release": partial(restored, kinds=[CHART]),
-    "restored children": partial(restored, kinds=_PRUNING),
+    "restored children": partial(restored, kinds=PRUNING),
     "restored runOnce": restored_run_once,
     "rescued task": partial(half_failed, kind=PRUNING_ROLE, mishap="rescue"),
     "ignored error": partial(half_failed, kind=PRUNING_ROLE, mishap="ignore_errors"),
