@@ -66,9 +66,14 @@ def test_overrides_and_release_name(cluster):
     assert 'Chart value "data.tag" overridden to "7" by operator\'s watches.yaml' in warnings()
 
 
-def test_a_release_keeps_the_name_that_the_status_reports(cluster, helm, operator):
+@pytest.mark.parametrize(
+    "proof", [("Secret", "sh.helm.release.v1.earlier.v1"), ("ConfigMap", "earlier")], ids=["record", "object"]
+)
+def test_a_release_that_names_the_resource_keeps_its_earlier_name(cluster, helm, operator, proof):
     app = cluster.create(APP.new(annotations={"watchkeeper.dev/paused": "true"}))
     helm.by_hand(cluster, "install", "earlier", operator.project / "chart")
+    owner = {"apiVersion": APP.api_version, "kind": APP.kind, "name": "sample", "uid": app["metadata"]["uid"]}
+    cluster.patch(cluster.get(*proof), {"metadata": {"ownerReferences": [owner]}})
     cluster.set_status(app, {"deployedRelease": {"name": "earlier"}})
     cluster.wait_ready(cluster.patch(app, {"metadata": {"annotations": None}}))
     assert (revisions(cluster, "earlier"), revisions(cluster)) == ({1: "deployed"}, {})
