@@ -79,12 +79,14 @@ def test_the_least_role_is_proved_and_compared_with_the_projects(tmp_path):
 @pytest.mark.slow
 def test_a_role_that_does_not_suffice_is_not_handed_out(tmp_path):
     handler = """
-        import itertools
+        from pathlib import Path
 
-        RUNS = itertools.count()
+        MARK = Path(__file__).with_name("first-uid")
 
         def reconcile(resource, client):
-            if next(RUNS) >= 2:  # The first pass has two runs.
+            if not MARK.exists():
+                MARK.write_text(resource.uid)
+            if MARK.read_text() != resource.uid:  # Each pass has a resource of its own.
                 client.list("Node")
         """
     files = {"handlers.py": handler, "deploy/crds/sample.yaml": KIND.new()}
