@@ -13,7 +13,8 @@ def test_every_name_that_ansible_overrides_is_warned_of(fast, tmp_path):
         played = fast.play(write_playbook(tmp_path, roles=["r"]), **options)
         return played.results[0]["res"]["results"][0]["msg"].split()
 
-    names = [*in_a_roles_loop_and_template("{{ q('varnames', '.') | join(' ') }}"), "none", "self", "size"]
+    names = in_a_roles_loop_and_template("{{ q('varnames', '.') | join(' ') }}")
+    names += ["none", "self", "size", "template_path"]  # Before 2.19, `varnames` leaves out a template's own.
     watch = Watch(Kind().gvk, Role(tmp_path / "roles/r"), snake_case="none")
     variables = variables_for(watch, Kind().new(spec=dict.fromkeys(names, "mine")))
     passed = [name for name in names if name not in variables.ignored]
