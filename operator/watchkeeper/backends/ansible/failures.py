@@ -27,9 +27,7 @@ def why(values: dict[str, Any], causes: list[str]) -> tuple[str, str]:
     if "censored" in values:
         return HIDDEN_REASON, ""
     message = values.get("msg") or values.get("reason")
-    items = [item for item in values.get("results") or () if isinstance(item, dict) and item.get("failed")]
-    details: list[Any] = [str(item.get("msg", "")) for item in items]
-    details += [*causes, values.get("stderr")]
+    details: list[Any] = [*causes, values.get("stderr")]
     if not _STATUS.search(str(message)):  # Beside a Status it only repeats that.
         details.append(values.get("error"))
     if not isinstance(message, str):

@@ -86,7 +86,12 @@ class Reporter:
         elif kind == "runner_item_on_ok":
             self._take_values(data)
         elif kind == "runner_item_on_failed":
-            self._item_causes += printed_causes(data.get("res") or {}, event.get("stdout", ""))
+            # From ansible-core 2.21, the loop's own result doesn't say which items failed.
+            values = data.get("res") or {}
+            self._item_causes += [
+                str(values.get("msg", "")),
+                *printed_causes(values, event.get("stdout", "")),
+            ]
         elif kind == "playbook_on_stats":
             self._stats = data
             self._report.recap = _recap(data, event.get("created", ""))
