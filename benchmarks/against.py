@@ -21,7 +21,7 @@ from benchmarks.processes import ProcessTree
 from watchkeeper.kube.objects import CONFIG_MAP, GVK, Obj, Ref
 
 _CHECKOUT = Path(__file__).parent.parent
-_ROUNDS = 4  # An even number, so that each side goes first equally often.
+_ROUNDS = 12  # An even number, so that each side goes first equally often.
 _REST_SECONDS = 15
 _READY = has_condition("Ready")
 

@@ -159,6 +159,8 @@ class Controller:
     def _notice_losses(self, old: Obj, new: Obj) -> None:
         """`kubectl replace` drops every finalizer and annotation that its file lacks."""
         had, has = annotations(old), annotations(new)
+        if not had and not held_by(old):
+            return
         lost = {key: had[key] for key in RECORDS if key in had and key not in has}
         dropped = set(held_by(old)).difference(held_by(new)).intersection(self._reconciler.finalizers.wanted)
         if (lost or (dropped and not is_deleting(new))) and self._runtime.scheduler.authority.holds(

@@ -133,12 +133,14 @@ class Reconciler:
 
     async def _check_references(self, resource: Obj, memory: Memory, seen: Container[Ref]) -> None:
         """Once for each resource is enough: a restore makes a new one, and a new version a new process."""
-        policy = policy_for(self._watch, self._backend, resource, inject=self._runtime.inject_owner)
-        if policy.inject and not memory.references_checked:
-            recorded = {*objects_in(read_history(resource), "owns"), *read_inventory(resource).values()}
-            unseen = sorted(ref for ref in recorded if ref not in seen)
-            await reown_recorded(self._client(Ref.of(resource)), memory.dependents.owner, policy, unseen)
-            memory.references_checked = True
+        if memory.references_checked:
+            return
+        recorded = {*objects_in(read_history(resource), "owns"), *read_inventory(resource).values()}
+        if unseen := sorted(ref for ref in recorded if ref not in seen):
+            policy = policy_for(self._watch, self._backend, resource, inject=self._runtime.inject_owner)
+            if policy.inject:
+                await reown_recorded(self._client(Ref.of(resource)), memory.dependents.owner, policy, unseen)
+        memory.references_checked = True
 
     async def _report_without_run(
         self, writer: ResourceWriter, seen: Obj, memory: Memory, mark: Callable[[Status], None]

@@ -73,8 +73,10 @@ class Masker:
             await asyncio.to_thread(self._spans, b"")
 
     def __call__(self, text: str) -> str:
+        if not self._values:
+            return text
         raw = text.encode(errors="replace")
-        if not self._values or len(raw) < SHORTEST_SECRET or not (spans := self._spans(raw)):
+        if len(raw) < SHORTEST_SECRET or not (spans := self._spans(raw)):
             return text
         edges = [0, *(edge for span in spans for edge in span), len(raw)]
         shown = (raw[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))

@@ -108,6 +108,8 @@ class Proxy:
         if not self.ca_file.exists():  # Temp folders get cleaned.
             self.ca_file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.ca_file.write_bytes(self._authority.certificate)
+        # Not before it is handed out, so that a handler which meets no Secret has nothing to mask.
+        session.ledger.mask.add(session.token)
         pem = str(self._certify(session, self._authority))
         name = "watchkeeper"
         # An empty `proxy-url` keeps the Python client from taking one from the environment.

@@ -73,7 +73,6 @@ class Session:
         self.policy = policy
         self.token = secrets.token_urlsafe(32)
         self.ledger = Ledger()
-        self.ledger.mask.add(self.token)
         if owner:
             self.ledger.mask.keep(owner.ref.name, owner.ref.namespace, owner.ref.gvk.group)
         self.gate = gate
@@ -87,7 +86,9 @@ class Session:
         self._documents_seen: set[tuple[str, str]] = set()
         self._claimer = self._claimer_for(policy)
         # A subprocess may fail half-way, and must not leave other people's objects owned.
-        self._subprocess_claimer = self._claimer_for(replace(policy, adopt=False))
+        self._subprocess_claimer = (
+            self._claimer_for(replace(policy, adopt=False)) if policy.adopt else self._claimer
+        )
         self._writes: set[asyncio.Task[Response]] = set()
         self._closed = False
 

@@ -76,7 +76,6 @@ class _Planner:
         async with self._proxy.session(owner, policy, gate=overlay.gate, upstream=overlay) as session:
             session.relays_streams = False
             session.ledger.mask = self.mask  # One run may quote the Secret of another.
-            self.mask.add(session.token)
             self.mask.keep(owner.ref.name, owner.ref.namespace)
             run = Run(
                 id=str(secrets.randbits(63)),
