@@ -3,6 +3,7 @@
 An answer such as `{}` with status 200 would otherwise read as an empty list or a finished write.
 """
 
+import functools
 import re
 from typing import Any
 from urllib.parse import unquote
@@ -37,12 +38,10 @@ def check(request: Request, response: Response) -> None:
         fits = True
     elif media_type != JSON and media_type.startswith("application/") and media_type in request.accept:
         fits = bool(response.body)  # The caller asked for protobuf or YAML.
-    elif (content := _parsed(response.body)) is None:
-        fits = False
     elif resource:
-        fits = _is_about(resource, request.method, response.status, content)
+        fits = _is_about(resource, request.method, response.status, _parsed(response.body) or {})
     else:
-        fits = _is_discovery(request.path.strip("/").split("/"), content)
+        fits = _is_discovery(request.path, response.body)
     if not fits:
         raise BadAnswer(
             f"{request.method} {request.path}",
@@ -105,7 +104,9 @@ def _is_about(path: re.Match[str], method: str, status: int, content: Obj) -> bo
     return items is None or (isinstance(items, list) and all(map(_is_named, items)))
 
 
-def _is_discovery(path: list[str], content: Obj) -> bool:
+@functools.lru_cache(maxsize=4)  # Each helm process fetches the same large documents several times.
+def _is_discovery(address: str, body: bytes) -> bool:
+    path, content = address.strip("/").split("/"), _parsed(body) or {}
     match path:
         case ["version"]:
             return isinstance(content.get("gitVersion"), str)

@@ -1,6 +1,6 @@
 """Names for kinds and objects. Objects themselves are plain dicts."""
 
-from datetime import UTC, datetime
+import time
 from typing import Any, NamedTuple, Self
 
 Obj = dict[str, Any]
@@ -81,4 +81,4 @@ def version_of(obj: Obj) -> int:
 
 
 def timestamp() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())

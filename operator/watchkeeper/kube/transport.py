@@ -1,5 +1,6 @@
 """One whole call to the API. The connection, the proxy and `plan` each carry calls through this seam."""
 
+import functools
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, Self
@@ -26,6 +27,11 @@ HOP_HEADERS = frozenset(
 DEFAULT_TIMEOUT = 65.0
 
 
+@functools.lru_cache(maxsize=64)
+def _pairs(query: str) -> tuple[tuple[str, str], ...]:
+    return tuple(parse_qsl(query, keep_blank_values=True))
+
+
 class Request(NamedTuple):
     method: str
     path: str  # Percent-encoded, like the query.
@@ -40,7 +46,7 @@ class Request(NamedTuple):
 
     @property
     def params(self) -> dict[str, str]:
-        return dict(parse_qsl(self.query, keep_blank_values=True)) if self.query else {}
+        return dict(_pairs(self.query)) if self.query else {}
 
     @property
     def media_type(self) -> str:

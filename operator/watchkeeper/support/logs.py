@@ -20,7 +20,7 @@ Entry = MutableMapping[str, Any]
 _mask: ContextVar[Mask | None] = ContextVar("mask", default=None)
 _COLOURS = {"debug": "bright_black", "warning": "yellow", "error": "red", "critical": "red"}
 TIME_ENCODINGS: dict[str, Callable[[], object]] = {
-    "rfc3339": lambda: datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+    "rfc3339": lambda: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
     "rfc3339nano": lambda: datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
     "iso8601": lambda: datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
     "epoch": time.time,
