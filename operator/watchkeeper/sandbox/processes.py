@@ -5,7 +5,7 @@ import signal
 import socket
 import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from watchkeeper.support.scratch import ScratchFolder
@@ -85,6 +85,11 @@ def end(process: subprocess.Popen[bytes], grace_seconds: float) -> int:
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
+    return [_reserved_port() for _ in range(count)]
+
+
+def _reserved_port() -> int:
+    """Leave it in TIME_WAIT: for a minute a server can bind it, but the kernel gives it to nobody else."""
+    with socket.create_server((LOOPBACK, 0)) as server, socket.create_connection(server.getsockname()):
+        server.accept()[0].close()
+        return int(server.getsockname()[1])
