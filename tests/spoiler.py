@@ -33,6 +33,7 @@ class Spoiler:
         self._credentials = CredentialSource(sandbox.kubeconfig).load()
         self._rules = []
         self._watches = {}
+        self._ended = []
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
 
@@ -63,6 +64,7 @@ class Spoiler:
 
     def end_watches(self, pattern):
         async def end():
+            self._ended.append(pattern)
             for answer, call in list(self._watches.items()):
                 if re.search(pattern, call):
                     answer.close()
@@ -81,6 +83,7 @@ class Spoiler:
 
     async def _relay(self, request):
         self.calls.append(call := f"{request.method} {request.raw_path}")
+        ended_before = len(self._ended)
         for rule in self._rules:
             if rule.left > 0 and re.search(rule.call, call):
                 rule.left, rule.used = rule.left - 1, rule.used + 1
@@ -99,6 +102,8 @@ class Spoiler:
                 return web.Response(status=answer.status, body=await answer.read(), headers=head)
             stream = web.StreamResponse(status=answer.status, headers=head)
             self._watches[answer] = call
+            if any(re.search(pattern, call) for pattern in self._ended[ended_before:]):
+                answer.close()  # It was ended while it was still opening.
             with suppress(aiohttp.ClientError, OSError):
                 await stream.prepare(request)
                 async for chunk in answer.content.iter_any():
