@@ -128,7 +128,8 @@ def start_control_plane(admin, api_port):
     start("etcd", *commands.etcd(ETCD_PORT, PEER_PORT))
     start(
         "kube-apiserver",
-        *commands.api_server(api_port, ETCD_PORT),
+        *commands.api_server(api_port, ETCD_PORT, admission_plugins=()),
+        "--egress-selector-config-file=",  # It must reach real pods, and its network namespace confines it.
         *("--bind-address=0.0.0.0", f"--advertise-address={ADDRESS}", "--endpoint-reconciler-type=lease"),
         *("--kubelet-client-certificate=server.crt", "--kubelet-client-key=server.key"),
         *("--kubelet-certificate-authority=ca.crt", "--kubelet-preferred-address-types=InternalIP"),
