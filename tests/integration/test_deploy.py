@@ -251,6 +251,21 @@ def test_undeploy_removes_what_kubectl_applied_from_the_same_manifests(operator,
     assert cluster.list("Deployment") == cluster.list("Service") == []
 
 
+def test_a_role_binding_s_subject_needs_no_namespace(operator, cluster, project):
+    group = "rbac.authorization.k8s.io"
+    binding = {
+        "apiVersion": f"{group}/v1",
+        "kind": "RoleBinding",
+        "metadata": {"name": "own"},
+        "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": "view"},
+        "subjects": [{"kind": "ServiceAccount", "name": cluster.namespace}],
+    }
+    write_files(project, {"deploy/role_binding.yaml": binding})
+    operator("deploy", "--image=demo", "--no-wait")
+    cluster.patch(binding, {"subjects": binding["subjects"]})  # As kubectl would have stored it.
+    assert "RoleBinding own deleted" in operator("undeploy")
+
+
 def test_undeploy_leaves_what_others_use(operator, cluster, project):
     name, rbac = cluster.namespace, "rbac.authorization.k8s.io"
     head = {"apiVersion": f"{rbac}/v1", "metadata": {"name": name}}

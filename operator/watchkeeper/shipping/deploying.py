@@ -58,6 +58,7 @@ async def other_tenants(client: Client, binding: Obj, namespace: str) -> list[Ob
         subject
         for subject in live.get("subjects") or ()
         if subject["kind"] == "ServiceAccount" and subject["name"] in ours and subject not in written
+        if subject.get("namespace")  # A RoleBinding's subject with none is in the binding's own.
         if await client.find(Ref(GVK("", "v1", "ServiceAccount"), subject["namespace"], subject["name"]))
     ]
 
