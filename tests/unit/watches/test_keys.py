@@ -231,7 +231,7 @@ def test_webhooks(load, project):
 
 
 def test_the_reference_has_every_key():
-    page = (REPOSITORY / "docs/watches.md").read_text()
+    page = (REPOSITORY / "docs/reference/watches.md").read_text()
     assert [key for key in KEYS if f"`{key}`" not in page] == []
 
 
