@@ -8,8 +8,8 @@ from pathlib import Path
 from benchmarks import report
 from benchmarks.harness import NAMESPACE, Arena, Bench, arena, concurrently, has_condition
 from benchmarks.processes import ProcessTree
-from watchkeeper.kube.manifests import read_objects
 from watchkeeper.kube.objects import GVK
+from watchkeeper.kube.yaml.documents import read_objects
 
 SITE = GVK("bench.example.com", "v1", "Site")
 DEPLOYMENT = GVK("apps", "v1", "Deployment")

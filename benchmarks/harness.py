@@ -15,9 +15,9 @@ import yaml
 from benchmarks.processes import ProcessTree
 from watchkeeper.kube.client import Client, connect
 from watchkeeper.kube.connection import Connection
-from watchkeeper.kube.credentials import CredentialSource
+from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.objects import GVK, Obj, Ref
-from watchkeeper.kube.watcher import Watcher
+from watchkeeper.kube.watch.watcher import Watcher
 from watchkeeper.sandbox import Sandbox
 from watchkeeper.sandbox.processes import LOOPBACK, Workspace
 from watchkeeper.support.tasks import Tasks

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from benchmarks import report
 from benchmarks.harness import NAMESPACE, Arena, Bench, arena, concurrently, has_condition
-from watchkeeper import binaries
 from watchkeeper.kube.objects import GVK, Ref
+from watchkeeper.support import programs
 
 APP = GVK("bench.example.com", "v1", "App")
 SERVICE = GVK("", "v1", "Service")
@@ -100,7 +100,7 @@ async def plain_helm(names: list[str]) -> tuple[float, float]:
 
 
 async def helm(place: Arena, *arguments: str) -> None:
-    command = [binaries.find("helm"), f"--namespace={NAMESPACE}", *arguments]
+    command = [programs.find("helm"), f"--namespace={NAMESPACE}", *arguments]
     env = {"KUBECONFIG": str(place.sandbox.kubeconfig), "HOME": str(place.folder), "PATH": os.environ["PATH"]}
     await asyncio.to_thread(
         subprocess.run, command, cwd=place.folder, env=env, stdout=subprocess.DEVNULL, check=True

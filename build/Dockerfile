@@ -12,7 +12,7 @@ ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_PROGRESS_BAR=off
 WORKDIR /source
 
 ARG HELM_VERSION="3.*"
-COPY operator/watchkeeper/binaries/fetch.py /tmp/fetch.py
+COPY operator/watchkeeper/support/programs/fetch.py /tmp/fetch.py
 # With the system's site-packages, `pip install` also works for a user who can't write to the environment.
 RUN python3 -m venv --system-site-packages /opt/watchkeeper \
  && /opt/watchkeeper/bin/pip install --quiet --no-compile --target /tmp/rattler 'py-rattler>=0.20' \

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from helpers import write_files
-from watchkeeper import binaries
+from watchkeeper.support import programs
 from watchkeeper.testing import condition, eventually
 
 PREFIX = "helm.sdk.operatorframework.io/"
@@ -98,7 +98,7 @@ def runs(operator, resource):
 
 class Helm:
     def __init__(self, folder, sandbox, major):
-        self.program = binaries.find("helm", major=major)
+        self.program = programs.find("helm", major=major)
         self._folder = Path(folder)
         self._kubeconfig = sandbox.kubeconfig
         self._log = self._folder / "starts"
@@ -123,5 +123,5 @@ class Helm:
 
     def kubectl(self, cluster, *arguments):
         place = [f"--kubeconfig={self._kubeconfig}", f"--namespace={cluster.namespace}"]
-        command = [binaries.find("kubectl"), *place, *arguments]
+        command = [programs.find("kubectl"), *place, *arguments]
         return subprocess.check_output(command, env={"HOME": str(self._folder)}, text=True)

@@ -11,18 +11,18 @@ ENVIRONMENT = REPOSITORY / ".venv-floors"
 _TEST_TOOLS = ("hypothesis", "psutil", "pytest-asyncio", "pytest-timeout")
 # Between them, these use every dependency for what the product needs of it.
 _TESTS = (
-    "tests/integration/ansible/test_examples.py::test_memcached_follows_its_spec",
-    "tests/integration/local/test_reload.py::test_a_terminal_gets_a_live_table",
-    "tests/integration/production/test_observability.py::test_a_run_is_traced_with_its_tasks_and_calls",
-    "tests/integration/python/test_generated_crds.py",
+    "tests/integration/backends/ansible/test_examples.py::test_memcached_follows_its_spec",
+    "tests/integration/tools/local/test_reload.py::test_a_terminal_gets_a_live_table",
+    "tests/integration/manager/test_observability.py::test_a_run_is_traced_with_its_tasks_and_calls",
+    "tests/integration/backends/python/test_generated_crds.py",
     "tests/integration/webhooks/test_examples.py::test_myapp_is_defaulted_and_validated",
-    "tests/unit/ansible/test_user_metrics.py",
+    "tests/unit/backends/ansible/test_user_metrics.py",
     "tests/unit/manager/test_settings.py",
     "tests/unit/proxy",
-    "tests/unit/python",
-    "tests/unit/scaffold/test_projects.py",
-    "tests/unit/test_completion.py",
-    "tests/unit/test_yaml_rules.py",
+    "tests/unit/backends/python",
+    "tests/unit/tools/scaffold/test_projects.py",
+    "tests/unit/cli/test_completion.py",
+    "tests/unit/kube/test_yaml_rules.py",
     "tests/unit/webhooks",
 )
 

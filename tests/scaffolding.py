@@ -6,7 +6,7 @@ import shlex
 from click.testing import CliRunner
 
 from watchkeeper.cli.main import main
-from watchkeeper.kube.manifests import read_objects
+from watchkeeper.kube.yaml.documents import read_objects
 
 
 def invoke(folder, line):

@@ -17,10 +17,10 @@ from unittest import mock
 
 import pytest
 
-from watchkeeper import binaries
 from watchkeeper.kube.client import connect
-from watchkeeper.kube.credentials import CredentialSource
+from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.errors import KubeError
+from watchkeeper.support import programs
 from watchkeeper.support.certificates import create_authority, issue
 from watchkeeper.support.errors import UserError
 
@@ -136,7 +136,7 @@ def kubeconfig(server, user=None, *, name="main", namespace=None, current=True, 
 
 def both(servers, env, *, path=None, context=None):
     """Create a ConfigMap with kubectl, then with our client. Return what the servers saw of each."""
-    program = binaries.find("kubectl")
+    program = programs.find("kubectl")
     # kubectl's last resort is localhost:8080, which is not ours to call.
     env = {"PATH": os.environ["PATH"], "KUBERNETES_MASTER": "https://127.0.0.1:0"} | env
     flags = [f"--{flag}={value}" for flag, value in (("kubeconfig", path), ("context", context)) if value]

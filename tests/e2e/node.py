@@ -15,8 +15,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from watchkeeper import binaries
 from watchkeeper.sandbox.processes import LOOPBACK, Workspace
+from watchkeeper.support import programs
 from watchkeeper.testing import eventually
 
 TOOLS = ("containerd", "runc", "docker-registry", "iptables", "ip", "unshare", "/usr/lib/cni/bridge")
@@ -54,7 +54,7 @@ def own_cgroups():
 @contextmanager
 def running_node():
     for name in ("etcd", "kubelet"):
-        binaries.find(name)  # There is no network to fetch them from inside.
+        programs.find(name)  # There is no network to fetch them from inside.
     with ExitStack() as stack:
         cgroups = stack.enter_context(_child_cgroups())
         workspace = Workspace()

@@ -9,10 +9,9 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from watchkeeper import binaries
 from watchkeeper.sandbox import commands
 from watchkeeper.sandbox.admin import Admin
-from watchkeeper.support import certificates
+from watchkeeper.support import certificates, programs
 from watchkeeper.testing import eventually
 
 HOME = Path.cwd()
@@ -137,7 +136,7 @@ def start_control_plane(admin, api_port):
     eventually(lambda: admin.call("GET", "/readyz"), timeout=180)
     start("kube-controller-manager", *commands.controller_manager(workloads=True), "--controllers=*")
     scheduler = ("--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0")
-    start("kube-scheduler", binaries.find("kube-scheduler"), *scheduler)
+    start("kube-scheduler", programs.find("kube-scheduler"), *scheduler)
 
 
 def start_node(admin):
@@ -159,7 +158,7 @@ def start_node(admin):
         "evictionHard": {"nodefs.available": "0%", "imagefs.available": "0%"},
     }
     flags = (f"--config={write('kubelet.json', kubelet)}", "--kubeconfig=kubeconfig", f"--node-ip={ADDRESS}")
-    start("kubelet", binaries.find("kubelet"), *flags)
+    start("kubelet", programs.find("kubelet"), *flags)
     eventually(lambda: admin.call("GET", f"/api/v1/nodes/{NAME}"), timeout=120)
     proxy = {
         "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
@@ -171,7 +170,7 @@ def start_node(admin):
         # Any other value would be set for the whole machine.
         "conntrack": {"maxPerCore": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"},
     }
-    start("kube-proxy", binaries.find("kube-proxy"), f"--config={write('kube-proxy.json', proxy)}")
+    start("kube-proxy", programs.find("kube-proxy"), f"--config={write('kube-proxy.json', proxy)}")
 
 
 def relay(listener):

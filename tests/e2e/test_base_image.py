@@ -5,10 +5,10 @@ import json
 import pytest
 
 from helpers import REPOSITORY, Kind, write_files, write_project
-from watchkeeper import binaries
-from watchkeeper.kube.manifests import find_samples
-from watchkeeper.shipping.images import BASE_IMAGE
+from watchkeeper.kube.yaml.documents import find_samples
+from watchkeeper.support import programs
 from watchkeeper.testing import eventually
+from watchkeeper.tools.shipping.images import BASE_IMAGE
 
 PATIENCE = 180
 
@@ -48,7 +48,7 @@ def test_the_base_image_is_under_450_mb(toolbox, tmp_path):
 @pytest.mark.usefixtures("own_node")
 def test_plain_kubectl_runs_the_repositorys_examples(toolbox, node, session_cluster):
     def kubectl(*arguments):
-        return toolbox.run(binaries.find("kubectl"), *arguments, cwd=REPOSITORY)
+        return toolbox.run(programs.find("kubectl"), *arguments, cwd=REPOSITORY)
 
     image = f"{node.registry}/examples:1"
     toolbox.build(REPOSITORY, image)

@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 from helpers import write_files
-from watchkeeper import binaries
-from watchkeeper.kube.manifests import find_crds, find_samples
+from watchkeeper.kube.yaml.documents import find_crds, find_samples
+from watchkeeper.support import programs
 from watchkeeper.testing import ApiError, condition, eventually
 
 NAME = f"demo-{secrets.token_hex(3)}"
@@ -109,7 +109,7 @@ def operator(toolbox, project, session_cluster):
 
 @pytest.fixture(scope="module")
 def kubectl(toolbox, session_cluster):
-    return lambda *arguments: toolbox.run(binaries.find("kubectl"), f"--namespace={NAME}", *arguments)
+    return lambda *arguments: toolbox.run(programs.find("kubectl"), f"--namespace={NAME}", *arguments)
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import pytest
 
 from engines import Launch, write_playbook
 from helpers import write_files
-from watchkeeper.backends.ansible.report import Reporter
+from watchkeeper.backends.ansible.output.report import Reporter
 
 FINE = {"debug": {"msg": "fine"}}
 BAD = {"name": "it", "command": "false"}

@@ -3,7 +3,7 @@
 from engines import show, write_playbook
 from helpers import Kind, write_files
 from watchkeeper.backends.ansible.variables import variables_for
-from watchkeeper.watches.model import Role, Watch
+from watchkeeper.project.watches.model import Role, Watch
 
 
 def test_every_name_that_ansible_overrides_is_warned_of(fast, tmp_path):

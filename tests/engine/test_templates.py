@@ -8,7 +8,7 @@ import pytest
 
 from engines import Launch, Player, show, write_kubeconfig, write_playbook
 from helpers import write_files
-from watchkeeper.backends.ansible.report import Reporter
+from watchkeeper.backends.ansible.output.report import Reporter
 
 ENGINES = ["fast", pytest.param("stock", marks=pytest.mark.slow)]
 BODY = "a: {{ absent | default(1) }}\n{% if absent is defined %}b: 2{% endif %}\nc: {{ absent }}\nd: 4\n"

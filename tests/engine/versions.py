@@ -45,7 +45,7 @@ def python_3_12() -> str:
         if subprocess.run([python, "-c", "import ensurepip"], capture_output=True).returncode == 0:
             return str(python)
     if not fetched.exists():
-        run(sys.executable, "-m", "watchkeeper.binaries.fetch", "python 3.12.*", fetched.parents[1])
+        run(sys.executable, "-m", "watchkeeper.support.programs.fetch", "python 3.12.*", fetched.parents[1])
     return str(fetched)
 
 

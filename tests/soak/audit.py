@@ -10,9 +10,9 @@ import psutil
 
 from soak.project import CHART, CUSTOM, KINDS
 from watchkeeper.kube.client import connect
-from watchkeeper.kube.credentials import CredentialSource
+from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.objects import CONFIG_MAP
-from watchkeeper.kube.watcher import Watcher
+from watchkeeper.kube.watch.watcher import Watcher
 from watchkeeper.testing import condition
 
 MARK = "SOAK_REPLICA"

@@ -9,7 +9,7 @@ from pathlib import Path
 from soak import project
 from soak.findings import Deadlines, Findings
 from soak.oracle import COLLECTOR, OPERATOR, Oracle, Place
-from watchkeeper import binaries
+from watchkeeper.support import programs
 from watchkeeper.testing import Cluster, condition
 
 INVENTORY = "watchkeeper.dev/inventory"
@@ -140,7 +140,7 @@ class Case:
     def run(self, program, *arguments, text=None):
         """Run kubectl or helm as a person."""
         env = {"KUBECONFIG": self.world.kubeconfig, "HOME": self.world.project.parent, "PATH": os.defpath}
-        command = [binaries.find(program), "--namespace=default", *arguments]
+        command = [programs.find(program), "--namespace=default", *arguments]
         done = subprocess.run(command, input=text, env=env, text=True, capture_output=True, timeout=180)
         assert not done.returncode, f"{program} failed: {done.stderr}"
 

@@ -1,7 +1,7 @@
 """Starts the operator with a deletion check that always says yes."""
 
 from watchkeeper.cli.main import main
-from watchkeeper.controller import deletion
+from watchkeeper.controller.children import deletion
 
 if __name__ == "__main__":
     assert callable(deletion.check)

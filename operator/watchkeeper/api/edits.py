@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from watchkeeper.controller.status import ConditionStatus, Status
-from watchkeeper.controller.writer import apply_merge_patch, merge_patch
+from watchkeeper.controller.status.conditions import ConditionStatus, Status
+from watchkeeper.controller.status.writer import apply_merge_patch, merge_patch
 from watchkeeper.kube.objects import Obj
 
 _WORDS: dict[bool | None, ConditionStatus] = {True: "True", False: "False", None: "Unknown"}

@@ -5,10 +5,10 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler
 
+from watchkeeper.kube.crds import VALIDATIONS
 from watchkeeper.kube.objects import Obj
 
 C = TypeVar("C", bound=type)
-VALIDATIONS = "x-kubernetes-validations"
 
 
 def camel_case(name: str) -> str:

@@ -11,8 +11,8 @@ from typing_extensions import TypeVar
 from watchkeeper.api.definition import Column, Definition, Scale
 from watchkeeper.api.edits import Condition, Edit, StatusEdit
 from watchkeeper.api.values import Shape, plain
-from watchkeeper.controller.changes import HISTORY_FIELD
-from watchkeeper.controller.status import Status
+from watchkeeper.controller.children.changes import HISTORY_FIELD
+from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.objects import Obj, is_deleting
 
 SpecT = TypeVar("SpecT", default=dict[str, Any])

@@ -9,8 +9,8 @@ from typing import Literal
 
 from watchkeeper.controller.backend import Backend
 from watchkeeper.kube.client import Client
+from watchkeeper.project.watches.model import Chart, Content, Handler, Watch
 from watchkeeper.proxy.proxy import Proxy
-from watchkeeper.watches.model import Chart, Content, Handler, Watch
 
 
 @dataclass(frozen=True)

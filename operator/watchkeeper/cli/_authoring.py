@@ -16,7 +16,7 @@ from watchkeeper.cli._runtime_flags import duration
 
 if TYPE_CHECKING:
     from watchkeeper.manager.settings import Settings
-    from watchkeeper.watches.model import Watch
+    from watchkeeper.project.watches.model import Watch
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -53,8 +53,8 @@ def authoring_flags(command: F) -> F:
 def load_project(flags: Mapping[str, Any]) -> "tuple[Settings, tuple[Watch, ...]]":
     from watchkeeper.backends.provider import BackendSettings
     from watchkeeper.manager.settings import Settings
+    from watchkeeper.project.watches.loader import load_watches
     from watchkeeper.support import logs
-    from watchkeeper.watches.loader import load_watches
 
     logs.configure(
         logs.LogSettings(for_people=True, level=logging.INFO if flags["verbose"] else logging.CRITICAL)

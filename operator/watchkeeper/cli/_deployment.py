@@ -48,7 +48,7 @@ def with_cluster(
     import asyncio
 
     from watchkeeper.kube.client import connect
-    from watchkeeper.kube.credentials import CredentialSource
+    from watchkeeper.kube.credentials.loading import CredentialSource
     from watchkeeper.kube.errors import KubeError
 
     async def main() -> None:

@@ -4,7 +4,7 @@ import shlex
 
 import click
 
-from watchkeeper.shipping.builders import BUILDERS
+from watchkeeper.tools.shipping.builders import BUILDERS
 
 builder_option = click.option(
     "--image-builder",

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from watchkeeper.backends.provider import BackendSettings
-from watchkeeper.kube.credentials import CredentialSource
+from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.leases import Timing
 from watchkeeper.manager.settings import (
     CHART_PERIOD,

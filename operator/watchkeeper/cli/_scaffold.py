@@ -12,8 +12,8 @@ from watchkeeper.cli._runtime_flags import switch
 from watchkeeper.support.errors import UserError
 
 if TYPE_CHECKING:
-    from watchkeeper.scaffold.files import Files
-    from watchkeeper.scaffold.project import Project
+    from watchkeeper.project.files import Files
+    from watchkeeper.project.layout import Project
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -88,9 +88,9 @@ class NewApi:
         playbook: str | None = None,
     ) -> None:
         from watchkeeper.kube.objects import GVK
-        from watchkeeper.scaffold.add_api import add_api
-        from watchkeeper.scaffold.names import camel_case, custom_kind
-        from watchkeeper.scaffold.starters import StarterOptions
+        from watchkeeper.tools.scaffold.add_api import add_api
+        from watchkeeper.tools.scaffold.names import camel_case, custom_kind
+        from watchkeeper.tools.scaffold.starters import StarterOptions
 
         with self._chart() as chart:
             kind = self.kind or (camel_case(chart.name) if chart else None)
@@ -107,7 +107,7 @@ class NewApi:
 
     @contextlib.contextmanager
     def _chart(self) -> Iterator[Any]:
-        from watchkeeper.scaffold.charts import fetch_chart
+        from watchkeeper.backends.helm.authoring.fetching import fetch_chart
 
         if self.helm_chart is None:
             yield None

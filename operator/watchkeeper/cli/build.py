@@ -23,9 +23,9 @@ def command(image: str, image_builder: str | None, image_build_args: list[str], 
 
     The base image is built first if it is missing.
     """
-    from watchkeeper.shipping import images
-    from watchkeeper.shipping.builders import Builder
-    from watchkeeper.shipping.dockerfiles import find_dockerfile
+    from watchkeeper.tools.shipping import images
+    from watchkeeper.tools.shipping.builders import Builder
+    from watchkeeper.tools.shipping.dockerfiles import find_dockerfile
 
     images.check_image_name(image)
     if base:

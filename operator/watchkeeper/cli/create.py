@@ -39,8 +39,8 @@ def api(
     **options: Any,
 ) -> None:
     """Add a kind: its CRD, sample, content, permissions and test."""
-    from watchkeeper.scaffold.project import changing_project
-    from watchkeeper.scaffold.watches_file import backend_of
+    from watchkeeper.project.layout import changing_project
+    from watchkeeper.project.watches.editing import backend_of
 
     if not (resource and controller):
         raise UserError(
@@ -75,9 +75,9 @@ def webhook(
     **flags: object,
 ) -> None:
     """Add webhooks to a kind, with their Service, configurations and certificates."""
-    from watchkeeper.scaffold.add_webhook import add_webhooks, find_kind
-    from watchkeeper.scaffold.project import changing_project
-    from watchkeeper.scaffold.watches_file import backend_of
+    from watchkeeper.project.layout import changing_project
+    from watchkeeper.project.watches.editing import backend_of
+    from watchkeeper.tools.scaffold.add_webhook import add_webhooks, find_kind
 
     types = [webhook_type for flag, webhook_type in _WEBHOOK_TYPES.items() if flags[flag]]
     if not types:

@@ -26,9 +26,9 @@ def command(
     The manifests are config/default, built by kustomize, or else the files of deploy/.
     """
     from watchkeeper.kube.client import Client
-    from watchkeeper.shipping.deploying import deploy
-    from watchkeeper.shipping.images import check_image_name
-    from watchkeeper.shipping.release import Release
+    from watchkeeper.tools.shipping.deploying import deploy
+    from watchkeeper.tools.shipping.images import check_image_name
+    from watchkeeper.tools.shipping.release import Release
 
     if image is not None:
         check_image_name(image)

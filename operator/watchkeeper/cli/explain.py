@@ -30,9 +30,9 @@ def command(
     """Show why a resource's last runs started, how they went, and what it owns and reads."""
     import asyncio
 
-    from watchkeeper.devtools.explain import as_text, explain
-    from watchkeeper.kube.credentials import CredentialSource
-    from watchkeeper.watches.loader import load_watches
+    from watchkeeper.kube.credentials.loading import CredentialSource
+    from watchkeeper.project.watches.loader import load_watches
+    from watchkeeper.tools.explain import as_text, explain
 
     watches_file = watches_file or next(Path().glob("watches.yaml"), None)
     try:

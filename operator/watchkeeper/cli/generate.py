@@ -22,9 +22,9 @@ def command() -> None:
 @cert_manager_option
 def manifests(check: bool, discard_edits: bool, cert_manager: bool | None) -> None:
     """Update CRDs, RBAC and webhook configurations from watches.yaml and what it names."""
-    from watchkeeper.scaffold.files import Files
-    from watchkeeper.scaffold.generate import generate_manifests
-    from watchkeeper.scaffold.project import changing_project, open_project
+    from watchkeeper.project.files import Files
+    from watchkeeper.project.layout import changing_project, open_project
+    from watchkeeper.tools.scaffold.generate import generate_manifests
 
     if check:
         project = open_project(Files(Path.cwd()))
@@ -52,10 +52,10 @@ def manifests(check: bool, discard_edits: bool, cert_manager: bool | None) -> No
 )
 def bundle(image: str | None, channels: str, **options: Any) -> None:
     """Write bundle/ and bundle.Dockerfile, for the Operator Lifecycle Manager."""
-    from watchkeeper.scaffold.project import changing_project
-    from watchkeeper.shipping.bundle import BundleOptions, write_bundle
-    from watchkeeper.shipping.images import check_image_name
-    from watchkeeper.shipping.release import Release
+    from watchkeeper.project.layout import changing_project
+    from watchkeeper.tools.shipping.bundle import BundleOptions, write_bundle
+    from watchkeeper.tools.shipping.images import check_image_name
+    from watchkeeper.tools.shipping.release import Release
 
     if image is not None:
         check_image_name(image)

@@ -26,8 +26,8 @@ def command(
     **options: Any,
 ) -> None:
     """Start a project in this folder, with a Makefile and a config/ tree for kustomize."""
-    from watchkeeper.scaffold.files import changing
-    from watchkeeper.scaffold.new_project import start_kustomize
+    from watchkeeper.project.files import changing
+    from watchkeeper.tools.scaffold.new_project import start_kustomize
 
     api = NewApi(**options)
     backend = api.backend(chosen, "python")

@@ -12,8 +12,8 @@ from watchkeeper.support.errors import UserError
 @cluster_options
 def command(kubeconfig: Path | None, context: str | None) -> None:
     """Install this project's CRDs in the cluster."""
-    from watchkeeper.kube.manifests import find_crds
-    from watchkeeper.shipping.deploying import install
+    from watchkeeper.kube.yaml.documents import find_crds
+    from watchkeeper.tools.shipping.deploying import install
 
     crds = find_crds(Path.cwd())
     if not crds:

@@ -23,9 +23,9 @@ def command(
     name: str, api_version: str | None, chosen: str | None, cluster_scoped: bool, **options: Any
 ) -> None:
     """Make a working operator in the new folder NAME, with plain manifests in deploy/."""
-    from watchkeeper.scaffold.files import changing
-    from watchkeeper.scaffold.names import check_project_name, split_api_version
-    from watchkeeper.scaffold.new_project import start_plain
+    from watchkeeper.project.files import changing
+    from watchkeeper.tools.scaffold.names import check_project_name, split_api_version
+    from watchkeeper.tools.scaffold.new_project import start_plain
 
     api = NewApi(**options)
     backend = api.backend(chosen, "python")

@@ -45,9 +45,9 @@ def command(resource: str | None, files: tuple[Path, ...], detailed_exitcode: bo
     import asyncio
     from dataclasses import replace
 
-    from watchkeeper.devtools.plan import report
-    from watchkeeper.devtools.plan.planner import make_plan
-    from watchkeeper.kube.credentials import CredentialSource
+    from watchkeeper.kube.credentials.loading import CredentialSource
+    from watchkeeper.tools.plan import report
+    from watchkeeper.tools.plan.planner import make_plan
 
     if bool(resource) == bool(files):
         raise UserError("give either KIND/NAME for a live resource, or -f FILE")
@@ -68,7 +68,7 @@ def command(resource: str | None, files: tuple[Path, ...], detailed_exitcode: bo
 
 
 def _read(path: Path) -> list[dict[str, Any]]:
-    from watchkeeper.kube.manifests import parse_objects, read_objects
+    from watchkeeper.kube.yaml.documents import parse_objects, read_objects
 
     if str(path) != "-":
         return read_objects(path)

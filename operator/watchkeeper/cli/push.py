@@ -17,8 +17,8 @@ from watchkeeper.cli._images import builder_option, split_arguments
 )
 def command(image: str, image_builder: str | None, image_push_args: list[str]) -> None:
     """Push an image to its registry."""
-    from watchkeeper.shipping.builders import Builder
-    from watchkeeper.shipping.images import check_image_name
+    from watchkeeper.tools.shipping.builders import Builder
+    from watchkeeper.tools.shipping.images import check_image_name
 
     check_image_name(image)
     Builder.choose(image_builder).push(image, image_push_args)

@@ -17,8 +17,8 @@ from watchkeeper.cli._authoring import (
 from watchkeeper.support.errors import UserError
 
 if TYPE_CHECKING:
-    from watchkeeper.devtools.rbac.roles import Comparison, Rules
-    from watchkeeper.devtools.scenarios.runner import Result
+    from watchkeeper.tools.rbac.roles import Comparison, Rules
+    from watchkeeper.tools.scenarios.runner import Result
 
 
 @click.command("rbac")
@@ -37,16 +37,16 @@ def command(check: bool, strict: bool, write: bool, scope: str | None, **flags: 
 
     They run on a sandbox, and then again under that role, to prove it.
     """
-    from watchkeeper.devtools.rbac.project import runtime_needs, write_roles
-    from watchkeeper.devtools.rbac.roles import ProjectRoles, role_objects
-    from watchkeeper.devtools.rbac.survey import Survey
-    from watchkeeper.devtools.scenarios.suite import load_suite
+    from watchkeeper.backends.python.authoring import permissions_of
+    from watchkeeper.kube.kinds import Kinds
+    from watchkeeper.project.files import Files
+    from watchkeeper.project.layout import open_project
+    from watchkeeper.project.yaml_text import dump
     from watchkeeper.sandbox.environment import confined
-    from watchkeeper.scaffold.crds import permissions_of
-    from watchkeeper.scaffold.files import Files
-    from watchkeeper.scaffold.kinds import Kinds
-    from watchkeeper.scaffold.project import open_project
-    from watchkeeper.scaffold.yaml_text import dump
+    from watchkeeper.tools.rbac.project import runtime_needs, write_roles
+    from watchkeeper.tools.rbac.roles import ProjectRoles, role_objects
+    from watchkeeper.tools.rbac.survey import Survey
+    from watchkeeper.tools.scenarios.suite import load_suite
 
     if write and (check or scope):
         raise UserError(
@@ -127,8 +127,8 @@ def _differences(comparison: "Comparison", path: str) -> str:
 
 
 def _listed(found: "Rules", path: str, heading: str, sign: str) -> Iterator[str]:
-    from watchkeeper.devtools.terminal import coloured_by_sign
-    from watchkeeper.scaffold.yaml_text import dump
+    from watchkeeper.project.yaml_text import dump
+    from watchkeeper.tools.terminal import coloured_by_sign
 
     for kind, rules in found.items():
         yield f"The {kind} in {path} {heading}:"
@@ -136,7 +136,7 @@ def _listed(found: "Rules", path: str, heading: str, sign: str) -> Iterator[str]
 
 
 def _show(result: "Result") -> None:
-    from watchkeeper.devtools.scenarios.report import as_text
+    from watchkeeper.tools.scenarios.report import as_text
 
     _say(as_text(result))
 

@@ -34,9 +34,9 @@ def command(scenarios: tuple[Path, ...], samples: bool | None, junit: Path | Non
     import asyncio
     import sys
 
-    from watchkeeper.devtools.scenarios import report
-    from watchkeeper.devtools.scenarios.runner import Result, run_suite, sandbox_for
-    from watchkeeper.devtools.scenarios.suite import load_suite
+    from watchkeeper.tools.scenarios import report
+    from watchkeeper.tools.scenarios.runner import Result, run_suite, sandbox_for
+    from watchkeeper.tools.scenarios.suite import load_suite
 
     settings, watches = load_project(flags)
     project = settings.watches_file.absolute().parent

@@ -30,10 +30,10 @@ def command(
     """
     from watchkeeper.kube.client import Client
     from watchkeeper.kube.objects import Ref
-    from watchkeeper.shipping.dependents import check_nothing_needs_it
-    from watchkeeper.shipping.release import Release
-    from watchkeeper.shipping.undeploying import undeploy
-    from watchkeeper.watches.loader import load_watches
+    from watchkeeper.project.watches.loader import load_watches
+    from watchkeeper.tools.shipping.dependents import check_nothing_needs_it
+    from watchkeeper.tools.shipping.release import Release
+    from watchkeeper.tools.shipping.undeploying import undeploy
 
     async def action(client: Client, default_namespace: str) -> None:
         release = Release.load(Path.cwd(), namespace, default_namespace)

@@ -28,9 +28,9 @@ def local(context: click.Context, /, sandbox: bool, samples: bool, operator_flag
     import shlex
 
     from watchkeeper.cli import _runtime_settings
-    from watchkeeper.devtools.local import run_locally
-    from watchkeeper.shipping.ansible_release import migration_note
     from watchkeeper.support import logs
+    from watchkeeper.tools.local.session import run_locally
+    from watchkeeper.tools.shipping.ansible_release import migration_note
 
     if operator_flags:  # operator-sdk 0.x took the runtime's flags in one string.
         inner = local.make_context("--operator-flags", shlex.split(operator_flags))

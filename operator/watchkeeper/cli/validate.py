@@ -10,7 +10,7 @@ from watchkeeper.support.errors import UserError
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from watchkeeper.watches.model import Watch
+    from watchkeeper.project.watches.model import Watch
 
 
 @click.command("validate")
@@ -28,9 +28,9 @@ def command(
     watches_file: Path, ansible_roles_path: str | None, ansible_collections_path: str | None, strict: bool
 ) -> None:
     """Check watches.yaml and all that it names, with no cluster."""
-    from watchkeeper.backends.ansible import syntax
-    from watchkeeper.shipping.ansible_release import migration_note
-    from watchkeeper.watches.loader import load_watches
+    from watchkeeper.backends.ansible.authoring import syntax
+    from watchkeeper.project.watches.loader import load_watches
+    from watchkeeper.tools.shipping.ansible_release import migration_note
 
     loaded = load_watches(
         watches_file, roles_path=ansible_roles_path, collections_path=ansible_collections_path
@@ -55,7 +55,7 @@ def command(
 
 def _content_checks() -> "list[Callable[[Watch], list[str]]]":
     """Return each backend's `check`. It is given every watch, and lists the errors in its own content."""
-    from watchkeeper.backends.helm import check as charts
+    from watchkeeper.backends.helm.authoring import check as charts
     from watchkeeper.backends.python import program
     from watchkeeper.webhooks import functions
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from watchkeeper.controller.causes import Cause
-from watchkeeper.controller.status import Status
+from watchkeeper.controller.queue.causes import Cause
+from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.objects import GVK, Obj, Ref
 from watchkeeper.proxy.ownership import Policy
 from watchkeeper.proxy.session import Session

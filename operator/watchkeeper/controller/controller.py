@@ -10,25 +10,25 @@ import structlog
 
 from watchkeeper.controller.annotations import RECORDS, period_of
 from watchkeeper.controller.backend import Backend, MappedKind, Outcome
-from watchkeeper.controller.batch import Batch
-from watchkeeper.controller.causes import Cause, Reason
-from watchkeeper.controller.dependents import Dependents
+from watchkeeper.controller.children.dependents import Dependents
 from watchkeeper.controller.finalizers import held_by, is_being_orphaned
-from watchkeeper.controller.mapping import Mapper, mapped_kind
 from watchkeeper.controller.memory import Memory
 from watchkeeper.controller.metrics import ControllerMetrics
-from watchkeeper.controller.primary import cause_of_change, cause_on_first_sight, is_superseded
-from watchkeeper.controller.queue import Work
+from watchkeeper.controller.queue.batch import Batch
+from watchkeeper.controller.queue.causes import Cause, Reason
+from watchkeeper.controller.queue.mapping import Mapper, mapped_kind
+from watchkeeper.controller.queue.predicates import cause_of_change, cause_on_first_sight, is_superseded
+from watchkeeper.controller.queue.work_queue import Work
 from watchkeeper.controller.reconciler import Reconciler
 from watchkeeper.controller.runtime import Runtime
-from watchkeeper.controller.writer import ResourceGone
-from watchkeeper.kube.cache import Cache
+from watchkeeper.controller.status.writer import ResourceGone
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import GVK, Obj, Ref, annotations, is_deleting, labels
-from watchkeeper.kube.watcher import Sink
+from watchkeeper.kube.watch.cache import Cache
+from watchkeeper.kube.watch.watcher import Sink
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ownership import Owner
 from watchkeeper.support.backoff import backoff
-from watchkeeper.watches.model import Watch
 
 log = structlog.get_logger("controller")
 

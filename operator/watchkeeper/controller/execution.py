@@ -7,16 +7,16 @@ from dataclasses import replace
 import structlog
 
 from watchkeeper.controller.backend import Backend, Outcome, Run
+from watchkeeper.controller.children.pruning import failed_call, prune
+from watchkeeper.controller.children.reowning import reown_seen
 from watchkeeper.controller.metrics import ControllerMetrics
-from watchkeeper.controller.pruning import failed_call, prune
-from watchkeeper.controller.reowning import reown_seen
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import Obj, is_deleting
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ledger import Ledger
 from watchkeeper.proxy.ownership import Policy
 from watchkeeper.support.durations import format_duration
 from watchkeeper.support.errors import UserError
-from watchkeeper.watches.model import Watch
 
 log = structlog.get_logger("controller")
 

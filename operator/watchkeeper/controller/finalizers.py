@@ -10,8 +10,8 @@ from enum import Enum, auto
 
 import orjson
 
-from watchkeeper.controller.deletion import PRUNE
-from watchkeeper.controller.writer import FIELD_MANAGER
+from watchkeeper.controller.children.deletion import PRUNE
+from watchkeeper.controller.status.writer import FIELD_MANAGER
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj, is_deleting, labels, timestamp
 from watchkeeper.kube.selectors import Selector

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from watchkeeper.controller.dependents import Dependents
-from watchkeeper.controller.status import Status
+from watchkeeper.controller.children.dependents import Dependents
+from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.objects import Obj, Ref, annotations
 
 

@@ -10,7 +10,7 @@ from prometheus_client import Counter, Gauge, Histogram
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from watchkeeper.controller.queue import Work, WorkQueue
+from watchkeeper.controller.queue.work_queue import Work, WorkQueue
 from watchkeeper.kube.objects import GVK, Obj, Ref
 from watchkeeper.support.metrics import REGISTRY, SECONDS_BUCKETS
 

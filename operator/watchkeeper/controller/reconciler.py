@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 
 import structlog
 
-from watchkeeper.controller import health, readiness, run_once
 from watchkeeper.controller.annotations import INVENTORY, PAUSED, RAN_ONCE, SKIP_FINALIZER, is_set, period_of
 from watchkeeper.controller.backend import Backend, EventType, Outcome, Run
-from watchkeeper.controller.bookkeeping import Bookkeeper
-from watchkeeper.controller.dependents import Dependents
+from watchkeeper.controller.children import health
+from watchkeeper.controller.children.dependents import Dependents
+from watchkeeper.controller.children.reowning import reown_recorded
 from watchkeeper.controller.execution import carry_out, execute, policy_for
 from watchkeeper.controller.finalizers import (
     PRECEDENCE_SECONDS,
@@ -22,27 +22,28 @@ from watchkeeper.controller.finalizers import (
     held_by,
     is_being_orphaned,
 )
-from watchkeeper.controller.history import objects_in, read_history
-from watchkeeper.controller.inventory import encode_inventory, next_inventory, read_inventory
 from watchkeeper.controller.memory import Memory
 from watchkeeper.controller.metrics import ControllerMetrics
-from watchkeeper.controller.queue import Work
-from watchkeeper.controller.reowning import reown_recorded
-from watchkeeper.controller.reporting import Reporter
-from watchkeeper.controller.run_once import Standing
+from watchkeeper.controller.queue.work_queue import Work
 from watchkeeper.controller.runtime import FinishedRun, Runtime
-from watchkeeper.controller.status import Status
-from watchkeeper.controller.writer import FIELD_MANAGER, ResourceWriter
+from watchkeeper.controller.status import readiness, run_once
+from watchkeeper.controller.status.bookkeeping import Bookkeeper
+from watchkeeper.controller.status.conditions import Status
+from watchkeeper.controller.status.history import objects_in, read_history
+from watchkeeper.controller.status.inventory import encode_inventory, next_inventory, read_inventory
+from watchkeeper.controller.status.reporting import Reporter
+from watchkeeper.controller.status.run_once import Standing
+from watchkeeper.controller.status.writer import FIELD_MANAGER, ResourceWriter
 from watchkeeper.kube import codec
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, KubeError
 from watchkeeper.kube.objects import Obj, Ref, is_deleting
 from watchkeeper.kube.transport import Request, Response
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ledger import Ledger
 from watchkeeper.proxy.session import Gated
 from watchkeeper.proxy.target import may_change_state
 from watchkeeper.support import logs
-from watchkeeper.watches.model import Watch
 
 log = structlog.get_logger("controller")
 

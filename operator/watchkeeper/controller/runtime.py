@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from watchkeeper.controller.backend import Outcome, Run
-from watchkeeper.controller.dependents import FollowedKinds
-from watchkeeper.controller.events import EventRecorder
-from watchkeeper.controller.scheduler import Authority, Scheduler
+from watchkeeper.controller.children.dependents import FollowedKinds
+from watchkeeper.controller.queue.scheduler import Authority, Scheduler
+from watchkeeper.controller.status.events import EventRecorder
 from watchkeeper.controller.watchers import Watchers
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.connection import Connection

@@ -12,7 +12,7 @@ from watchkeeper.kube.client import Client
 from watchkeeper.kube.connection import Connection
 from watchkeeper.kube.errors import KubeError, UnknownKind
 from watchkeeper.kube.objects import GVK
-from watchkeeper.kube.watcher import LONGEST_PAUSE, Sink, Watcher
+from watchkeeper.kube.watch.watcher import LONGEST_PAUSE, Sink, Watcher
 from watchkeeper.support import descriptors
 from watchkeeper.support.backoff import backoff
 from watchkeeper.support.tasks import Tasks

@@ -11,7 +11,7 @@ import orjson
 
 from watchkeeper.kube import answers
 from watchkeeper.kube.connection import Connection
-from watchkeeper.kube.credentials import CredentialSource
+from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.discovery import Discovery
 from watchkeeper.kube.errors import ApiError
 from watchkeeper.kube.objects import GVK, Obj, Ref

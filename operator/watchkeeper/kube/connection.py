@@ -15,7 +15,7 @@ from prometheus_client import Counter, Gauge
 from yarl import URL
 
 from watchkeeper import __version__
-from watchkeeper.kube.credentials import Credentials, CredentialSource
+from watchkeeper.kube.credentials.loading import Credentials, CredentialSource
 from watchkeeper.kube.errors import Unreachable
 from watchkeeper.kube.pool import CONNECT_SECONDS, NOT_ALLOWED, Pool
 from watchkeeper.kube.transport import HOP_HEADERS, Request, Response

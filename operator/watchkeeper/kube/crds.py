@@ -5,6 +5,7 @@ from typing import Any
 
 from watchkeeper.kube.objects import CRD, Obj
 
+VALIDATIONS = "x-kubernetes-validations"
 _PRESERVE = "x-kubernetes-preserve-unknown-fields"
 
 

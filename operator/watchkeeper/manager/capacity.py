@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from watchkeeper.watches.model import Chart, Handler, Watch
+from watchkeeper.project.watches.model import Chart, Handler, Watch
 
 MIB = 1 << 20
 _RUNS_PER_CPU = 4  # Runs spend much of their time waiting for the API server.

@@ -10,7 +10,7 @@ import structlog
 from prometheus_client import Counter, Gauge
 
 from watchkeeper.controller.controller import Controller
-from watchkeeper.controller.scheduler import Scheduler
+from watchkeeper.controller.queue.scheduler import Scheduler
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.leases import Tenure, Timing

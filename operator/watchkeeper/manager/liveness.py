@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 
-from watchkeeper.kube.watcher import Watcher
+from watchkeeper.kube.watch.watcher import Watcher
 
 # Far above the longest that a working watch waits: for an answer, out a silence, or between attempts.
 STUCK_SECONDS = 300.0

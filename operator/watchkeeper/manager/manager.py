@@ -14,8 +14,8 @@ from watchkeeper import __version__
 from watchkeeper.backends.provider import Environment, Providers
 from watchkeeper.controller.controller import Controller
 from watchkeeper.controller.metrics import QueueCollector
+from watchkeeper.controller.queue.scheduler import SoleReplica
 from watchkeeper.controller.runtime import Runtime
-from watchkeeper.controller.scheduler import SoleReplica
 from watchkeeper.kube.client import Client, connect
 from watchkeeper.kube.leases import LEASE
 from watchkeeper.kube.objects import GVK, Ref
@@ -28,6 +28,8 @@ from watchkeeper.manager.liveness import stuck_watch
 from watchkeeper.manager.readiness import FirstContact, Readiness
 from watchkeeper.manager.settings import Address, Settings
 from watchkeeper.manager.sharding import Sharding
+from watchkeeper.project.watches.loader import load_watches
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.proxy import Proxy
 from watchkeeper.support import descriptors
 from watchkeeper.support.errors import UserError
@@ -35,8 +37,6 @@ from watchkeeper.support.memory import limit_fragmentation
 from watchkeeper.support.metrics import REGISTRY
 from watchkeeper.support.scratch import ScratchFolder
 from watchkeeper.support.tasks import Tasks, supervised
-from watchkeeper.watches.loader import load_watches
-from watchkeeper.watches.model import Watch
 
 if TYPE_CHECKING:
     from watchkeeper.manager.webhooks import Webhooks

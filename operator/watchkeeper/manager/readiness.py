@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, KubeError
-from watchkeeper.kube.watcher import LONGEST_PAUSE
+from watchkeeper.kube.watch.watcher import LONGEST_PAUSE
 from watchkeeper.support.backoff import backoff
 
 # An API server's restart must not take every replica out of its Service.

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from watchkeeper.backends.provider import BackendSettings
-from watchkeeper.kube.credentials import CredentialSource
+from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.leases import Timing
-from watchkeeper.watches.model import Chart, Watch
+from watchkeeper.project.watches.model import Chart, Watch
 
 CHART_PERIOD = 60.0
 DEFAULT_PERIOD = 36_000.0

@@ -11,12 +11,12 @@ import structlog
 from watchkeeper.backends.provider import Providers
 from watchkeeper.controller.runtime import Runtime
 from watchkeeper.kube.client import Client
-from watchkeeper.kube.credentials import in_pod
+from watchkeeper.kube.credentials.loading import in_pod
 from watchkeeper.manager.settings import Address, Settings
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.support import certificates
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.tasks import Tasks
-from watchkeeper.watches.model import Watch
 from watchkeeper.webhooks.configurations import Names, webhooks_of
 from watchkeeper.webhooks.endpoints import build_endpoints
 from watchkeeper.webhooks.managed import ManagedCertificates

@@ -5,8 +5,9 @@ from typing import Any
 import orjson
 import yaml
 
-from watchkeeper.kube import codec, yaml_rules
+from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.yaml import rules as yaml_rules
 from watchkeeper.proxy import protobuf
 
 

@@ -8,8 +8,8 @@ from aiohttp import web
 from yarl import URL
 
 from watchkeeper.kube.connection import unreachable
-from watchkeeper.kube.credentials import Credentials
-from watchkeeper.kube.identity import basic_authorization
+from watchkeeper.kube.credentials.identity import basic_authorization
+from watchkeeper.kube.credentials.loading import Credentials
 from watchkeeper.kube.transport import JSON, Response
 
 _CHUNK = 1 << 16

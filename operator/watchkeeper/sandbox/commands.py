@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from watchkeeper import binaries
 from watchkeeper.sandbox.processes import LOOPBACK
+from watchkeeper.support import programs
 
 # Those that do their work without a node. The rest would only cost start-up time and idle CPU.
 _CONTROLLERS = (
@@ -40,7 +40,7 @@ def egress_proxy() -> list[str]:
 def etcd(port: int, peer_port: int) -> list[str]:
     clients, peers = f"https://{LOOPBACK}:{port}", f"https://{LOOPBACK}:{peer_port}"
     return [
-        str(binaries.find("etcd")),
+        str(programs.find("etcd")),
         "--data-dir=etcd",
         f"--listen-client-urls={clients}",
         f"--advertise-client-urls={clients}",
@@ -64,7 +64,7 @@ def etcd(port: int, peer_port: int) -> list[str]:
 
 def api_server(port: int, etcd_port: int, admission_plugins: Sequence[str]) -> list[str]:
     return [
-        str(binaries.find("kube-apiserver")),
+        str(programs.find("kube-apiserver")),
         f"--etcd-servers=https://{LOOPBACK}:{etcd_port}",
         "--etcd-cafile=ca.crt",
         "--etcd-certfile=server.crt",
@@ -94,14 +94,14 @@ def api_server(port: int, etcd_port: int, admission_plugins: Sequence[str]) -> l
 @functools.cache
 def _without_streaming_lists() -> tuple[str, ...]:
     """They need a newer etcd than conda-forge's. With them on, a watch that names no version times out."""
-    usage = subprocess.run([binaries.find("kube-apiserver"), "--help"], capture_output=True).stdout
+    usage = subprocess.run([programs.find("kube-apiserver"), "--help"], capture_output=True).stdout
     return ("--feature-gates=WatchList=false",) if b"WatchList=true|false" in usage else ()
 
 
 def controller_manager(*, workloads: bool) -> list[str]:
     controllers = _CONTROLLERS + (_WORKLOAD_CONTROLLERS if workloads else ())
     return [
-        str(binaries.find("kube-controller-manager")),
+        str(programs.find("kube-controller-manager")),
         "--kubeconfig=kubeconfig",
         f"--controllers={','.join(controllers)}",
         "--leader-elect=false",

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Self
 
 from watchkeeper.kube.crds import without_service_conversion
-from watchkeeper.kube.manifests import find_crds, find_samples
 from watchkeeper.kube.objects import GVK, Obj
+from watchkeeper.kube.yaml.documents import find_crds, find_samples
 from watchkeeper.sandbox import commands
 from watchkeeper.sandbox.admin import CONNECTION_ERRORS, Admin, RefusedError
 from watchkeeper.sandbox.controllers import CRDS_PATH, ControllerManager

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from watchkeeper.binaries import cache_folder
 from watchkeeper.sandbox.processes import LOOPBACK
+from watchkeeper.support.programs import cache_folder
 from watchkeeper.support.scratch import ScratchFolder
 
 # What names a cluster or credentials for one: to client-go, kubernetes.core, Helm and Terraform.

@@ -11,9 +11,9 @@ from typing import Self
 
 from watchkeeper.kube.client import Propagation
 from watchkeeper.kube.errors import KubeError, UnknownKind
-from watchkeeper.kube.manifests import parse_objects, without_nulls
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
 from watchkeeper.kube.transport import JSON_PATCH, MERGE_PATCH
+from watchkeeper.kube.yaml.documents import parse_objects, without_nulls
 from watchkeeper.testing.connection import BlockingConnection
 from watchkeeper.testing.waiting import DEFAULT_TIMEOUT, eventually
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from watchkeeper.kube.client import connect
-from watchkeeper.kube.credentials import CredentialSource
+from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.kind_names import kinds_named
 from watchkeeper.kube.objects import GVK
 

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Sequence
 
 from watchkeeper.backends.provider import Providers
+from watchkeeper.project.watches.model import Handler, Watch, Webhook
 from watchkeeper.proxy.proxy import Proxy
-from watchkeeper.watches.model import Handler, Watch, Webhook
 from watchkeeper.webhooks.admission import AdmissionEndpoint
 from watchkeeper.webhooks.configurations import webhooks_of
 from watchkeeper.webhooks.conversion import ConversionEndpoint

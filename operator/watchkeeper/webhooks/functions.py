@@ -18,9 +18,9 @@ from watchkeeper.backends.python.importing import import_function
 from watchkeeper.backends.python.program import accepts, annotation_of, resource_class_of
 from watchkeeper.backends.python.threads import Job
 from watchkeeper.kube.objects import GVK, Obj
+from watchkeeper.project.watches.model import Handler, Watch, Webhook
 from watchkeeper.proxy.session import Session
 from watchkeeper.support.errors import UserError
-from watchkeeper.watches.model import Handler, Watch, Webhook
 from watchkeeper.webhooks.hooks import Runner, Verdict
 
 

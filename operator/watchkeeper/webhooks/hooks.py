@@ -12,13 +12,13 @@ from prometheus_client import Counter
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import GVK, Obj
 from watchkeeper.kube.transport import Request, Response
+from watchkeeper.project.watches.model import Handler, Webhook
 from watchkeeper.proxy.proxy import Proxy
 from watchkeeper.proxy.session import Gate, Session, admit_all
 from watchkeeper.proxy.target import may_change_state, parse_target
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.logs import masked_by
 from watchkeeper.support.metrics import REGISTRY
-from watchkeeper.watches.model import Handler, Webhook
 
 log = structlog.get_logger("webhooks")
 T = TypeVar("T")

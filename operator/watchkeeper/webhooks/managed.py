@@ -15,11 +15,11 @@ from watchkeeper.kube.connection import Connection
 from watchkeeper.kube.errors import ApiError, KubeError
 from watchkeeper.kube.objects import CRD, SECRET, Obj, Ref
 from watchkeeper.kube.transport import JSON_PATCH
-from watchkeeper.kube.watcher import LONGEST_PAUSE, Watcher
+from watchkeeper.kube.watch.watcher import LONGEST_PAUSE, Watcher
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.backoff import backoff
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.tasks import Tasks
-from watchkeeper.watches.model import Watch
 from watchkeeper.webhooks.configurations import CONFIGURATION_KINDS, OPERATOR_LABEL, Names, webhooks_of
 from watchkeeper.webhooks.rotation import Keyring
 from watchkeeper.webhooks.tls import ServingCertificate

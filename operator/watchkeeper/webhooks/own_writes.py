@@ -3,7 +3,7 @@
 import structlog
 
 from watchkeeper.controller.annotations import STEERING
-from watchkeeper.controller.writer import FIELD_MANAGER
+from watchkeeper.controller.status.writer import FIELD_MANAGER
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import Obj

@@ -6,13 +6,13 @@ from typing import Any
 import structlog
 
 from watchkeeper.backends.ansible.engine import Event
+from watchkeeper.backends.ansible.output.report import Report, Task, action_of, task_name
 from watchkeeper.backends.ansible.provider import AnsibleProvider
-from watchkeeper.backends.ansible.report import Report, Task, action_of, task_name
 from watchkeeper.kube.objects import Obj
+from watchkeeper.project.watches.model import Playbook, Role, Watch
 from watchkeeper.proxy.session import Session
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.logs import masked_by
-from watchkeeper.watches.model import Playbook, Role, Watch
 from watchkeeper.webhooks.hooks import Runner, Verdict
 
 log = structlog.get_logger("webhooks")

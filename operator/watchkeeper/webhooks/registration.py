@@ -17,8 +17,8 @@ from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind, failure_status
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref, annotations
 from watchkeeper.kube.transport import JSON_PATCH
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
-from watchkeeper.watches.model import Watch
 from watchkeeper.webhooks import configurations
 from watchkeeper.webhooks.configurations import CONFIGURATION_KINDS, webhooks_of
 from watchkeeper.webhooks.reviews import ADMISSION

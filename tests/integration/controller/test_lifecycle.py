@@ -7,7 +7,7 @@ import pytest
 
 from helpers import FREE_FORM, Kind, config_map, write_files
 from scripted import FINALIZER, annotate, journal, new, runs, scripted_project, settles_at, warnings
-from watchkeeper import binaries
+from watchkeeper.support import programs
 from watchkeeper.testing import condition, consistently, eventually
 
 GROUP = Kind().group
@@ -182,7 +182,7 @@ def test_a_resource_nested_past_the_limit_is_refused_and_stops_no_other(operator
     deep = '{"a":' * levels + "1" + "}" * levels
     body = f'{{"apiVersion":"{PLAIN.api_version}","kind":"Plain","metadata":{{"name":"deep"}},"spec":{deep}}}'
     subprocess.run(
-        [binaries.find("kubectl"), f"--kubeconfig={sandbox.kubeconfig}", "create", "--raw", path, "-f-"],
+        [programs.find("kubectl"), f"--kubeconfig={sandbox.kubeconfig}", "create", "--raw", path, "-f-"],
         input=body.encode(),
         capture_output=True,
         check=True,

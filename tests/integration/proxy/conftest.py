@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 from helpers import config_map
-from watchkeeper import binaries
 from watchkeeper.kube.client import connect
-from watchkeeper.kube.credentials import CredentialSource
+from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.proxy.ownership import Owner
 from watchkeeper.proxy.proxy import Proxy
 from watchkeeper.proxy.session import Session
+from watchkeeper.support import programs
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Caller:
 
     async def start(self, *args, kubeconfig=None):
         return await asyncio.create_subprocess_exec(
-            binaries.find("kubectl"),
+            programs.find("kubectl"),
             f"--kubeconfig={kubeconfig or self.kubeconfig}",
             f"--cache-dir={self.kubeconfig.parent / 'cache'}",
             f"--namespace={self.owner['metadata']['namespace']}",

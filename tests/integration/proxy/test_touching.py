@@ -7,12 +7,12 @@ import pytest
 
 from charts import chart_files
 from helpers import config_map, write_files
-from watchkeeper import binaries
 from watchkeeper.controller.backend import Backend, Outcome, Run
 from watchkeeper.controller.execution import carry_out
 from watchkeeper.kube.objects import CONFIG_MAP
 from watchkeeper.kube.transport import Request
-from watchkeeper.watches.model import Watch
+from watchkeeper.project.watches.model import Watch
+from watchkeeper.support import programs
 
 TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
 METADATA = "application/json;as=PartialObjectMetadataList;v=v1;g=meta.k8s.io"
@@ -72,7 +72,7 @@ async def test_what_a_run_has_read_is_not_pruned(run, cluster, reading, left):
 async def test_a_release_that_an_earlier_run_installed_is_not_pruned(run, cluster, tmp_path):
     await run.kubectl("create", "configmap", "plain")
     install = await asyncio.create_subprocess_exec(
-        *(binaries.find("helm"), "install", "db", write_files(tmp_path, chart_files()) / "chart"),
+        *(programs.find("helm"), "install", "db", write_files(tmp_path, chart_files()) / "chart"),
         *(f"--kubeconfig={run.kubeconfig}", f"--namespace={cluster.namespace}"),
         env={"HOME": str(tmp_path)},
     )

@@ -6,15 +6,15 @@ from datetime import timedelta
 import pytest
 from cryptography import x509
 
+from watchkeeper.kube.kinds import Kinds
 from watchkeeper.kube.objects import SECRET
-from watchkeeper.scaffold import manifests
-from watchkeeper.scaffold.kinds import Kinds
-from watchkeeper.scaffold.rbac import Permissions, leader_election_rules
-from watchkeeper.scaffold.webhook_manifests import WebhookManifests
+from watchkeeper.project import manifests
+from watchkeeper.project.rules import Permissions, leader_election_rules
+from watchkeeper.project.watches.loader import load_watches
 from watchkeeper.support.certificates import create_authority, issue
 from watchkeeper.support.errors import UserError
 from watchkeeper.testing import eventually
-from watchkeeper.watches.loader import load_watches
+from watchkeeper.tools.scaffold.webhook_manifests import WebhookManifests
 from watchkeeper.webhooks.configurations import Names
 from watchkeeper.webhooks.rotation import Keyring
 from webhook_helpers import Server

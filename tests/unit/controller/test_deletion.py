@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import REPOSITORY
-from watchkeeper.controller.deletion import Grounds, Occasion, check
+from watchkeeper.controller.children.deletion import Grounds, Occasion, check
 from watchkeeper.kube.objects import GVK, Ref
 from watchkeeper.proxy.ownership import Owner
 
@@ -151,14 +151,14 @@ def test_what_is_pruned_is_owned_and_in_no_release_and_holds_no_data_unasked(obj
 SOURCE = REPOSITORY / "operator/watchkeeper"
 # These delete what a user names, or what the operator keeps for itself, never on a resource's behalf.
 MAY_DELETE = {
-    "controller/deleter.py": "it obeys the check",
+    "controller/children/deleter.py": "it obeys the check",
     "kube/client.py": "the verb itself",
     "api/client.py": "a handler's own call",
     "api/blocking_client.py": "a handler's own call",
     "testing/cluster.py": "a test's own call",
-    "devtools/scenarios/": "a scenario's own steps",
-    "devtools/plan/": "dry runs",
-    "shipping/": "`deploy` and `undeploy`",
+    "tools/scenarios/": "a scenario's own steps",
+    "tools/plan/": "dry runs",
+    "tools/shipping/": "`deploy` and `undeploy`",
     "manager/sharding.py": "the operator's own Leases",
     "webhooks/registration.py": "the operator's own webhook configurations",
 }

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import config_map
-from watchkeeper.controller.changes import changed_fields, fingerprint
-from watchkeeper.controller.follow import Follow, State
-from watchkeeper.controller.health import problem_of
+from watchkeeper.controller.children.changes import changed_fields, fingerprint
+from watchkeeper.controller.children.follow import Follow, State
+from watchkeeper.controller.children.health import problem_of
 from watchkeeper.kube.objects import Ref
 
 

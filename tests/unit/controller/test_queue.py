@@ -2,8 +2,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from watchkeeper.controller.causes import Cause, Reason
-from watchkeeper.controller.queue import WorkQueue
+from watchkeeper.controller.queue.causes import Cause, Reason
+from watchkeeper.controller.queue.work_queue import WorkQueue
 from watchkeeper.kube.objects import GVK, Ref
 
 KINDS = [GVK("example.com", "v1", kind) for kind in "ABC"]

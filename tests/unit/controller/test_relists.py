@@ -2,10 +2,10 @@
 
 from helpers import config_map
 from watchkeeper.controller.backend import MappedKind
-from watchkeeper.controller.causes import Reason
-from watchkeeper.controller.follow import Follow, State
-from watchkeeper.controller.followed_kind import FollowedKind
-from watchkeeper.controller.mapping import Mapper
+from watchkeeper.controller.children.follow import Follow, State
+from watchkeeper.controller.children.followed_kind import FollowedKind
+from watchkeeper.controller.queue.causes import Reason
+from watchkeeper.controller.queue.mapping import Mapper
 from watchkeeper.kube.objects import CONFIG_MAP, Ref
 
 

@@ -12,8 +12,8 @@ from watchkeeper.cli.main import main
 from watchkeeper.kube.objects import GVK
 from watchkeeper.manager.capacity import MIB, Capacity
 from watchkeeper.manager.liveness import STUCK_SECONDS, stuck_watch
+from watchkeeper.project.watches.model import Chart, Role, Watch
 from watchkeeper.support.durations import format_duration, parse_duration
-from watchkeeper.watches.model import Chart, Role, Watch
 
 GVK_ = GVK("my-cache.example.com", "v1", "Memcached")
 ROLE, CHART = Watch(GVK_, Role(Path())), Watch(GVK_, Chart(Path()))

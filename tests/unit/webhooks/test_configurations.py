@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from watchkeeper.kube.objects import GVK
-from watchkeeper.watches.model import Playbook, Webhook
+from watchkeeper.project.watches.model import Playbook, Webhook
 from watchkeeper.webhooks.configurations import entries
 
 POD, WIDGET = GVK("", "v1", "Pod"), GVK("example.com", "v1", "Widget")

@@ -9,7 +9,7 @@ from pathlib import Path
 import structlog
 
 from watchkeeper.backends.ansible.engine import RUN_RESTARTED, Event
-from watchkeeper.controller.status import shorten
+from watchkeeper.controller.status.conditions import shorten
 from watchkeeper.kube.objects import Ref
 from watchkeeper.support.logs import Mask
 

@@ -8,19 +8,20 @@ from dataclasses import dataclass, replace
 
 import structlog
 
-from watchkeeper.backends.ansible import conditions, metrics
+from watchkeeper.backends.ansible import conditions
 from watchkeeper.backends.ansible.artifacts import Artifacts, Transcript, upstream_inventory
 from watchkeeper.backends.ansible.engine import Event
 from watchkeeper.backends.ansible.legacy_meta import contents_of, wants_legacy_meta
-from watchkeeper.backends.ansible.player import Player
-from watchkeeper.backends.ansible.report import Report, task_name
-from watchkeeper.backends.ansible.task_logs import TaskLog
+from watchkeeper.backends.ansible.output import metrics
+from watchkeeper.backends.ansible.output.report import Report, task_name
+from watchkeeper.backends.ansible.output.task_logs import TaskLog
+from watchkeeper.backends.ansible.runner import Player
 from watchkeeper.backends.ansible.variables import Variables, resource_variable, variables_for
 from watchkeeper.backends.provider import BackendSettings
 from watchkeeper.controller.backend import Backend, Outcome, Run, Step
-from watchkeeper.controller.status import Status
+from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.objects import GVK, Obj, Ref, annotations, is_deleting
-from watchkeeper.watches.model import Playbook, Role, Watch
+from watchkeeper.project.watches.model import Playbook, Role, Watch
 
 log = structlog.get_logger("runner")
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from watchkeeper.controller.readiness import OUR_REASONS
-from watchkeeper.controller.status import ConditionStatus, Status
+from watchkeeper.controller.status.conditions import ConditionStatus, Status
+from watchkeeper.controller.status.readiness import OUR_REASONS
 
 Recap = dict[str, Any] | None
 

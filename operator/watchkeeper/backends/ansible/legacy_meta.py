@@ -3,7 +3,7 @@
 import re
 
 from watchkeeper.backends.ansible.reachable import reachable_files
-from watchkeeper.watches.model import Playbook, Role, Watch
+from watchkeeper.project.watches.model import Playbook, Role, Watch
 
 _MENTION = re.compile(r"""(?<![\w./-])meta(\.(name|namespace)\b|\[\s*['"](name|namespace)['"]\s*\])""")
 

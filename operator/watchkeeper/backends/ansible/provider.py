@@ -9,12 +9,12 @@ from watchkeeper.backends.ansible import search_paths
 from watchkeeper.backends.ansible.artifacts import Artifacts
 from watchkeeper.backends.ansible.backend import AnsibleBackend
 from watchkeeper.backends.ansible.engine import create_engine
-from watchkeeper.backends.ansible.player import Player
+from watchkeeper.backends.ansible.output.user_metrics import UserMetrics
 from watchkeeper.backends.ansible.proxy_variables import exempting_our_proxy
-from watchkeeper.backends.ansible.user_metrics import UserMetrics
+from watchkeeper.backends.ansible.runner import Player
 from watchkeeper.backends.provider import Environment, Provider
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.metrics import REGISTRY
-from watchkeeper.watches.model import Watch
 
 log = structlog.get_logger("runner")
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from watchkeeper.backends.ansible.search_paths import roles_path
-from watchkeeper.watches.model import Playbook, Role
+from watchkeeper.project.watches.model import Playbook, Role
 
 _COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
 _NAME = re.compile(r"[\w.-]+")

@@ -9,7 +9,7 @@ from typing import Any
 from watchkeeper.backends.ansible.legacy_meta import wants_legacy_meta
 from watchkeeper.backends.ansible.snake_case import snake_case_keys
 from watchkeeper.kube.objects import GVK, Obj, is_deleting
-from watchkeeper.watches.model import Watch
+from watchkeeper.project.watches.model import Watch
 
 _RESERVED_NAMES = Path(__file__).with_name("reserved_variables.txt")
 # Ansible builds these names from an interpreter's or a connection's, or takes any with the prefix.

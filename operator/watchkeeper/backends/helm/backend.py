@@ -6,20 +6,21 @@ from weakref import WeakValueDictionary
 
 import structlog
 
-from watchkeeper.backends.helm import lookups, names
+from watchkeeper.backends.helm import names
 from watchkeeper.backends.helm.annotations import PREFIX
-from watchkeeper.backends.helm.comparison import Inputs
-from watchkeeper.backends.helm.deployment import Deployment, Failure
-from watchkeeper.backends.helm.history import History
-from watchkeeper.backends.helm.observations import OBSERVED, Observations
+from watchkeeper.backends.helm.objects.repair import Repair, Wanted
 from watchkeeper.backends.helm.outcome import Failed, ReleaseOutcome, Summary, mark_initialized, mark_outcome
-from watchkeeper.backends.helm.removal import Removal, is_in_foreground_deletion
-from watchkeeper.backends.helm.repair import Repair, Wanted
+from watchkeeper.backends.helm.release import lookups
+from watchkeeper.backends.helm.release.comparison import Inputs
+from watchkeeper.backends.helm.release.deployment import Deployment, Failure
+from watchkeeper.backends.helm.release.history import History
+from watchkeeper.backends.helm.release.observations import OBSERVED, Observations
+from watchkeeper.backends.helm.release.removal import Removal, is_in_foreground_deletion
 from watchkeeper.backends.helm.source import Source
 from watchkeeper.controller.backend import Backend, Outcome, Run
-from watchkeeper.controller.causes import Reason
-from watchkeeper.controller.deletion import is_marked_keep
-from watchkeeper.controller.status import Status
+from watchkeeper.controller.children.deletion import is_marked_keep
+from watchkeeper.controller.queue.causes import Reason
+from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import CRD, Obj, Ref, version_of
 from watchkeeper.proxy.ownership import Policy

@@ -12,9 +12,9 @@ from subprocess import DEVNULL, PIPE
 
 import structlog
 
-from watchkeeper import binaries
-from watchkeeper.binaries.lookup import HELM_MAJOR
+from watchkeeper.support import programs
 from watchkeeper.support.errors import UserError
+from watchkeeper.support.programs.lookup import HELM_MAJOR
 
 log = structlog.get_logger("helm")
 
@@ -40,7 +40,7 @@ class Helm:
 
     @classmethod
     async def find(cls, home: Path) -> "Helm":
-        program = await asyncio.to_thread(binaries.find, "helm")
+        program = await asyncio.to_thread(programs.find, "helm")
         answer = (await cls(program, 0, home).run(["version", "--short"])).decode().strip()
         version = tuple(map(int, re.findall(r"\d+", answer)[:2]))
         if version < _OLDEST:

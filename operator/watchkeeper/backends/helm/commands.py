@@ -1,13 +1,14 @@
 """Helm's commands for one release, sent through one run's proxy session."""
 
-from watchkeeper.backends.helm import names, values
+from watchkeeper.backends.helm import names
 from watchkeeper.backends.helm.binary import Helm
-from watchkeeper.backends.helm.chart import ChartFolder
-from watchkeeper.backends.helm.history import INPUTS_LABEL
-from watchkeeper.backends.helm.hooks import HookMonitor
-from watchkeeper.backends.helm.interception import Interceptor
-from watchkeeper.backends.helm.lookups import Reads
-from watchkeeper.backends.helm.release import Release
+from watchkeeper.backends.helm.chart import values
+from watchkeeper.backends.helm.chart.folder import ChartFolder
+from watchkeeper.backends.helm.objects.interception import Interceptor
+from watchkeeper.backends.helm.release.history import INPUTS_LABEL
+from watchkeeper.backends.helm.release.hooks import HookMonitor
+from watchkeeper.backends.helm.release.lookups import Reads
+from watchkeeper.backends.helm.release.revision import Release
 from watchkeeper.controller.backend import Run
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj

@@ -5,8 +5,8 @@ import string
 import uuid
 
 from watchkeeper.kube.objects import Obj, Ref
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
-from watchkeeper.watches.model import Watch
 
 LONGEST_NAME = 53
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from watchkeeper.backends.helm.release import Release
+from watchkeeper.backends.helm.release.revision import Release
 from watchkeeper.controller.backend import Outcome
-from watchkeeper.controller.status import Status
+from watchkeeper.controller.status.conditions import Status
 from watchkeeper.proxy.masking import Masker
 
 _UNINSTALLED = "UninstallSuccessful"

@@ -1,15 +1,16 @@
 """What all charts of one process share."""
 
-from watchkeeper.backends.helm import names, overrides
+from watchkeeper.backends.helm import names
 from watchkeeper.backends.helm.backend import HelmBackend, ReleaseLocks
 from watchkeeper.backends.helm.binary import Helm
-from watchkeeper.backends.helm.capabilities import Capabilities
-from watchkeeper.backends.helm.chart import ChartFolder
+from watchkeeper.backends.helm.chart import overrides
+from watchkeeper.backends.helm.chart.capabilities import Capabilities
+from watchkeeper.backends.helm.chart.folder import ChartFolder
 from watchkeeper.backends.helm.source import Source
 from watchkeeper.backends.provider import Provider
 from watchkeeper.controller.backend import Backend
+from watchkeeper.project.watches.model import Chart, Watch
 from watchkeeper.support.errors import UserError
-from watchkeeper.watches.model import Chart, Watch
 
 
 class HelmProvider(Provider):

@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass
 
-from watchkeeper.backends.helm import crds, names, values
+from watchkeeper.backends.helm import names
 from watchkeeper.backends.helm.binary import Helm
-from watchkeeper.backends.helm.capabilities import Capabilities
-from watchkeeper.backends.helm.chart import ChartFolder
+from watchkeeper.backends.helm.chart import crds, values
+from watchkeeper.backends.helm.chart.capabilities import Capabilities
+from watchkeeper.backends.helm.chart.folder import ChartFolder
+from watchkeeper.backends.helm.chart.overrides import Overrides
 from watchkeeper.backends.helm.commands import Commands
-from watchkeeper.backends.helm.comparison import Inputs
-from watchkeeper.backends.helm.overrides import Overrides
+from watchkeeper.backends.helm.release.comparison import Inputs
 from watchkeeper.controller.backend import Run
-from watchkeeper.controller.causes import Reason
+from watchkeeper.controller.queue.causes import Reason
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj, Ref
-from watchkeeper.watches.model import Watch
+from watchkeeper.project.watches.model import Watch
 
 # Runs that follow each other closely share one look at the folder, and one at the cluster.
 _CHART_SECONDS = 1.0

@@ -17,13 +17,13 @@ from watchkeeper.backends.python.importing import users_line
 from watchkeeper.backends.python.program import Function, Program
 from watchkeeper.backends.python.threads import Job
 from watchkeeper.backends.python.triggers import mapped_kinds
-from watchkeeper.controller import readiness
 from watchkeeper.controller.annotations import SKIP_FINALIZER
 from watchkeeper.controller.backend import Backend, Outcome, Run
-from watchkeeper.controller.status import Status
-from watchkeeper.controller.writer import ResourceWriter
+from watchkeeper.controller.status import readiness
+from watchkeeper.controller.status.conditions import Status
+from watchkeeper.controller.status.writer import ResourceWriter
 from watchkeeper.kube.objects import Obj, Ref, is_deleting
-from watchkeeper.watches.model import Watch
+from watchkeeper.project.watches.model import Watch
 
 log = structlog.get_logger("python")
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from watchkeeper.project.watches.model import Handler
+from watchkeeper.project.watches.problems import nearest
 from watchkeeper.support.errors import UserError
-from watchkeeper.watches.model import Handler
-from watchkeeper.watches.problems import nearest
 
 _PACKAGE = Path(__file__).parents[2]
 

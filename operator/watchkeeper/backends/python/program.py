@@ -13,8 +13,8 @@ from watchkeeper.api.reconciler import Declarations
 from watchkeeper.api.resource import Resource
 from watchkeeper.backends.python.calling import is_async
 from watchkeeper.backends.python.importing import import_function
+from watchkeeper.project.watches.model import Handler, Watch
 from watchkeeper.support.errors import UserError
-from watchkeeper.watches.model import Handler, Watch
 
 ResourceClass = type[Resource[Any, Any]]
 

@@ -8,7 +8,7 @@ from watchkeeper.backends.python.program import load_program
 from watchkeeper.backends.python.threads import Job
 from watchkeeper.controller.backend import Backend
 from watchkeeper.kube.objects import Ref
-from watchkeeper.watches.model import Watch
+from watchkeeper.project.watches.model import Watch
 
 
 class PythonProvider(Provider):

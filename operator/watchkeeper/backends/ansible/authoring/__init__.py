@@ -1,0 +1,1 @@
+"""What the authoring commands need of a role: checks, and a schema from its argument specs."""

@@ -1,0 +1,167 @@
+"""Finds the task files that content may include at run time, which Ansible's syntax check never opens."""
+
+import glob
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import yaml
+
+from watchkeeper.project.watches.model import Playbook, Role
+
+_JINJA = re.compile(r"\{\{.*?\}\}|\{%.*%\}")
+_SUFFIXES = ("", ".yml", ".yaml", ".json")
+
+
+@dataclass(frozen=True)
+class Included:
+    file: Path
+    role: Role | None
+    collections: tuple[str, ...]  # Those of the play.
+
+
+@dataclass(frozen=True)
+class _Place:
+    file: Path
+    folders: tuple[Path, ...]  # Where a relative name is looked for.
+    role: Role | None = None
+    collections: tuple[str, ...] = ()
+
+
+class Includes:
+    """A name with Jinja in it stands for every file that it could match. Bad YAML is Ansible's to report."""
+
+    def __init__(self, content: Role | Playbook, roles_path: Sequence[Path]) -> None:
+        self.found: list[Included] = []
+        self.roles: list[Path] = []
+        self.errors: list[str] = []
+        self._roles_path = roles_path
+        self._seen: set[Path] = set()
+        if isinstance(content, Playbook):
+            self._playbook(content.path)
+        else:
+            self._role(content, "main", _Place(content.path, ()))
+
+    def _playbook(self, file: Path) -> None:
+        for play in map(_fields, _items(self._read(file))):
+            collections = tuple(map(_text, _items(play.get("collections"))))
+            place = _Place(file, (file.parent, file.parent / "tasks"), None, collections)
+            for other in _matches(_text(play.get("import_playbook")), [file.parent]):
+                self._playbook(other)
+            for entry in _items(play.get("roles")):
+                self._named_role(entry, place)
+            for section in ("pre_tasks", "tasks", "post_tasks", "handlers"):
+                self._tasks(play.get(section), place)
+
+    def _tasks(self, tasks: yaml.Node | None, place: _Place) -> None:
+        for task in _items(tasks):
+            for key, value in _fields(task).items():
+                if key in ("block", "rescue", "always"):
+                    self._tasks(value, place)
+                elif key in ("include_tasks", "import_tasks"):
+                    self._named_file(value, place)
+                elif key in ("include_role", "import_role"):
+                    self._named_role(value, place)
+
+    def _named_file(self, node: yaml.Node, place: _Place) -> None:
+        name = _text(node) or _text(_fields(node).get("file"))
+        files = [file for file in _matches(name, place.folders) if file.is_file()]
+        if not files and _is_plain(name):
+            self.errors.append(
+                f"{_location(node, place)}: {name} was not found; create it, or correct the name"
+            )
+        for file in files:
+            self._task_file(file, place)
+
+    def _named_role(self, node: yaml.Node, place: _Place) -> None:
+        fields = _fields(node)
+        name = _text(node) or _text(fields.get("role") or fields.get("name"))
+        beside = [place.role.path.parent] if place.role else []
+        folders = [
+            *(folder / "roles" for folder in place.folders),
+            *self._roles_path,
+            *beside,
+            *place.folders,
+        ]
+        paths = [path for path in _matches(name, folders) if path.is_dir()]
+        may_be_in_collection = "." in name or place.collections or (place.role and place.role.collection_name)
+        if not paths and _is_plain(name) and not may_be_in_collection and not beside:
+            self.errors.append(f"{_location(node, place)}: the role {name} was not found; put it in roles/")
+        for path in paths:
+            own = place.role if place.role and place.role.path == path else Role(path)
+            self._role(own, _text(fields.get("tasks_from")) or "main", place)
+
+    def _role(self, role: Role, entry_point: str, parent: _Place) -> None:
+        tasks = role.path / "tasks"
+        place = replace(parent, role=role, folders=(tasks, role.path, *parent.folders))
+        for file in (file for suffix in _SUFFIXES for file in _matches(entry_point + suffix, [tasks])):
+            self._task_file(file, place)
+        if role.path not in self.roles:
+            self.roles.append(role.path)
+            for file in role.path.glob("meta/main.y*ml"):
+                for entry in _items(_fields(self._read(file)).get("dependencies")):
+                    self._named_role(entry, replace(place, file=file))
+
+    def _task_file(self, file: Path, parent: _Place) -> None:
+        if file.is_file() and file not in self._seen:
+            self.found.append(Included(file, parent.role, parent.collections))
+            self._tasks(self._read(file), replace(parent, file=file, folders=(file.parent, *parent.folders)))
+
+    def _read(self, file: Path) -> yaml.Node | None:
+        if file in self._seen:
+            return None
+        self._seen.add(file)
+        try:
+            node: yaml.Node | None = yaml.compose(
+                file.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+            )
+        except (OSError, yaml.YAMLError):
+            return None
+        return node
+
+
+def _matches(name: str, folders: Sequence[Path]) -> Iterator[Path]:
+    pattern = "*".join(map(glob.escape, _JINJA.split(name)))
+    if Path(pattern).stem.strip("*") == "" and not Path(pattern).suffix:
+        return  # It could be anything.
+    if pattern.startswith("*/") and "_path" in name:  # As in `{{ role_path }}/tasks/x.yml`.
+        pattern = pattern[2:]
+    for folder in folders:
+        if found := sorted(glob.glob(pattern, root_dir=folder)):  # noqa: PTH207
+            paths = (Path(folder, each).resolve() for each in found)
+            yield from (path for path in paths if _is_plain(name) or path.is_dir() or _holds_tasks(path))
+            return
+
+
+def _holds_tasks(file: Path) -> bool:
+    """A guess at a name can also hit variables, manifests and playbooks."""
+    try:
+        content = yaml.load(file.read_bytes(), yaml.BaseLoader)
+    except (OSError, yaml.YAMLError):
+        return "tasks" in file.parts
+    not_in_tasks = {"hosts", "import_playbook", "apiVersion"}
+    return isinstance(content, list) and all(
+        isinstance(item, dict) and not_in_tasks.isdisjoint(item) for item in content
+    )
+
+
+def _is_plain(name: str) -> bool:
+    return bool(name) and "{" not in name and "=" not in name
+
+
+def _location(node: yaml.Node, place: _Place) -> str:
+    return f"{place.file}:{node.start_mark.line + 1}"
+
+
+def _items(node: yaml.Node | None) -> list[yaml.Node]:
+    return list(node.value) if isinstance(node, yaml.SequenceNode) else []
+
+
+def _fields(node: yaml.Node | None) -> dict[str, yaml.Node]:
+    pairs = node.value if isinstance(node, yaml.MappingNode) else []
+    return {re.sub(r"^ansible\.(builtin|legacy)\.", "", _text(key)): value for key, value in pairs}
+
+
+def _text(node: yaml.Node | None) -> str:
+    return str(node.value).strip() if isinstance(node, yaml.ScalarNode) else ""

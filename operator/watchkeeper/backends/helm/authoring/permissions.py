@@ -1,0 +1,79 @@
+"""The permissions that installing a chart takes, from what it renders, its hooks and its crds/."""
+
+import re
+
+from watchkeeper.backends.helm.authoring.fetching import SourceChart, helm
+from watchkeeper.kube.kinds import Kinds
+from watchkeeper.kube.objects import CRD, GVK, Obj
+from watchkeeper.kube.yaml.documents import load_documents
+from watchkeeper.project.manifests import RBAC_GROUP
+from watchkeeper.project.rules import MANAGE, Permissions, rule
+from watchkeeper.support.errors import UserError
+
+_NAMESPACE = "release-namespace"
+_KUBERNETES = "1.34.0"  # With no cluster, some builds of Helm assume one too old for today's charts.
+_WRITTEN_KIND = re.compile(r"""^apiVersion: *["']?([\w./-]+)["']? *\n(?:[#{].*\n)*kind: *["']?(\w+)""", re.M)
+
+
+def chart_permissions(chart: SourceChart, release: str, notes: list[str]) -> Permissions:
+    written = _written_kinds(chart)
+    try:
+        objects = _render(chart, release)
+    except UserError as error:
+        notes.append(
+            "The chart doesn't render with its default values, so the role covers the kinds that its "
+            f"templates name. Complete the sample, then check the role with `operator rbac`. {error}"
+        )
+        objects = [{"apiVersion": gvk.api_version, "kind": gvk.kind} for gvk in written]
+    kinds = Kinds(obj for obj in objects if obj["kind"] == CRD.kind and "spec" in obj)
+    needed = Permissions()
+    for obj in objects:
+        kind = kinds[GVK.of(obj)]
+        stays_inside = kind.namespaced and (obj.get("metadata") or {}).get("namespace") in (
+            None,
+            "",
+            _NAMESPACE,
+        )
+        verbs = [verb for verb in MANAGE if verb != "delete" or obj["kind"] != CRD.kind]
+        rules = needed.watched if stays_inside else needed.cluster
+        rules.append(rule(kind.gvk.group, [kind.plural], verbs))
+        if kind.gvk.group == RBAC_GROUP:
+            rules.extend(_to_grant(obj, objects, release))
+    if optional := sorted({gvk.kind for gvk in written} - {obj["kind"] for obj in objects}):
+        notes.append(
+            f"With other values the chart may also create: {', '.join(optional)}. The role doesn't cover "
+            "those; add rules for them, or turn them on in a sample and run `operator rbac`."
+        )
+    return needed
+
+
+def _render(chart: SourceChart, release: str) -> list[Obj]:
+    options = (f"--namespace={_NAMESPACE}", f"--kube-version={_KUBERNETES}", "--include-crds", "--skip-tests")
+    documents = load_documents(helm("template", release, chart.folder, *options), "the rendered chart")
+    objects = [document for document in documents if isinstance(document, dict)]
+    flat = [item for obj in objects for item in (obj["items"] or () if "items" in obj else [obj])]
+    return [obj for obj in flat if obj.get("apiVersion") and obj.get("kind")]
+
+
+def _written_kinds(chart: SourceChart) -> list[GVK]:
+    """Return the kinds that the files spell out, whether or not they are rendered."""
+    texts = (
+        data.decode(errors="replace").replace("\r\n", "\n")
+        for path, data in chart.contents()
+        if re.search(r"(^|/)(templates|crds)/", path) and "/tests/" not in path
+    )
+    return sorted({GVK.parse(*found) for text in texts for found in _WRITTEN_KIND.findall(text)})
+
+
+def _to_grant(obj: Obj, objects: list[Obj], release: str) -> list[Obj]:
+    """Kubernetes lets an account grant only what it holds, or bind a role that it is allowed to bind."""
+    if reference := obj.get("roleRef"):
+        named = (reference.get("kind"), reference.get("name"))
+        if any((each["kind"], (each.get("metadata") or {}).get("name")) == named for each in objects):
+            return []
+        return [rule(RBAC_GROUP, [f"{named[0]}s".lower()], ["bind"], [named[1]])]
+    held = [dict(each) for each in obj.get("rules") or () if each]
+    for each in held:
+        if any(release in name for name in each.get("resourceNames") or ()):  # Differs for each resource.
+            del each["resourceNames"]
+    return held

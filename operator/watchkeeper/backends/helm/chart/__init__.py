@@ -1,0 +1,1 @@
+"""A chart on disk, and the values that it is given."""

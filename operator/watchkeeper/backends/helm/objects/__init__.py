@@ -1,0 +1,1 @@
+"""A release's live objects: where they are, how they have drifted, and their repair."""

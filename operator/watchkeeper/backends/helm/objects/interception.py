@@ -1,0 +1,118 @@
+"""Stands between a helm process and the API, where Helm's own update of an object would do harm.
+
+Helm's strategic merge patch mixes up items whose merge keys repeat, and resets what an autoscaler or an
+issuer has set. Such an object is updated as a repair would do it, at the moment when Helm patches it.
+"""
+
+from functools import cached_property
+
+import orjson
+
+from watchkeeper.backends.helm.objects import autoscaling, drift, jobs
+from watchkeeper.backends.helm.objects.restoring import restore
+from watchkeeper.backends.helm.release.lookups import Reads
+from watchkeeper.backends.helm.release.revision import Release
+from watchkeeper.controller.backend import Run
+from watchkeeper.kube.client import Client
+from watchkeeper.kube.errors import ApiError
+from watchkeeper.kube.objects import SECRET, Obj, Ref, labels
+from watchkeeper.kube.transport import Request, Response, Transport
+from watchkeeper.proxy.target import Target
+
+_RECORD_TYPE = "helm.sh/release.v1"
+
+
+class Interceptor:
+    """A session's middleware for one helm process."""
+
+    def __init__(self, run: Run, reads: Reads | None) -> None:
+        self._run = run
+        self._reads = reads
+        self._record: Obj = {}  # The new revision's Secret, which Helm creates before it changes objects.
+        self._previous: Release | None = None
+        self._updates: dict[str, tuple[Obj, Obj, Obj | None]] = {}  # By path: the arguments of `restore`.
+        self._expired_jobs: dict[str, Response] = {}
+
+    async def __call__(self, request: Request, target: Target, onward: Transport) -> Response:
+        client = Client(onward, self._run.session.client.discovery)
+        try:
+            if target.verb != "delete" and request.path in self._expired_jobs:
+                return self._expired_jobs[request.path]
+            if target.verb == "patch" and request.path in self._updates:
+                return _answer(await restore(client, *self._updates.pop(request.path)))
+            response = await onward.send(request)
+            if not self._record:
+                await self._note(request, target, response)
+            elif target.verb == "get" and not target.subresource:
+                if response.ok:
+                    return await self._take_over_update(client, request.path, response.json()) or response
+                if response.status == 404 and (target.group, target.plural) == ("batch", "jobs"):
+                    ref = Ref(jobs.JOB, target.namespace, target.name)
+                    return await self._stand_in_for_job(client, request.path, ref) or response
+            return response
+        except ApiError as error:
+            return Response(error.status, orjson.dumps(error.body))
+
+    async def _note(self, request: Request, target: Target, response: Response) -> None:
+        if target.verb == "create" and target.holds_secrets and response.ok:
+            if (secret := response.json()).get("type") == _RECORD_TYPE:
+                self._record = secret
+        elif self._reads:
+            await self._reads.note(request, target, response)
+
+    async def _take_over_update(self, client: Client, path: str, live: Obj) -> Response | None:
+        ref = Ref.of(live)
+        # For a custom kind Helm sends only what the chart has changed, with lists whole.
+        if not ref.gvk.is_built_in or (wanted := _written(self._release, ref)) is None:
+            return None
+        is_scaled = autoscaling.is_scaled_by_chart(ref, self._release)
+        is_scaled = is_scaled or await autoscaling.is_scaled_by_another(client, wanted, live)
+        if not is_scaled and not drift.defeats_strategic_merge(wanted, live):
+            return None
+        before = await self._written_before(client, ref)
+        if is_scaled and before and autoscaling.replicas(wanted) in (None, autoscaling.replicas(before)):
+            wanted, before = autoscaling.without_replicas(wanted), autoscaling.without_replicas(before)
+        self._updates[path] = wanted, live, before
+        # Shown an empty object, Helm always sends a patch, and has no lists to fail on while it makes one.
+        return _answer({key: live[key] for key in ("apiVersion", "kind", "metadata")})
+
+    async def _stand_in_for_job(self, client: Client, path: str, ref: Ref) -> Response | None:
+        """Helm would run a Job again that its TTL has removed, unless it finds the Job in place."""
+        wanted = _written(self._release, ref)
+        if wanted is None or not jobs.expires(wanted):
+            return None
+        before = await self._written_before(client, ref)
+        if before and (before == wanted or self._is_rollback):
+            self._expired_jobs[path] = _answer(wanted)
+        return self._expired_jobs.get(path)
+
+    @cached_property
+    def _release(self) -> Release:
+        return Release.stored_in(self._record)
+
+    @property
+    def _is_rollback(self) -> bool:
+        return labels(self._record).get("status") == "pending-rollback"
+
+    async def _written_before(self, client: Client, ref: Ref) -> Obj | None:
+        """Like Helm, start a rollback from the newest revision, and an upgrade from the deployed one."""
+        if self._previous is None:
+            release = self._release
+            selector = f"owner=helm,name={release.name},version,version!={release.revision}"
+            records = await client.list(SECRET, release.namespace, labels=selector, metadata_only=True)
+            records.sort(key=lambda each: int(labels(each)["version"]))
+            if not self._is_rollback:
+                records.sort(key=lambda each: labels(each).get("status") == "deployed")
+            if not records:
+                return None
+            self._previous = Release.stored_in(await client.get(Ref.of(records[-1])))
+        return _written(self._previous, ref)
+
+
+def _written(release: Release, ref: Ref) -> Obj | None:
+    obj = release.find(ref)
+    return obj and drift.as_written(obj, ref, release.name, release.namespace)
+
+
+def _answer(obj: Obj) -> Response:
+    return Response(200, orjson.dumps(obj))

@@ -1,0 +1,34 @@
+"""Keeps a Job that has finished from running again."""
+
+import structlog
+
+from watchkeeper.controller.backend import Run
+from watchkeeper.controller.children.health import problem_of
+from watchkeeper.kube.objects import GVK, Obj, Ref
+
+log = structlog.get_logger("helm")
+
+JOB = GVK("batch", "v1", "Job")
+
+
+def has_finished(job: Obj) -> bool:
+    conditions = (job.get("status") or {}).get("conditions") or ()
+    return any(each["type"] in ("Complete", "Failed") and each["status"] == "True" for each in conditions)
+
+
+def expires(job: Obj) -> bool:
+    return (job.get("spec") or {}).get("ttlSecondsAfterFinished") is not None
+
+
+def is_due_again(run: Run, ref: Ref, wanted: Obj, finished: set[Ref]) -> bool:
+    """Decide on a Job that is missing, and add it to `finished` if it has run."""
+    # While the watch still has the Job, its deletion is yet to start a run that knows how it ended.
+    if ref in finished or run.watched_version(ref) is not None:
+        return False
+    problem = run.problem_at_deletion(ref)
+    # One that went unseen is taken to have been removed by its TTL, if it has one.
+    if not expires(wanted) if problem is None else problem == problem_of(wanted):
+        return True
+    log.info(f"{ref} is not created again, since it has run; change it in the chart to run it again")
+    finished.add(ref)
+    return False

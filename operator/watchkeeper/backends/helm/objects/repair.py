@@ -1,0 +1,139 @@
+"""Puts back what was changed in a release's objects, with no helm process."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import orjson
+import structlog
+
+from watchkeeper.backends.helm import names
+from watchkeeper.backends.helm.objects import autoscaling, drift, jobs
+from watchkeeper.backends.helm.objects.placement import Objects
+from watchkeeper.backends.helm.objects.restoring import restore
+from watchkeeper.backends.helm.release.revision import Release
+from watchkeeper.controller.backend import Run
+from watchkeeper.controller.children.deletion import release_of
+from watchkeeper.kube import codec
+from watchkeeper.kube.errors import KubeError, UnknownKind
+from watchkeeper.kube.objects import GVK, Obj, Ref, is_deleting, version_of
+from watchkeeper.proxy.ownership import Owner, marked
+from watchkeeper.support.errors import UserError
+
+log = structlog.get_logger("helm")
+
+
+@dataclass(slots=True)
+class Wanted:
+    ref: Ref
+    encoded: bytes  # Several times smaller than the dict, and seldom needed.
+    is_autoscaled: bool
+    checked_version: int = 0
+    # Fields that the API server stores otherwise than the chart spells them, by defaulting, pruning or
+    # admission, as `drift.drifted_fields` gives them. None until the server has shown which they are.
+    normalized: dict[str, int] | None = None
+
+
+class Repair:
+    def __init__(self, run: Run, release_name: str) -> None:
+        self._run = run
+        self._client = run.session.client
+        self._objects = Objects(run, release_name)
+        self._owner = Owner.of(run.resource)
+        self._release = release_name, names.namespace_of(run.ref)
+
+    async def wanted(self, release: Release, known: Iterable[Wanted]) -> tuple[list[Wanted], set[GVK]]:
+        """Return the objects to keep up, and the kinds that the cluster does not serve."""
+        if not release.manifest.is_whole:
+            log.warning("Part of the manifest is not standard YAML, so its objects are not repaired")
+        earlier = {(each.ref, each.encoded, each.is_autoscaled): each for each in known}
+        found, unserved = {}, set()
+        for obj in release.manifest.objects:
+            try:
+                ref = await self._objects.place(obj)
+            except UnknownKind as error:
+                unserved.add(error.gvk)
+                continue
+            if ref.name:
+                encoded = codec.snapshot(drift.as_written(obj, ref, *self._release))
+                facts = ref, encoded, autoscaling.is_scaled_by_chart(ref, release)
+                # Of an object that is rendered twice, the last counts. Both would undo each other.
+                found[ref] = earlier.get(facts) or Wanted(*facts)
+        return list(found.values()), unserved
+
+    async def repair(self, objects: list[Wanted], finished_jobs: set[Ref]) -> None:
+        """Look only at what has changed, or is not being watched. One failure doesn't stop the rest."""
+        problems = []
+        for each in objects:
+            made = self._run.session.ledger.objects.get(each.ref)
+            if made and made.created and made.obj and made.written_versions == {version_of(made.obj)}:
+                self._accept(each, orjson.loads(each.encoded), made.obj)
+                finished_jobs.discard(each.ref)
+            elif each.checked_version != self._run.watched_version(each.ref):
+                try:
+                    await self._repair(each, finished_jobs)
+                except (KubeError, UserError) as error:
+                    problems.append(f"cannot repair {each.ref}: {error}")
+        if problems:
+            raise UserError("\n".join(problems))
+
+    async def _repair(self, each: Wanted, finished_jobs: set[Ref]) -> None:
+        ref, wanted = each.ref, orjson.loads(each.encoded)
+        if wanted["kind"] == "Secret":
+            self._run.session.ledger.mask.learn(wanted)
+        live = await self._client.find(ref)
+        if live is None:
+            if ref.gvk != jobs.JOB or jobs.is_due_again(self._run, ref, wanted, finished_jobs):
+                log.info(f"Creating {ref} again")
+                self._accept(each, wanted, await self._client.create(wanted))
+            return
+        if ref.gvk == jobs.JOB:
+            (finished_jobs.add if jobs.has_finished(live) else finished_jobs.discard)(ref)
+        if is_deleting(live):
+            each.checked_version = version_of(live)  # Its end starts another run.
+            return
+        if (holder := release_of(live)) not in (None, self._release):
+            raise UserError(f"it is now part of the release {holder}; let only one chart render it")
+        by_another = not each.is_autoscaled and await autoscaling.is_scaled_by_another(
+            self._client, wanted, live
+        )
+        if each.is_autoscaled or by_another:
+            wanted = autoscaling.without_replicas(wanted)
+        if await self._has_drifted(each, wanted, live):
+            live = await self._restore(each, wanted, live)
+        elif self._is_unmarked(live):
+            live = await self._client.patch(ref, {})  # The proxy adds our marks.
+        self._accept(each, wanted, live)
+        if by_another:
+            each.checked_version = 0  # No watch tells us when that autoscaler goes.
+
+    async def _has_drifted(self, each: Wanted, wanted: Obj, live: Obj) -> bool:
+        fields = drift.drifted_fields(wanted, live)
+        if fields.items() <= (each.normalized or {}).items():
+            return False
+        if each.normalized is not None or self._run.plan:
+            return True
+        return drift.drifted_fields(wanted, await restore(self._client, wanted, live, dry_run=True)) != fields
+
+    async def _restore(self, each: Wanted, wanted: Obj, live: Obj) -> Obj:
+        repaired = await restore(self._client, wanted, live)
+        left = drift.drifted_fields(wanted, repaired).keys()
+        if each.normalized is not None and (lost := left - each.normalized.keys()):
+            raise UserError(
+                f"the API server took the repair and did not keep {', '.join(sorted(lost))}; "
+                "look for an admission webhook or policy that changes it"
+            )
+        if version_of(repaired) != version_of(live):
+            log.info(f"Restored the chart's fields in {each.ref}")
+        return repaired
+
+    def _accept(self, each: Wanted, wanted: Obj, stored: Obj) -> None:
+        """Note what the API server makes of the chart's object."""
+        fields = drift.drifted_fields(wanted, stored)
+        if fields and each.normalized is None:
+            log.info(f"The API server drops or rewrites {', '.join(fields)} of {each.ref}, which is no drift")
+        each.normalized = (each.normalized or {}) | fields
+        each.checked_version = version_of(stored)
+
+    def _is_unmarked(self, live: Obj) -> bool:
+        policy, namespace = self._run.session.policy, live["metadata"].get("namespace", "")
+        return policy.inject and marked(live, self._owner, policy, namespace=namespace, created=False) != live

@@ -1,0 +1,1 @@
+"""A release's revisions: installing, upgrading, recovering and uninstalling."""

@@ -1,0 +1,139 @@
+"""Says which hook Helm is waiting for, and ends a wait that leads nowhere."""
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from dataclasses import dataclass
+from typing import Any
+
+import structlog
+
+from watchkeeper.backends.helm.binary import HelmFailed
+from watchkeeper.backends.helm.release import hook_progress
+from watchkeeper.backends.helm.release.hook_progress import Progress
+from watchkeeper.controller.annotations import SKIP_FINALIZER
+from watchkeeper.controller.backend import Run
+from watchkeeper.kube.errors import ApiError, KubeError
+from watchkeeper.kube.objects import EVENT, GVK, Obj, Ref, annotations, is_deleting
+from watchkeeper.proxy.ledger import Action, Sighting
+from watchkeeper.support.durations import format_duration
+
+log = structlog.get_logger("helm")
+
+_HOOK = "helm.sh/hook"
+_POD = GVK("", "v1", "Pod")
+_LOOK_SECONDS = 2.0
+_PATIENCE_SECONDS = 300.0
+# For a hook that begins after the edit, as that of a rollback does: time for a sound pod to start.
+_LATE_HOOK_SECONDS = 10.0
+
+
+class HookStuck(HelmFailed):
+    """Helm was killed while it waited, so its revision is left pending."""
+
+
+@dataclass(slots=True)
+class Wait:
+    ref: Ref
+    uid: str
+    is_for_removal: bool  # Helm deletes a hook's last object, and waits until it is gone.
+    is_late: bool
+    idle_since: float
+
+    def reason_to_end(self, now: float, *, superseded: bool) -> str | None:
+        """Call this only while none of the hook's pods is running."""
+        idle = now - self.idle_since
+        if superseded and (idle >= _LATE_HOOK_SECONDS or not self.is_late):
+            return "since the resource was edited or deleted"
+        return f"after {format_duration(_PATIENCE_SECONDS)}" if idle >= _PATIENCE_SECONDS else None
+
+
+class HookMonitor:
+    """Helm runs hooks one by one, so it waits for the last one that it created or deleted."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._client = run.session.client
+        self._wait: Wait | None = None
+        self._said = ""
+        self._forbidden: set[GVK] = set()
+
+    async def watch(self, helm: Coroutine[Any, Any, bytes]) -> bytes:
+        listeners = self._run.session.ledger.listeners
+        listeners.append(self._note)
+        process = asyncio.create_task(helm)
+        try:
+            while not (await asyncio.wait([process], timeout=_LOOK_SECONDS))[0]:
+                if (failure := await self._look()) and not process.done():
+                    raise HookStuck(failure)
+            return process.result()
+        finally:
+            listeners.remove(self._note)
+            process.cancel()
+            await asyncio.gather(process, return_exceptions=True)
+
+    def _note(self, sighting: Sighting) -> None:
+        is_removal = sighting.action is Action.DELETED
+        runs = sighting.created and sighting.ref.gvk.kind in ("Job", "Pod")
+        if is_removal or (runs and sighting.obj and _HOOK in annotations(sighting.obj)):
+            is_late = self._run.superseded.is_set()
+            self._wait = Wait(sighting.ref, sighting.uid, is_removal, is_late, time.monotonic())
+        elif sighting.action is Action.WROTE and self._wait and sighting.ref != self._wait.ref:
+            self._wait = None  # Helm has moved on.
+
+    async def _look(self) -> str | None:
+        """Return the failure, if the wait is to end."""
+        wait = self._wait
+        if wait is None or time.monotonic() - wait.idle_since < _LOOK_SECONDS / 2:
+            return None
+        superseded = self._run.superseded.is_set()  # Before the look, so that the pods are seen after it.
+        try:
+            live = await self._client.find(wait.ref)
+            if live is None or live["metadata"]["uid"] != wait.uid:
+                # Helm may miss the end of a hook that is deleted.
+                events, progress = "deleted", None if wait.is_for_removal else hook_progress.GONE
+            else:
+                events = annotations(live).get(_HOOK, "")
+                progress = await self._progress(wait, live) if events else None
+            if progress is None or wait is not self._wait:
+                return None
+            hook = f"the {events} hook {wait.ref}, which {progress.text}"
+            if progress.is_running:
+                wait.idle_since = time.monotonic()
+            elif reason := wait.reason_to_end(time.monotonic(), superseded=superseded):
+                return f"Stopped waiting {reason} for {hook}{self._way_out()}"
+            if hook != self._said:
+                await self._run.say_waiting(f"Waiting for {hook}")
+                self._said = hook
+        except KubeError as error:
+            log.warning(f"Cannot tell how the hook {wait.ref} is doing: {error}")
+        return None
+
+    async def _progress(self, wait: Wait, live: Obj) -> Progress | None:
+        if wait.is_for_removal:
+            return hook_progress.of_removal(live)
+        if wait.ref.gvk == _POD:
+            return hook_progress.of_pod(live)
+        namespace = wait.ref.namespace
+        wanted = (live["spec"].get("selector") or {}).get("matchLabels") or {}
+        pods = await self._list(_POD, namespace, labels=",".join(map("=".join, wanted.items())))
+        refusals = f"involvedObject.uid={wait.uid},reason=FailedCreate"
+        events = None if pods else await self._list(EVENT, namespace, fields=refusals)
+        return hook_progress.of_job(live, pods, events or [])
+
+    async def _list(self, gvk: GVK, namespace: str, labels: str = "", fields: str = "") -> list[Obj] | None:
+        """Return None if the operator's role does not allow it."""
+        if gvk in self._forbidden:
+            return None
+        try:
+            return await self._client.list(gvk, namespace, labels=labels, fields=fields)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            self._forbidden.add(gvk)
+            return None
+
+    def _way_out(self) -> str:
+        if is_deleting(self._run.resource):
+            return f'\nTo delete the resource without its hooks, annotate it {SKIP_FINALIZER}: "true"'
+        return ""

@@ -1,0 +1,151 @@
+"""Uninstalls the release of a resource that is being deleted.
+
+In a foreground deletion, and in a namespace that is going, the cluster deletes Helm's records before we
+run. The status and a new rendering then say what is left.
+"""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import structlog
+
+from watchkeeper.backends.helm import annotations, names
+from watchkeeper.backends.helm.binary import HelmFailed
+from watchkeeper.backends.helm.objects.placement import Objects, hook_objects
+from watchkeeper.backends.helm.outcome import ReleaseOutcome, is_uninstalled
+from watchkeeper.backends.helm.release.history import History
+from watchkeeper.backends.helm.release.manifest import Manifest
+from watchkeeper.backends.helm.release.revision import DamagedRecord, Release
+from watchkeeper.backends.helm.source import Source
+from watchkeeper.controller.children.deletion import Occasion
+from watchkeeper.controller.status.conditions import Status
+from watchkeeper.kube.errors import ApiError
+from watchkeeper.kube.objects import Obj
+
+log = structlog.get_logger("helm")
+
+# A hook may wait for ever on a ServiceAccount or a database that the cluster has deleted already.
+_DOOMED_HOOK_SECONDS = 60.0
+_NAMESPACE_IS_GOING = "because it is being terminated"
+
+
+def is_in_foreground_deletion(resource: Obj) -> bool:
+    return "foregroundDeletion" in (resource["metadata"].get("finalizers") or ())
+
+
+class Removal:
+    def __init__(self, source: Source, history: History) -> None:
+        self._source = source
+        self._history = history
+        self._run = history.run
+        self._resource = history.run.resource
+        self._commands = source.commands(history.run, history.name)
+
+    async def uninstall(self) -> ReleaseOutcome:
+        history = self._history
+        if await self._is_anothers():
+            return ReleaseOutcome()
+        if reason := await self._reason_to_keep():
+            message = f"Kept the release {history.name!r}: {reason}"
+            log.info(message)
+            self._run.record_event("Normal", "Kept", message)
+            return ReleaseOutcome()
+        releases = await self._stored_releases()
+        in_use = history.last_good if history.last_good and history.last_good.status == "deployed" else None
+        deployed = next((each for each in releases if in_use and each.revision == in_use.number), None)
+        objects = Objects(self._run, history.name, deployed=deployed)
+        begun = any(revision.is_being_uninstalled for revision in history.revisions)
+        was_deployed = begun or history.last_good or names.reported_release(self._resource)
+        if not is_uninstalled(Status.of(self._resource)):
+            records_lost = not releases
+            if records_lost and (rendered := await self._render()):
+                releases.append(rendered)
+            if (
+                was_deployed
+                and releases
+                and (releases[-1].has_delete_hooks or not releases[-1].manifest.is_whole)
+            ):
+                with objects.checking_helm(Occasion.UNINSTALL, releases):
+                    await self._uninstall_with_helm(releases[-1], records_lost=records_lost)
+
+        reported = Manifest(str(names.reported_release(self._resource).get("manifest") or "")).objects
+        present = await objects.remove(
+            [*(obj for each in releases for obj in each.manifest.objects), *reported], Occasion.UNINSTALL
+        )
+        await objects.remove(
+            hook_objects(hook for each in releases for hook in each.hooks), Occasion.UNINSTALL
+        )
+        await history.drop(history.revisions)
+        waits = present and annotations.waits_for_uninstall(self._resource)
+        return ReleaseOutcome(uninstalled=True, requeue_after=self._pause() if waits else None)
+
+    async def _is_anothers(self) -> bool:
+        try:
+            return await self._history.conflict(self._source.chart.facts.name) is not None
+        except DamagedRecord:
+            return True
+
+    async def _reason_to_keep(self) -> str | None:
+        """Delete hooks may destroy data too, so the release as a whole needs proof before they run."""
+        if self._run.orphaning:
+            return "its resource was deleted with --cascade=orphan"
+        if (
+            self._history.revisions
+            and self._run.session.policy.inject
+            and not await self._history.is_proved_ours()
+        ):
+            return "no owner reference shows that it is this resource's, as after --cascade=orphan"
+        return None
+
+    async def _stored_releases(self) -> list[Release]:
+        releases = []
+        for revision in self._history.revisions:
+            try:
+                releases.append(await self._history.release(revision))
+            except DamagedRecord as error:
+                log.warning(str(error))
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+        return releases
+
+    async def _render(self) -> Release | None:
+        spec = self._resource.get("spec")
+        if isinstance(spec, dict) and not names.name_problem(self._history.name):
+            with suppress(HelmFailed):  # Values that never worked must not hold the resource.
+                return await self._commands.render_install(self._source.values(spec))
+        return None
+
+    async def _uninstall_with_helm(self, release: Release, *, records_lost: bool) -> None:
+        """Raise only if a pre-delete hook says no while the release is still whole."""
+        best_effort = records_lost or is_in_foreground_deletion(self._resource)
+        try:
+            if best_effort:
+                await self._secure_record(release)
+            limit = min(_DOOMED_HOOK_SECONDS, (self._source.watch.timeout or float("inf")) / 3)
+            await self._commands.uninstall(limit if best_effort else None)
+        except (HelmFailed, ApiError) as error:
+            await self._history.reload()
+            if not (best_effort or _NAMESPACE_IS_GOING in str(error) or await self._got_past_first_hooks()):
+                raise
+            message = f"The release is removed though its delete hooks did not finish: {error}"
+            log.warning(message)
+            self._run.record_event("Warning", "HooksSkipped", message)
+        else:
+            await self._history.reload()
+
+    async def _got_past_first_hooks(self) -> bool:
+        if not self._history.revisions:
+            return True
+        newest = self._history.revisions[-1]
+        hooks = [hook for hook in (await self._history.release(newest)).hooks if "pre-delete" in hook.events]
+        return newest.is_being_uninstalled and all(hook.phase == "Succeeded" for hook in hooks)
+
+    async def _secure_record(self, release: Release) -> None:
+        """Give Helm a record without an owner reference, in place of one that the collector is after."""
+        await self._history.drop(self._history.revisions)
+        await self._run.session.client.create(release.as_deployed_secret())
+
+    def _pause(self) -> float:
+        waited = datetime.now(UTC) - datetime.fromisoformat(self._resource["metadata"]["deletionTimestamp"])
+        return min(max(waited.total_seconds() / 4, 0.5), 30.0)

@@ -1,0 +1,113 @@
+"""One revision of a release, as Helm stores it and as `--output=json` prints it."""
+
+import base64
+import gzip
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import orjson
+
+from watchkeeper.backends.helm.release.manifest import Manifest
+from watchkeeper.kube import codec
+from watchkeeper.kube.objects import GVK, SECRET, Obj, Ref
+from watchkeeper.proxy.masking import Masker
+from watchkeeper.support.errors import UserError
+
+
+@dataclass(frozen=True)
+class Hook:
+    events: list[str]
+    manifest: Manifest
+    phase: str  # Of its last run: Running, Succeeded, Failed, or empty.
+
+
+class Release:
+    def __init__(self, record: Obj) -> None:
+        self._record = record
+        self.name: str = record["name"]
+        self.namespace: str = record["namespace"]
+        self.revision: int = record["version"]
+        self.notes: str = record["info"].get("notes") or ""
+        self.chart: Obj = record["chart"]
+        self.chart_name: str = self.chart["metadata"]["name"]
+
+    @classmethod
+    def stored_in(cls, secret: Obj) -> "Release":
+        try:
+            data = base64.b64decode(base64.b64decode(secret["data"]["release"]))
+            return cls(codec.loads(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data))
+        except (KeyError, TypeError, ValueError, OSError, EOFError, zlib.error) as error:
+            raise DamagedRecord(f"{Ref.of(secret)} holds no Helm release; restore it or delete it") from error
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return Manifest(self._record.get("manifest") or "")
+
+    def find(self, ref: Ref) -> Obj | None:
+        """Return the manifest's object at that place, under any API version."""
+        for obj in reversed(self._by_name.get((ref.gvk.group, ref.gvk.kind, ref.name), ())):
+            if ref.namespace in ("", str(obj["metadata"].get("namespace") or self.namespace)):
+                return obj
+        return None
+
+    @cached_property
+    def _by_name(self) -> dict[tuple[str, str, str], list[Obj]]:
+        found: dict[tuple[str, str, str], list[Obj]] = {}
+        for obj in self.manifest.objects:
+            found.setdefault((GVK.of(obj).group, obj["kind"], str(obj["metadata"].get("name"))), []).append(
+                obj
+            )
+        return found
+
+    @cached_property
+    def hooks(self) -> list[Hook]:
+        """Those that we run, which leaves out `helm test`'s."""
+        return [
+            Hook(
+                hook["events"],
+                Manifest(hook["manifest"]),
+                (hook.get("last_run") or {}).get("phase", ""),
+            )
+            for hook in self._record.get("hooks") or ()
+            if set(hook.get("events") or ()) - {"test"}
+        ]
+
+    @property
+    def has_delete_hooks(self) -> bool:
+        return any(event.endswith("-delete") for hook in self.hooks for event in hook.events)
+
+    @property
+    def secret(self) -> Ref:
+        return Ref(SECRET, self.namespace, f"sh.helm.release.v1.{self.name}.v{self.revision}")
+
+    def teach(self, mask: Masker) -> None:
+        for manifest in (self.manifest, *(hook.manifest for hook in self.hooks)):
+            manifest.teach(mask)
+
+    def as_deployed_secret(self) -> Obj:
+        record = self._record | {"info": self._record["info"] | {"status": "deployed"}}
+        labels = {"owner": "helm", "name": self.name, "status": "deployed", "version": str(self.revision)}
+        return {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "type": "helm.sh/release.v1",
+            "metadata": {"name": self.secret.name, "namespace": self.namespace, "labels": labels},
+            "stringData": {"release": _encoded(record)},
+        }
+
+    def patch_of_manifest(self, text: str) -> Obj:
+        """Return the patch that gives this revision's Secret another manifest."""
+        return {
+            "data": {
+                "release": base64.b64encode(_encoded(self._record | {"manifest": text}).encode()).decode()
+            }
+        }
+
+
+def _encoded(record: Obj) -> str:
+    return base64.b64encode(gzip.compress(orjson.dumps(record))).decode()
+
+
+class DamagedRecord(UserError):
+    """A Secret is labelled as a release, and is none."""

@@ -1,0 +1,230 @@
+"""Turns JSON Schema into the structural subset that a CRD takes."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from watchkeeper.api import quantities
+from watchkeeper.backends.python.authoring.json_schema import OFFICIAL, UNSUPPORTED
+from watchkeeper.kube.crds import VALIDATIONS
+from watchkeeper.kube.objects import Obj
+
+Detail = Literal["full", "first sentence", "none"]
+
+FREE_FORM = "x-kubernetes-preserve-unknown-fields"
+_INT_OR_STRING: Obj = {"anyOf": [{"type": "integer"}, {"type": "string"}], "x-kubernetes-int-or-string": True}
+_BOUNDS = {
+    *("minimum", "maximum", "multipleOf", "minLength", "maxLength", "pattern"),
+    *("minItems", "maxItems", "minProperties", "maxProperties"),
+}
+# Formats that mean the same to Pydantic and to Kubernetes. `duration`, for one, does not.
+_FORMATS = {
+    name: name for name in ("date", "date-time", "email", "ipv4", "ipv6", "uri", "int32", "int64")
+} | {
+    **dict.fromkeys(("uuid", "uuid1", "uuid3", "uuid4", "uuid5"), "uuid"),
+    **dict.fromkeys(("byte", "base64"), "byte"),
+}
+_NOT_IN_RE2 = re.compile(r"(?<!\\)(?:\\\\)*(?:\(\?<?[=!]|\(\?P=|\\[1-9])")
+_ORDER = ("description", "type", "format", "default", "enum", "nullable")
+
+
+class Inexpressible(Exception):
+    """A type has no CRD schema. The message starts with the field's path."""
+
+
+def structural(schema: Obj, path: str, detail: Detail = "full") -> Obj:
+    """`detail` is how much is kept of the descriptions inside Kubernetes' own types."""
+    return _convert(schema, _Place(path, schema.get("$defs", {}), detail))
+
+
+@dataclass(frozen=True)
+class _Place:
+    path: str
+    definitions: Obj
+    detail: Detail
+    within: tuple[str, ...] = ()
+    official: str | None = None  # The official model whose field this is.
+
+    def at(self, step: str) -> "_Place":
+        return replace(self, path=self.path + step)
+
+    def refuse(self, what: str, fix: str) -> Inexpressible:
+        return Inexpressible(f"{self.path} is {what}, which a CRD can't express; {fix}")
+
+
+def _convert(schema: Obj, place: _Place) -> Obj:
+    if "$ref" in schema:
+        name = schema["$ref"].rpartition("/")[2]
+        if name in place.within:
+            raise place.refuse(f"a {name} inside a {name}", "use dict[str, Any] where it recurs")
+        inner = _merged(place.definitions[name], {key: schema[key] for key in schema.keys() - {"$ref"}})
+        return _convert(inner, replace(place, within=(*place.within, name)))
+    if members := schema.get("anyOf") or schema.get("oneOf"):
+        return _union(schema, members, place)
+    if UNSUPPORTED in schema:
+        raise place.refuse(f"of type {schema[UNSUPPORTED]}", "use text, a number, a list, a dict or a model")
+    converted = _common(schema, place)
+    if "const" in schema or "enum" in schema:
+        converted |= _enum(schema, place)
+    elif schema.get("type") == "object":
+        converted |= _object(schema, place)
+        if "default" in converted:  # The server checks a default against rules before filling in its fields.
+            converted["default"] = _defaults_of(converted) | converted["default"]
+    elif schema.get("type") == "array":
+        converted = _array(schema, place) | converted
+    elif schema.get("type") == "null":
+        raise place.refuse("always None", "give it a type")
+    else:
+        converted |= {"type": schema["type"]} if "type" in schema else {FREE_FORM: True}
+    return _ordered(converted)
+
+
+def _merged(inner: Obj, outer: Obj) -> Obj:
+    rules = [*inner.get(VALIDATIONS, ()), *outer.get(VALIDATIONS, ())]
+    return inner | outer | ({VALIDATIONS: rules} if rules else {})
+
+
+def _ordered(schema: Obj) -> Obj:
+    return {key: schema[key] for key in (*_ORDER, *sorted(schema)) if key in schema}
+
+
+def _common(schema: Obj, place: _Place) -> Obj:
+    kept = {key: value for key, value in schema.items() if key in _BOUNDS or key.startswith("x-kubernetes-")}
+    if _NOT_IN_RE2.search(kept.get("pattern", "")):
+        raise place.refuse("matched by a pattern that looks around or back", "use RE2's syntax, or a Rule")
+    for bound in ("minimum", "maximum"):
+        if (exclusive := f"exclusive{bound.title()}") in schema:
+            kept |= {bound: schema[exclusive], exclusive: True}
+    if schema.get("format") in _FORMATS:
+        kept["format"] = _FORMATS[schema["format"]]
+    if schema.get("default") is not None:
+        kept["default"] = _without_nulls(schema["default"])
+    if schema.get("examples"):
+        kept["example"] = schema["examples"][0]
+    if description := _description(schema.get("description", ""), place):
+        kept["description"] = description
+    return kept
+
+
+def _description(text: str, place: _Place) -> str:
+    text = text.partition("Attributes:\n  openapi_types")[0].strip()
+    if place.official is None or place.detail == "full":
+        return text
+    return re.split(r"(?<=\.)\s", text, maxsplit=1)[0] if place.detail == "first sentence" else ""
+
+
+def _defaults_of(schema: Obj) -> Obj:
+    return {
+        name: field["default"] for name, field in schema.get("properties", {}).items() if "default" in field
+    }
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _keeps_null(schema: Obj) -> bool:
+    """A null is dropped unless a field is nullable, which is right if None is the default anyway."""
+    return schema.get("default", ...) is not None
+
+
+def _union(schema: Obj, members: list[Obj], place: _Place) -> Obj:
+    outer = {key: value for key, value in schema.items() if key not in ("anyOf", "oneOf")}
+    others = [member for member in members if member.get("type") != "null"]
+    nullable = len(others) < len(members) and _keeps_null(schema)
+    if len(others) == 1:
+        converted = _convert(_merged(others[0], outer), place)
+    else:
+        converted = _merged(_either([_convert(each, place) for each in others], place), _common(outer, place))
+    return _ordered(_open_to_null(converted) if nullable else converted)
+
+
+def _open_to_null(schema: Obj) -> Obj:
+    if schema.get("type") == "string" and "enum" in schema:  # The server lets no null through an enum.
+        schema["pattern"] = _one_of(schema.pop("enum"))
+    return schema | {"nullable": True}
+
+
+def _either(members: list[Obj], place: _Place) -> Obj:
+    types = {member.get("type") for member in members}
+    if any(member.get(FREE_FORM) and "type" not in member for member in members):
+        return {FREE_FORM: True}
+    if types == {"integer", "number"}:
+        return {"type": "number"}
+    if types == {"integer", "string"}:
+        either = dict(_INT_OR_STRING)
+        for member in members if len(members) == 2 else ():  # Each bound applies to its own type only.
+            either |= {key: member[key] for key in member if key in _BOUNDS or key.startswith("exclusive")}
+            if member["type"] == "string" and "enum" in member:
+                either["pattern"] = _one_of(member["enum"])
+        return either
+    if len(types) == 1 and types <= {"string", "integer", "number", "boolean"}:
+        values = [value for member in members for value in member.get("enum", ())]
+        are_enums = all("enum" in member for member in members)
+        return {"type": types.pop()} | ({"enum": list(dict.fromkeys(values))} if are_enums else {})
+    names = " or ".join(str(member.get("type", "int or string")) for member in members)
+    raise place.refuse(f"a union ({names})", "use `int | str`, one optional field for each case, or Any")
+
+
+def _one_of(texts: list[str]) -> str:
+    return "^(" + "|".join(re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text) for text in texts) + ")$"
+
+
+def _enum(schema: Obj, place: _Place) -> Obj:
+    values = [schema["const"]] if "const" in schema else schema["enum"]
+    present = [value for value in values if value is not None]
+    types = frozenset(map(type, present))
+    known: dict[frozenset[type], Obj] = {
+        frozenset({str}): {"type": "string"},
+        frozenset({int}): {"type": "integer"},
+        frozenset({bool}): {"type": "boolean"},
+        frozenset({float}): {"type": "number"},
+        frozenset({int, float}): {"type": "number"},
+        frozenset({int, str}): _INT_OR_STRING,
+    }
+    if types not in known:
+        raise place.refuse(f"one of {values}", "use values of one type")
+    converted = known[types] | {"enum": present}
+    return _open_to_null(converted) if None in values and _keeps_null(schema) else converted
+
+
+def _array(schema: Obj, place: _Place) -> Obj:
+    if "prefixItems" in schema:
+        raise place.refuse("a tuple of fixed length", "use a list or a model")
+    converted: Obj = {"type": "array", "items": _convert(schema.get("items", {}), place.at("[]"))}
+    if schema.get("uniqueItems"):
+        if converted["items"].get("type") in ("object", "array") or FREE_FORM in converted["items"]:
+            raise place.refuse("a set of more than plain values", "use a list")
+        converted["x-kubernetes-list-type"] = "set"
+    return converted
+
+
+def _object(schema: Obj, place: _Place) -> Obj:
+    # Rules for keys can't be expressed; the model still checks them.
+    values = schema.get("additionalProperties") or next(
+        iter(schema.get("patternProperties", {}).values()), None
+    )
+    if "properties" not in schema:
+        if isinstance(values, dict) and values:
+            return {"type": "object", "additionalProperties": _convert(values, place.at(".*"))}
+        return {"type": "object", FREE_FORM: True}
+    inside = replace(place, official=schema.get(OFFICIAL))
+    properties = {
+        name: _convert(field, inside.at(f".{name}")) for name, field in schema["properties"].items()
+    }
+    if inside.official:
+        properties = {name: _as_quantity(name, field, inside.official) for name, field in properties.items()}
+    converted = {"type": "object", "properties": properties, "required": schema.get("required")}
+    return {key: value for key, value in (converted | {FREE_FORM: bool(values)}).items() if value}
+
+
+def _as_quantity(name: str, field: Obj, model: str) -> Obj:
+    quantity = _INT_OR_STRING | {"pattern": quantities.PATTERN}
+    if name in quantities.MAPS and field.get("additionalProperties") == {"type": "string"}:
+        return field | {"additionalProperties": quantity}
+    is_scalar = name in quantities.SCALARS or (name == "value" and model.endswith(quantities.METRIC_TYPES))
+    if is_scalar and field.get("type") == "string":
+        return {key: value for key, value in field.items() if key != "type"} | quantity
+    return field

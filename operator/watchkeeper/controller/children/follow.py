@@ -1,0 +1,169 @@
+"""Tells other people's changes to one object from those of one resource's own runs. No I/O."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from watchkeeper.controller.children.changes import (
+    STATUS,
+    Fingerprint,
+    changed_fields,
+    field_names,
+    fingerprint,
+    manager_of,
+)
+from watchkeeper.controller.children.health import problem_of
+from watchkeeper.controller.queue.causes import Cause, Reason
+from watchkeeper.kube.objects import Obj, Ref, is_deleting, version_of
+
+_UNSEEN_WRITES_KEPT = 8
+
+
+class State(NamedTuple):
+    """An object at one version."""
+
+    version: int
+    uid: str = ""
+    fields: Fingerprint | None = None  # None if it does not exist.
+    deleting: bool = False
+    problem: str = ""  # What keeps a workload from being up.
+    managed_fields: list[Obj] | None = None
+
+    @classmethod
+    def of(cls, obj: Obj, *, deleted: bool = False) -> "State":
+        metadata, fields = obj["metadata"], None if deleted else fingerprint(obj)
+        going = deleted or is_deleting(obj)
+        return cls(
+            version_of(obj),
+            metadata.get("uid", ""),
+            fields,
+            going,
+            problem_of(obj),
+            metadata.get("managedFields"),
+        )
+
+    def compact(self) -> "State":
+        return self._replace(managed_fields=None) if self.managed_fields else self
+
+
+@dataclass(slots=True, eq=False)
+class Follow:
+    """An event can come before or after the answer to the write that caused it.
+
+    So events are held while a run is on, and each is then compared with the latest own write
+    that is not newer than it.
+    """
+
+    ref: Ref
+    known: State
+    notify: Callable[["Follow", Cause | None], None]  # Without a cause, only its health has changed.
+    is_child: bool = False
+    is_read: bool = False
+    wants_status: bool = False
+    rewritten: bool = False  # The last run changed it.
+    strikes: int = 0
+    _own_writes: list[State] = field(default_factory=list)
+    _own_deletions: tuple[str, ...] = ()
+    _held: list[State] | None = None
+
+    @property
+    def newest_version(self) -> int:
+        return max([self.known.version, *(write.version for write in self._own_writes)])
+
+    @property
+    def newest_version_heard(self) -> int:
+        """Events that are held count too."""
+        return max([self.newest_version, *(state.version for state in self._held or ())])
+
+    def agrees_with(self, listed_version: int | None) -> bool:
+        """Tell whether a list shows nothing new. None stands for an object that is not in it."""
+        last = self._held[-1] if self._held else self.known
+        return not self._own_writes and listed_version == (None if last.fields is None else last.version)
+
+    def assume_changed(self) -> None:
+        reason = Reason.CHILD_CHANGED if self.is_child or not self.is_read else Reason.READ_CHANGED
+        self.notify(self, Cause(reason, self.ref))
+
+    @property
+    def is_missing(self) -> bool:
+        return self.known.fields is None and not self._own_writes
+
+    @property
+    def problem(self) -> str | None:
+        """Empty if it is up, and None if it is gone with nothing amiss."""
+        latest = next((write for write in reversed(self._own_writes) if write.fields is not None), self.known)
+        if latest.uid in self._own_deletions:
+            return None
+        if latest.fields is None:
+            return None if self.ref.gvk.kind == "Job" else "missing"  # Finished Jobs get cleaned up.
+        return latest.problem
+
+    def hold(self) -> None:
+        self._held = []
+        self.rewritten = False
+        del self._own_writes[:-_UNSEEN_WRITES_KEPT]  # They pile up while the watch is refused.
+
+    def release(self) -> None:
+        held, self._held = self._held or [], None
+        for state in held:
+            self.observe(state)
+
+    def wrote(self, state: State) -> None:
+        """Note an own write. Its fields are None if it went through a subresource such as /scale."""
+        if state.version > self.newest_version:
+            self._own_writes.append(state.compact())
+            self.rewritten = True
+
+    def deleted(self, uid: str) -> None:
+        self._own_deletions = (*self._own_deletions[-_UNSEEN_WRITES_KEPT:], uid or self.known.uid)
+
+    def rewind(self) -> None:
+        """Accept older versions, because etcd was restored from a backup."""
+        self.known = self.known._replace(version=0)
+        self._own_writes.clear()
+        if self._held:
+            self._held.clear()
+
+    def observe(self, state: State) -> None:
+        if self._held is not None:
+            if len(self._held) > 1 and _alike(self._held[-2], self._held[-1], state):
+                self._held.pop()  # A child's status may change all through a long run.
+            self._held.append(state)
+            return
+        if 0 < state.version < self.known.version:
+            return
+        before, problem = self.known, self.problem
+        while self._own_writes and self._own_writes[0].version <= state.version:
+            write = self._own_writes.pop(0)
+            if write.fields is not None:
+                before = write
+            elif write.version == state.version:
+                before = state
+        self.known = state.compact()
+        if (cause := self._cause(before, state)) or self.problem != problem:
+            self.notify(self, cause)
+
+    def _cause(self, before: State, after: State) -> Cause | None:
+        if (after.deleting or after.fields is None) and (after.uid or before.uid) in self._own_deletions:
+            return None
+        changed = Reason.CHILD_CHANGED if self.is_child or not self.is_read else Reason.READ_CHANGED
+        if before.fields is None:
+            appeared = after.fields is not None and self.is_read
+            return Cause(Reason.READ_CHANGED, self.ref, after.version) if appeared else None
+        if after.fields is None or after.uid != before.uid:
+            gone = Reason.CHILD_DELETED if self.is_child else changed
+            return Cause(gone, self.ref, after.version) if self.is_child or self.is_read else None
+        paths = [
+            path
+            for path in changed_fields(before.fields, after.fields)
+            if (self.wants_status if path == STATUS else self.is_child or self.is_read)
+        ]
+        if not paths:
+            return None
+        manager = manager_of(after.managed_fields or [], paths)
+        return Cause(changed, self.ref, after.version, field_names(paths), manager)
+
+
+def _alike(*states: State) -> bool:
+    first, *others = ((state.uid, state.fields and state.fields | {STATUS: 0}) for state in states)
+    return all(other == first for other in others)

@@ -1,0 +1,75 @@
+"""Mends the owner references of children: those that a restore dropped, and those of an older API version."""
+
+from collections.abc import Iterable
+
+import structlog
+
+from watchkeeper.controller.backend import Run
+from watchkeeper.controller.children.deleter import look_up
+from watchkeeper.kube.client import Client
+from watchkeeper.kube.errors import ApiError, KubeError
+from watchkeeper.kube.objects import Obj, Ref, is_deleting
+from watchkeeper.proxy.claiming import stays
+from watchkeeper.proxy.ledger import Action
+from watchkeeper.proxy.ownership import Owner, Policy, marked, patch_of_marks, references
+
+log = structlog.get_logger("controller")
+
+_TRIES = 5
+
+
+async def reown_seen(run: Run, policy: Policy) -> None:
+    owner, client = Owner.of(run.resource), run.session.client
+    for ref, entry in list(run.session.ledger.objects.items()):
+        if entry.obj is None or (wanted := _mended(entry.obj, owner, policy)) is entry.obj:
+            continue
+        matters = references(wanted) != references(entry.obj)
+        # The annotation alone is not worth a write to an object that the content only reads.
+        if not matters and Action.WROTE not in entry.actions:
+            continue
+        try:
+            await _write(client, run.session.inspector, owner, policy, entry.obj)
+        except KubeError as error:  # The content has done its work, so this fails no run.
+            if matters:
+                message = f"Cannot own {ref}, so it may outlive this resource: {error}"
+                log.warning(message)
+                run.record_event("Warning", "NotOwned", message)
+
+
+async def reown_recorded(client: Client, owner: Owner, policy: Policy, recorded: Iterable[Ref]) -> None:
+    """Look at the children that no run shows, such as those of a `runOnce` resource."""
+    for ref in recorded:
+        try:
+            live = await look_up(client, ref) if owner.can_be_referenced_from(ref.namespace) else None
+            if live and references(_mended(live, owner, policy)) != references(live):
+                await _write(client, client, owner, policy, live)
+        except ApiError as error:
+            log.warning(f"Cannot check the owner reference of {ref}: {error}")
+
+
+def _mended(obj: Obj, owner: Owner, policy: Policy) -> Obj:
+    if is_deleting(obj) or not (owner.is_referenced_by(obj) or owner.has_lost(obj)):
+        return obj
+    namespace = obj["metadata"].get("namespace") or ""
+    return marked(obj, owner, policy, namespace=namespace, created=False, live=obj)
+
+
+async def _write(client: Client, inspector: Client, owner: Owner, policy: Policy, obj: Obj) -> None:
+    ref = Ref.of(obj)
+    for tries_left in reversed(range(_TRIES)):
+        wanted = _mended(obj, owner, policy)
+        adopts = owner.is_referenced_by(wanted) and not owner.is_referenced_by(obj)
+        if wanted is obj or (adopts and not await stays(inspector, owner)):
+            return
+        try:
+            await client.patch(ref, patch_of_marks(obj, wanted))
+        except ApiError as error:
+            if error.status not in (404, 409) or not tries_left:
+                raise
+            if (live := await inspector.find(ref)) is None:
+                return
+            obj = live
+        else:
+            if adopts:
+                log.info(f"{ref} had lost its owner reference, and is owned again")
+            return

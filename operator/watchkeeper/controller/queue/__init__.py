@@ -1,0 +1,1 @@
+"""Decides which resource runs next, and why."""

@@ -1,0 +1,94 @@
+"""Turns changes to objects of another kind into runs."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable
+
+from watchkeeper.controller.backend import MappedKind, Resources
+from watchkeeper.controller.children.changes import fingerprint
+from watchkeeper.controller.queue.causes import Cause, Reason
+from watchkeeper.kube.objects import Obj, Ref, labels, version_of
+from watchkeeper.project.watches.model import Trigger
+
+Names = frozenset[tuple[str, str]]
+
+
+def mapped_kind(trigger: Trigger) -> MappedKind:
+    async def resources_of(obj: Obj, _: Resources) -> Iterable[tuple[str, str]]:
+        ref = Ref.of(obj)
+        name = labels(obj).get(trigger.by_label) if trigger.by_label else ref.name
+        return [(ref.namespace, name)] if name and trigger.selector.matches(labels(obj)) else []
+
+    return MappedKind(trigger.gvk, resources_of)
+
+
+class Mapper:
+    """Remembers whom each object concerned, so that they also run when it stops doing so.
+
+    Objects are mapped in `run`, and not as their events arrive, because users' code may be slow at it.
+    """
+
+    def __init__(
+        self, kind: MappedKind, resources: Resources, notify: Callable[[str, str, Cause], None]
+    ) -> None:
+        self._kind = kind
+        self._resources = resources
+        self._notify = notify
+        self._concerned: dict[Ref, tuple[int, Names]] = {}
+        self._waiting: dict[Ref, tuple[Obj, bool]] = {}  # Each one's last state, and whether it is deleted.
+        self._has_work = asyncio.Event()
+        self._in_order = asyncio.Lock()
+        self._listed = False
+        # A mapping that looks at the resources may give other names for an object that has not changed.
+        self._reads_resources = False
+        self._present: set[int] = set()  # Hashes of the objects, kept only for such a mapping.
+
+    async def run(self) -> None:
+        while await self._has_work.wait():
+            self._has_work.clear()
+            await self._catch_up()
+
+    async def relist(self, objects: AsyncIterator[Obj]) -> None:
+        await self._catch_up()
+        missing, vanished = set(self._concerned), set(self._present)
+        async for obj in objects:
+            missing.discard(Ref.of(obj))
+            vanished.discard(hash(Ref.of(obj)))
+            await self._update(obj, deleted=False)
+        for ref in missing:
+            self._tell(self._concerned.pop(ref)[1], Cause(Reason.TRIGGER, ref))
+        if vanished:  # What is gone cannot be mapped, and any resource may have come to use it.
+            self._present -= vanished
+            refs = map(Ref.of, self._resources())
+            self._tell(frozenset((ref.namespace, ref.name) for ref in refs), Cause(Reason.TRIGGER))
+        self._listed = True
+
+    def changed(self, obj: Obj, *, deleted: bool) -> None:
+        self._waiting[Ref.of(obj)] = obj, deleted
+        self._has_work.set()
+
+    async def _catch_up(self) -> None:
+        async with self._in_order:
+            while self._waiting:
+                await self._update(*self._waiting.pop(next(iter(self._waiting))))
+
+    async def _update(self, obj: Obj, deleted: bool) -> None:
+        # A deleted object is mapped too: a resource may have come to use it since its last change.
+        ref, names = Ref.of(obj), frozenset(await self._kind.resources_of(obj, self._lend_resources))
+        if self._reads_resources:
+            (self._present.discard if deleted else self._present.add)(hash(ref))
+        old_content, old_names = self._concerned.pop(ref, (None, frozenset()))
+        content = hash(frozenset(fingerprint(obj).items())) if names and not deleted else None
+        if content is not None:
+            self._concerned[ref] = content, names
+        if (content, names) != (old_content, old_names):
+            # The first list races with the first runs, which may have read an older version.
+            reason = Reason.TRIGGER if self._listed else Reason.STARTUP
+            self._tell(names | old_names, Cause(reason, ref, version_of(obj)))
+
+    def _lend_resources(self) -> Iterable[Obj]:
+        self._reads_resources = True
+        return self._resources()
+
+    def _tell(self, names: Names, cause: Cause) -> None:
+        for namespace, name in names:
+            self._notify(namespace, name, cause)

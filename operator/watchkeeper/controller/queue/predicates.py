@@ -1,0 +1,56 @@
+"""Which changes to a resource itself call for a run. No I/O."""
+
+from watchkeeper.controller.annotations import SKIP_FINALIZER, STEERING, is_set
+from watchkeeper.controller.children.changes import changed_fields, field_names, fingerprint, manager_of
+from watchkeeper.controller.queue.causes import Cause, Reason
+from watchkeeper.controller.status import readiness
+from watchkeeper.kube.objects import Obj, Ref, annotations, is_deleting, version_of
+from watchkeeper.project.watches.model import Watch
+
+
+def cause_of_change(watch: Watch, old: Obj | None, new: Obj, *, listed: bool) -> Cause | None:
+    if old is None or old["metadata"]["uid"] != new["metadata"]["uid"]:
+        return cause_on_first_sight(watch, new) if listed and old is None else Cause(Reason.CREATED)
+    if is_deleting(new) and not is_deleting(old):
+        return Cause(Reason.DELETED)
+    if any(annotations(old).get(key) != annotations(new).get(key) for key in STEERING):
+        return Cause(Reason.REQUESTED)
+
+    generation = new["metadata"].get("generation")
+    new_generation = generation != old["metadata"].get("generation")
+    if generation is not None and not new_generation and not watch.watch_annotations_changes:
+        return None
+    paths = changed_fields(fingerprint(old), fingerprint(new))
+    if generation is not None:
+        paths = [
+            path
+            for path in paths
+            if path[:2] == ("metadata", "annotations") or path[0] not in ("metadata", "status")
+        ]
+    if not paths and (not new_generation or watch.gvk.is_built_in):
+        return None
+    manager = manager_of(new["metadata"].get("managedFields") or [], paths)
+    # A new generation always runs, even if our own run made it: Ready must catch up with it.
+    version = 0 if new_generation else version_of(new)
+    return Cause(Reason.UPDATED, Ref.of(new), version, field_names(paths), manager)
+
+
+def is_superseded(old: Obj, new: Obj | None) -> bool:
+    """Tell whether a run that started from `old` works on something that is no longer wanted."""
+    keys = ("uid", "generation", "deletionTimestamp")
+    if new is None or (is_deleting(new) and is_set(new, SKIP_FINALIZER)):
+        return True
+    return any(old["metadata"].get(key) != new["metadata"].get(key) for key in keys)
+
+
+def cause_on_first_sight(watch: Watch, resource: Obj) -> Cause:
+    """Rank a resource that was there before this replica looked: settled ones can wait."""
+    if is_deleting(resource):
+        return Cause(Reason.DELETED)
+    has_status = watch.manage_status and "generation" in resource["metadata"]
+    if not has_status or readiness.is_settled(resource):
+        return Cause(Reason.STARTUP)
+    tried = readiness.generation_last_tried(resource)
+    if tried is None:
+        return Cause(Reason.CREATED)
+    return Cause(Reason.RETRY if tried == resource["metadata"]["generation"] else Reason.UPDATED)

@@ -1,0 +1,1 @@
+"""What the controller writes on a resource: conditions, the record, finalizers and Events."""

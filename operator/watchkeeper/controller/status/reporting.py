@@ -1,0 +1,107 @@
+"""Tells how runs go: in the status, the history, Events and the log."""
+
+from collections.abc import Callable
+
+import structlog
+
+from watchkeeper.controller.annotations import once_marker
+from watchkeeper.controller.backend import Backend, Outcome
+from watchkeeper.controller.children import health
+from watchkeeper.controller.children.dependents import Dependents
+from watchkeeper.controller.memory import Report
+from watchkeeper.controller.runtime import FinishedRun
+from watchkeeper.controller.status import readiness, run_once
+from watchkeeper.controller.status.conditions import Status
+from watchkeeper.controller.status.history import REFUSALS_TOLD, next_history, read_history
+from watchkeeper.controller.status.writer import ResourceGone, ResourceWriter
+from watchkeeper.kube import codec
+from watchkeeper.kube.errors import KubeError
+from watchkeeper.kube.objects import Obj, is_deleting
+from watchkeeper.project.watches.model import Watch
+
+log = structlog.get_logger("controller")
+
+
+class Reporter:
+    def __init__(self, watch: Watch, backend: Backend, runs_kept: int) -> None:
+        self._watch = watch
+        self._backend = backend
+        self._runs_kept = 0 if watch.gvk.is_built_in else runs_kept  # Such objects are other people's.
+
+    async def edit(self, writer: ResourceWriter, seen: Obj, edit: Callable[[Status], None]) -> None:
+        if self._watch.manage_status:
+            await writer.edit_status(edit, seen["metadata"].get("generation"))
+
+    async def started(self, writer: ResourceWriter) -> None:
+        def mark(status: Status) -> None:
+            before = codec.snapshot(status.fields)
+            readiness.mark_resumed(status)
+            self._backend.mark_started(status)
+            if codec.snapshot(status.fields) != before:  # Not worth a write of its own.
+                readiness.mark_started(status)
+
+        await self.edit(writer, writer.resource, mark)
+
+    async def waiting(self, writer: ResourceWriter, message: str) -> None:
+        log.info(message)
+        try:
+            await self.edit(writer, writer.resource, lambda status: readiness.mark_waiting(status, message))
+        except (KubeError, ResourceGone) as error:  # The run goes on, and its result will be written.
+            log.warning("Cannot say what the run waits for", error=str(error))
+
+    def finished(
+        self, resource: Obj, finished: FinishedRun, dependents: Dependents, *, was_settled: bool
+    ) -> Report:
+        """Log the run, and return what the status is to show. `resource` has the history so far."""
+        run, outcome, mask = finished.run, finished.outcome, finished.run.session.ledger.mask
+        _log_and_record_events(finished, was_settled)
+        history = next_history(
+            read_history(resource), finished, self._watch, dependents, keep=self._runs_kept
+        )
+        held_back = outcome.doubt if run.kept and not is_deleting(run.resource) else None
+        is_spent = self._watch.run_once and outcome.is_complete and not is_deleting(run.resource)
+        marker = once_marker(run.resource) if is_spent else None
+
+        def mark(status: Status) -> None:
+            before = {condition.get("type"): condition.get("message") for condition in status.conditions}
+            self._backend.mark_finished(status, outcome)
+            readiness.mark_resumed(status)
+            readiness.mark_finished(status, outcome, held_back)
+            if dependents.knows_workloads:
+                health.mark(status, dependents.problems())
+            for condition in status.conditions:
+                message = condition.get("message")
+                if isinstance(message, str) and message != before.get(condition.get("type")):
+                    condition["message"] = mask(message)
+            if marker:
+                run_once.mark_done(status, marker)
+
+        return Report(mark, run.resource["metadata"].get("generation"), history)
+
+    def mark_spent(self, status: Status, marker: str) -> None:
+        """Show a `runOnce` resource as done, even if its status was lost in a restore or a crash."""
+        readiness.mark_resumed(status)
+        if not readiness.shows_a_result(status):
+            self._backend.mark_finished(status, Outcome())
+            readiness.mark_ran_before(status, run_once.HOW_TO_ASK)
+        run_once.mark_done(status, marker)
+
+
+def _log_and_record_events(finished: FinishedRun, was_settled: bool) -> None:
+    run, failure = finished.run, finished.outcome.failure
+    facts = {"job": run.id, "cause": "; ".join(map(str, run.causes)), "seconds": round(finished.seconds, 3)}
+    if not (was_settled and all(cause.is_recheck for cause in run.causes)):
+        for ref, reason in run.kept[:REFUSALS_TOLD]:
+            log.info(f"Kept {ref}", reason=reason)
+            run.record_event("Normal", "Kept", f"Kept {ref}: {reason}")
+    if failure is not None:
+        log.error("Run failed", error=failure, **facts)
+        run.record_event("Warning", readiness.FAILED, failure)
+    elif is_deleting(run.resource):
+        log.info("Finalized" if finished.outcome.is_complete else "Still finalizing", **facts)
+    elif was_settled and all(cause.is_recheck for cause in run.causes):
+        log.debug("Run succeeded", **facts)
+    else:
+        log.info("Run succeeded", **facts)
+        if not was_settled:
+            run.record_event("Normal", readiness.SUCCEEDED, "The run succeeded")

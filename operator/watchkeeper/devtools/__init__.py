@@ -1,1 +1,0 @@
-"""Tools for operator authors: plan, test, rbac and explain."""

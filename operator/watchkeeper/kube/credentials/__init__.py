@@ -1,0 +1,1 @@
+"""Finds the cluster and our identity in it, as kubectl does."""

@@ -1,0 +1,1 @@
+"""Lists and watches of one kind, and the cache that they feed."""

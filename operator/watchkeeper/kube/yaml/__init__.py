@@ -1,0 +1,1 @@
+"""YAML as kubectl, Helm and the API server read it."""

@@ -1,0 +1,149 @@
+"""Keeps a project's Role and ClusterRole complete. Only the rules between marks are ever rewritten."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.yaml.documents import parse_objects
+from watchkeeper.project import manifests
+from watchkeeper.project.layout import Project
+from watchkeeper.project.rules import Permissions, missing_rules
+from watchkeeper.project.yaml_text import dump, find_document
+from watchkeeper.support.errors import UserError
+
+_ROLE_KINDS = ("ClusterRole", "Role")
+
+
+class _Marks(NamedTuple):
+    command: str
+    name: str
+
+    @property
+    def begin(self) -> str:
+        return f"# BEGIN rules that `{self.command}` keeps current. Add your own outside of these marks.\n"
+
+    @property
+    def end(self) -> str:
+        return f"# END {self.name} rules\n"
+
+
+_GENERATED = _Marks("operator generate manifests", "generated")
+_CONTENT = _Marks("operator rbac --write", "content")
+
+
+def grant(project: Project, permissions: Permissions, reason: str) -> None:
+    """Add a first guess at what some content needs. `keep_current` must follow."""
+    _remove_marked(project, _GENERATED)
+    _add(project, permissions, f"{_CONTENT.begin}# {reason}\n", _CONTENT.end)
+
+
+def keep_current(project: Project, generated: Permissions) -> None:
+    """Make the generated rules exactly what the other rules lack."""
+    with _rewriting(project):
+        _remove_marked(project, _GENERATED)
+        _add(project, generated, _GENERATED.begin, _GENERATED.end)
+
+
+def replace_marked(project: Project, content: Permissions, generated: Permissions) -> None:
+    """Make the rules between both kinds of marks exactly what the person's own rules lack."""
+    with _rewriting(project):
+        _remove_marked(project, _GENERATED)
+        _remove_marked(project, _CONTENT)
+        _add(project, content, _CONTENT.begin, _CONTENT.end)
+        _add(project, generated, _GENERATED.begin, _GENERATED.end)
+
+
+def removed_rules(project: Project) -> dict[str, list[Obj]]:
+    """Return what each kind of role allowed before this command, and no longer does."""
+    removed = {}
+    for kind in _ROLE_KINDS:
+        before, after = (
+            [rule for path in _paths(project) for rule in _rules_in(read(path), path, kind)]
+            for read in (project.files.original, project.files.read)
+        )
+        if rules := missing_rules(before, after):
+            removed[kind] = rules
+    return removed
+
+
+@contextmanager
+def _rewriting(project: Project) -> Iterator[None]:
+    files = project.files
+    before = {path: files.read(path) for path in _paths(project)}
+    yield
+    for path, text in before.items():
+        if _meaning(text, path) == _meaning(files.read(path), path):  # The marks may stay where they were.
+            files.write(path, text)
+
+
+def _paths(project: Project) -> list[str]:
+    paths = sorted({project.layout.role, project.layout.own_role})
+    return [path for path in paths if project.files.exists(path)]
+
+
+def _remove_marked(project: Project, marks: _Marks) -> None:
+    begin, end = (
+        rf"^ *{re.escape(mark.partition(' keeps')[0].strip())}.*\n?" for mark in (marks.begin, marks.end)
+    )
+    # A block ends within its document and holds no other mark, or a lost mark would take other rules along.
+    block = re.compile(rf"{begin}(?:(?!---| *# BEGIN rules).*\n)*?{end}", re.M)
+    for path in _paths(project):
+        text = block.sub("", project.files.read(path))
+        if re.search(begin, text, re.M):
+            raise UserError(
+                f"{path} has a `# BEGIN rules` line with no `{marks.end.strip()}` after it; "
+                "put that back, or remove the line to make those rules your own"
+            )
+        project.files.write(path, text)
+
+
+def _meaning(text: str, path: str) -> list[list[Obj]]:
+    return [missing_rules(obj.get("rules") or ()) for obj in parse_objects(text, path)]
+
+
+def _add(project: Project, permissions: Permissions, opening: str, closing: str) -> None:
+    layout = project.layout
+    objects = parse_objects(project.files.read(layout.role), layout.role)
+    main_kind = next((obj["kind"] for obj in objects if obj["kind"] in _ROLE_KINDS), None)
+    if main_kind is None:
+        raise UserError(f"{layout.role} has no Role or ClusterRole in it; restore it")
+    own_path = layout.own_role if project.files.exists(layout.own_role) else layout.role
+
+    needed: dict[tuple[str, str], list[Obj]] = {(layout.role, "ClusterRole"): list(permissions.cluster)}
+    needed.setdefault((layout.role, main_kind), []).extend(permissions.watched)
+    needed.setdefault((own_path, "Role"), []).extend(permissions.own)
+    for (path, kind), rules in needed.items():
+        everywhere = _rules(project, layout.role, main_kind) if main_kind == "ClusterRole" else []
+        held = _rules(project, path, kind) + everywhere
+        if missing := missing_rules(rules, held):
+            _ensure_role(project, path, kind)
+            with project.editing(path, kind) as document:
+                document.append(["rules"], missing, written=opening + dump(missing) + closing)
+
+
+def _rules(project: Project, path: str, kind: str) -> list[Obj]:
+    return _rules_in(project.files.read(path), path, kind)
+
+
+def _rules_in(text: str, path: str, kind: str) -> list[Obj]:
+    document = find_document(text, path, kind)
+    rules = (document.get("rules") if document else None) or []
+    if not isinstance(rules, list) or not all(isinstance(rule, dict) for rule in rules):
+        raise UserError(f"{path}: the {kind}'s rules must be a list of apiGroups, resources and verbs")
+    return rules
+
+
+def _ensure_role(project: Project, path: str, kind: str) -> None:
+    files, layout = project.files, project.layout
+    if find_document(files.read(path), path, kind):
+        return
+    pod = project.document(layout.deployment, "Deployment").get("spec", "template", "spec") or {}
+    account = pod.get("serviceAccountName", "default")
+    for target, obj in (
+        (path, manifests.role(kind, account, project.name, [])),
+        (layout.role_binding, manifests.binding(kind, account, account, project.name, account)),
+    ):
+        if not find_document(files.read(target), target, obj["kind"]):
+            files.write(target, files.read(target).rstrip("\n") + "\n---\n" + dump(obj))

@@ -1,6 +1,0 @@
-"""CRDs from handlers' models, and RBAC rules from what handlers declare. Neither needs a cluster."""
-
-from watchkeeper.scaffold.crds.definitions import crds_of
-from watchkeeper.scaffold.crds.permissions import permissions_of
-
-__all__ = ["crds_of", "permissions_of"]

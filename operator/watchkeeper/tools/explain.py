@@ -1,0 +1,138 @@
+"""Why a resource's runs started and how they went, from the history on the resource itself.
+
+It asks only the API server, with the caller's own credentials, so it needs no way to the operator
+and can show nothing that the caller may not read.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+
+from watchkeeper.controller.children import health
+from watchkeeper.controller.status.conditions import Status
+from watchkeeper.controller.status.history import objects_in, read_history
+from watchkeeper.kube.client import Client, connect
+from watchkeeper.kube.credentials.loading import CredentialSource
+from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
+from watchkeeper.kube.kind_names import find_kind
+from watchkeeper.kube.objects import SECRET, Obj, Ref, is_deleting
+from watchkeeper.project.watches.model import Playbook, Role, Watch
+from watchkeeper.proxy.masking import Masker
+from watchkeeper.support.errors import UserError
+from watchkeeper.tools.terminal import printable
+
+
+async def explain(
+    source: CredentialSource, subject: str, namespace: str | None, watches: Sequence[Watch]
+) -> Obj:
+    """`watches` are the project's, if it is at hand; they add its `vars`."""
+    kind, _, name = subject.partition("/")
+    if not kind or not name:
+        raise UserError(f"{subject!r} does not name a resource; write KIND/NAME, such as memcached/sample")
+    async with connect(source) as (connection, client):
+        try:
+            gvk = await find_kind(client, kind, [watch.gvk for watch in watches])
+            resource = await client.get(Ref(gvk, namespace or connection.credentials.namespace, name))
+        except KubeError as error:
+            missing = isinstance(error, ApiError) and error.status == 404
+            raise UserError(f"{error}{'; check the name, and --namespace' if missing else ''}") from error
+        history, mask = read_history(resource), Masker()
+        mask.keep(name, Ref.of(resource).namespace)
+        owns, reads = [
+            await asyncio.gather(*(_look(client, ref, mask) for ref in objects_in(history, part)))
+            for part in ("owns", "reads")
+        ]
+    if gvk == SECRET:
+        mask.learn(resource)
+    watch = next((watch for watch in watches if watch.gvk == gvk), None)
+    keys = ("type", "status", "reason", "message")
+    found = {
+        "resource": str(Ref.of(resource)),
+        "conditions": [{key: each.get(key, "") for key in keys} for each in Status.of(resource).conditions],
+        "runs": history["runs"],
+        "variables": _variables(resource, history, watch),
+        "owns": owns,
+        "reads": reads,
+    }
+    return dict(mask.deep(found))
+
+
+async def _look(client: Client, ref: Ref, mask: Masker) -> Obj:
+    mask.keep(ref.name, ref.namespace)
+    state = ""
+    try:
+        obj = await client.find(ref)
+    except UnknownKind:
+        state = "missing"
+    except (KubeError, ValueError) as error:
+        state = "not yours to read" if isinstance(error, ApiError) and error.status == 403 else "unknown"
+    else:
+        if obj is None or is_deleting(obj):
+            state = "being deleted" if obj else "missing"
+        elif ref.gvk == SECRET:
+            mask.learn(obj)
+        elif health.has_health(ref.gvk):
+            state = health.problem_of(obj) or "ready"
+    return {
+        "apiVersion": ref.gvk.api_version,
+        "kind": ref.gvk.kind,
+        "namespace": ref.namespace,
+        "name": ref.name,
+        "state": state,
+    }
+
+
+def _variables(resource: Obj, history: Obj, watch: Watch | None) -> Obj:
+    if watch is None and "snakeCase" in history:
+        watch = Watch(Ref.of(resource).gvk, Role(Path()), snake_case=history["snakeCase"], legacy_meta=False)
+    if watch is None or not isinstance(watch.content, Role | Playbook):
+        overrides = (
+            {"overrideValues": sorted(watch.override_values)} if watch and watch.override_values else {}
+        )
+        return {"spec": resource.get("spec"), **overrides}
+    from watchkeeper.backends.ansible.variables import resource_variable, variables_for
+
+    whole = resource_variable(watch.gvk)
+    return variables_for(watch, resource).merged | {
+        whole: "(the whole resource)",
+        f"{whole}_spec": "(its spec)",
+    }
+
+
+def as_text(found: Obj) -> str:
+    lines = [found["resource"]]
+    for each in found["conditions"]:
+        if each["type"] in ("Ready", "Healthy", "Paused"):
+            lines.append(f"  {each['type']}: {each['status']}. {each['message']}".replace("\n", "\n    "))
+    lines += ["", "Last runs, newest first"]
+    for run in found["runs"]:
+        lines.append(f"  {run.get('startedAt')}  {run['result']} after {run.get('milliseconds')}ms")
+        facts = (
+            ("why", run.get("causes", ())),
+            ("error", run.get("message", "").splitlines()),
+            ("deleted", run.get("deleted", ())),
+            ("kept", run.get("kept", ())),
+            ("slowest", run.get("slowest", ())),
+        )
+        lines += [
+            f"    {label if not n else '':9}{text}" for label, texts in facts for n, text in enumerate(texts)
+        ]
+    if not found["runs"]:
+        lines.append("  None is recorded. Check that an operator watches it, and without --run-history=0.")
+    variables = yaml.safe_dump(found["variables"], sort_keys=False, allow_unicode=True)
+    lines += ["", "Variables", *(f"  {line}" for line in variables.splitlines()), "", found["resource"]]
+    parts = [part for part in ("owns", "reads") if found[part]]
+    for part in parts:
+        branch, stem = _branch(part == parts[-1])
+        lines.append(branch + part)
+        for entry in found[part]:
+            place = "/".join(filter(None, (entry["namespace"], entry["name"])))
+            state = f"  ({entry['state']})" if entry["state"] else ""
+            lines.append(f"{stem}{_branch(entry is found[part][-1])[0]}{entry['kind']} {place}{state}")
+    return printable("\n".join(lines))
+
+
+def _branch(last: bool) -> tuple[str, str]:
+    return ("`-- ", "    ") if last else ("|-- ", "|   ")

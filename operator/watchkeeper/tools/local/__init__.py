@@ -1,0 +1,1 @@
+"""`operator up local`: the operator on a person's machine."""

@@ -1,0 +1,133 @@
+"""Takes saved files into use while `up local` runs."""
+
+import asyncio
+import os
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+import structlog
+import watchfiles
+
+from watchkeeper.backends.ansible.reachable import reachable_files
+from watchkeeper.controller.queue.causes import Cause, Reason
+from watchkeeper.manager.manager import Manager, read_watches
+from watchkeeper.project.watches.model import Chart, Content, Handler, Playbook, Role, Watch
+from watchkeeper.support.errors import UserError
+
+log = structlog.get_logger("local")
+
+_QUIET_MILLISECONDS = 50  # An editor's save is several changes.
+_NOT_HANDLERS = {"roles", "playbooks", "collections", "tests"}
+# Besides watchfiles' own list, which has editors' scratch files and bytecode.
+_IGNORED = watchfiles.DefaultFilter(
+    ignore_entity_patterns=(*watchfiles.DefaultFilter.ignore_entity_patterns, r"\.(retry|log)$")
+)
+
+
+class Reloader:
+    def __init__(self, manager: Manager, watches: Sequence[Watch]) -> None:
+        self.watching = asyncio.Event()
+        self._manager = manager
+        self._watches = watches
+        self._file = manager.settings.watches_file.resolve()
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await self._follow(self._folders())
+        except (OSError, RuntimeError) as error:  # Such as the system's limit on watched folders.
+            log.warning(f"Saved files are not reloaded, so restart after an edit: {error}")
+        finally:
+            self.watching.set()
+
+    async def _follow(self, folders: set[Path]) -> None:
+        """Return when there are other folders to follow."""
+        changes = watchfiles.awatch(
+            *folders,
+            watch_filter=_IGNORED,
+            step=_QUIET_MILLISECONDS,
+            recursive=False,  # A virtual environment in the project has thousands of folders.
+            ignore_permission_denied=True,
+        )
+        asyncio.get_running_loop().call_soon(self.watching.set)  # It is watching by its first wait.
+        async for batch in changes:
+            await self._reload({Path(name) for _, name in batch})
+            if self._folders() != folders:
+                return
+
+    def _folders(self) -> set[Path]:
+        roots = {
+            self._file.parent,
+            *(_home(content) for watch in self._watches for content in _contents(watch)),
+        }
+        return {folder for root in roots for folder in _source_folders(root)}
+
+    async def _reload(self, paths: set[Path]) -> None:
+        try:
+            watches = read_watches(self._manager.settings) if self._file in paths else self._watches
+            before = {watch.gvk: watch for watch in self._watches}
+            edited = [watch for watch in watches if is_affected(watch, paths, self._file.parent)]
+            # Ansible and Helm read their files at each run; Python's modules are loaded with the backend.
+            anew = [
+                watch
+                for watch in watches
+                if watch != before.get(watch.gvk)
+                or (watch in edited and any(isinstance(content, Handler) for content in _contents(watch)))
+            ]
+            if anew or len(watches) != len(before):
+                await self._manager.reload(watches, anew)
+        except UserError as error:
+            log.error("That edit can't be used, so the operator goes on as it was", error=str(error))
+            return
+        self._watches = watches
+        for watch in edited:
+            if watch not in anew and (controller := self._manager.controllers.get(watch.gvk)):
+                for ref in controller.refs():
+                    controller.enqueue(ref, Cause(Reason.RELOADED))
+        if kinds := dict.fromkeys(watch.gvk.kind for watch in (*anew, *edited)):
+            log.info(f"Reloaded {', '.join(kinds)}")
+
+
+def is_affected(watch: Watch, paths: Collection[Path], project: Path) -> bool:
+    for content in _contents(watch):
+        if isinstance(content, Handler):
+            code = [path for path in paths if path.suffix == ".py" and path.is_relative_to(project)]
+            if any(_NOT_HANDLERS.isdisjoint(path.relative_to(project).parts) for path in code):
+                return True
+        elif any(path.is_relative_to(place) for place in _places(content) for path in paths):
+            return True
+    return False
+
+
+def _places(content: Role | Playbook | Chart) -> set[Path]:
+    """Return the files that the content may use, and the whole folder of each role among them."""
+    places = {content.path}
+    if not isinstance(content, Chart):
+        for file, _ in reachable_files(content, None):
+            roles = (folder for folder in file.parents if folder.parent.name == "roles")
+            places.add(next(roles, file))
+    return {place.resolve() for place in places}
+
+
+def _contents(watch: Watch) -> list[Content]:
+    listed = (
+        watch.content,
+        watch.finalizer and watch.finalizer.content,
+        *(hook.content for hook in watch.webhooks),
+    )
+    return [content for content in listed if content]
+
+
+def _home(content: Content) -> Path:
+    if isinstance(content, Handler):
+        return content.folder.resolve()
+    return (content.path.parent if isinstance(content, Playbook) else content.path).resolve()
+
+
+def _source_folders(root: Path) -> Iterator[Path]:
+    for folder, names, files in os.walk(root):
+        names[:] = [name for name in names if not name.startswith(".") and name not in _IGNORED.ignore_dirs]
+        if "pyvenv.cfg" in files:
+            names.clear()
+        else:
+            yield Path(folder)

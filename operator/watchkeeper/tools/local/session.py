@@ -1,0 +1,162 @@
+"""The operator on a person's machine."""
+
+import asyncio
+import shlex
+import shutil
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+
+import click
+import structlog
+
+from watchkeeper.controller.runtime import FinishedRun
+from watchkeeper.kube.client import Client
+from watchkeeper.kube.credentials.kubeconfig import kubeconfig_paths
+from watchkeeper.kube.credentials.loading import CredentialSource, in_pod
+from watchkeeper.kube.errors import KubeError
+from watchkeeper.kube.objects import NAMESPACE, Obj, Ref
+from watchkeeper.kube.yaml.documents import find_samples
+from watchkeeper.manager.manager import Manager, operating, read_watches
+from watchkeeper.manager.settings import Settings
+from watchkeeper.project.watches.model import Watch
+from watchkeeper.sandbox import Sandbox
+from watchkeeper.sandbox.environment import confined
+from watchkeeper.support import programs as binaries
+from watchkeeper.support.errors import UserError
+from watchkeeper.support.tasks import Tasks
+from watchkeeper.tools.local.live_table import LiveTable
+from watchkeeper.tools.local.reloading import Reloader
+
+log = structlog.get_logger("local")
+
+
+def run_locally(settings: Settings, *, use_context_namespace: bool, sandbox: bool, samples: bool) -> None:
+    watches = read_watches(settings)
+    project = settings.watches_file.absolute().parent
+    objects = find_samples(project) if samples else []
+    if samples and not objects:
+        raise UserError(f"--samples found none in {project}; put them in deploy/crds or config/samples")
+    source = settings.credentials
+    if not sandbox and not (source.kubeconfig or source.context or kubeconfig_paths() or in_pod()):
+        _say("There is no kubeconfig, so a sandbox is used.")
+        sandbox = True
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        hint = None
+        if sandbox:
+            _say("Starting a sandbox: etcd, kube-apiserver and kube-controller-manager, on loopback.")
+            started = stack.enter_context(Sandbox())
+            started.install_project(project)
+            settings = replace(settings, credentials=CredentialSource(started.kubeconfig), in_sandbox=True)
+            hint = _kubectl_hint(started)
+            stack.enter_context(confined(started.kubeconfig))
+        credentials = settings.credentials.load()
+        if use_context_namespace:
+            settings = replace(settings, namespaces=(credentials.namespace,))
+        name = "the sandbox" if sandbox else f"context {credentials.context or 'of this pod'}"
+        namespaces = ", ".join(settings.namespaces) or "all"
+        _say(f"Cluster: {credentials.route} ({name}). Namespaces: {namespaces}.")
+        home = settings.namespaces[0] if settings.namespaces else credentials.namespace
+        asyncio.run(_operate(settings, watches, objects, home, hint))
+
+
+async def _operate(
+    settings: Settings, watches: Sequence[Watch], samples: list[Obj], home: str, hint: str | None
+) -> None:
+    async with operating(settings, watches) as manager:
+        manager.runtime.run_listeners.append(_log_created)
+        if address := manager.addresses.get("metrics"):
+            _say(
+                f"Metrics: {'https' if settings.metrics_secure else 'http'}://{address.host}:{address.port}/metrics"
+            )
+        if hint:
+            _say(hint)
+        if settings.in_sandbox:
+            for name in settings.namespaces:
+                await manager.runtime.client.apply(
+                    {"apiVersion": "v1", "kind": NAMESPACE.kind, "metadata": {"name": name}}
+                )
+        announcement = _Announcement(manager, samples, hint)
+        manager.runtime.run_listeners.append(announcement.note_run)
+        announcement.note_applied(await _apply(manager.runtime.client, samples, home))
+        helpers, reloader = Tasks(), Reloader(manager, watches)
+        helpers.spawn(reloader.run(), "reload")
+        try:
+            await reloader.watching.wait()
+            log.info("Saved files are reloaded")
+            if sys.stderr.isatty():
+                helpers.spawn(LiveTable(manager).run(), "show the table")
+            await manager.run_until_signal()
+        finally:
+            await helpers.close()
+
+
+async def _apply(client: Client, samples: list[Obj], namespace: str) -> list[Ref]:
+    """Return the samples that were refused."""
+    refused = []
+    for sample in samples:
+        try:
+            applied = await client.apply(sample | {"metadata": sample["metadata"] | {"namespace": namespace}})
+            log.info(f"Applied the sample {Ref.of(applied)}")
+        except KubeError as error:
+            log.error(
+                f"Cannot apply the sample {sample['kind']} {sample['metadata'].get('name')}", error=str(error)
+            )
+            refused.append(Ref.of(sample))
+    return refused
+
+
+class _Announcement:
+    """Says once how the samples have fared."""
+
+    def __init__(self, manager: Manager, samples: list[Obj], hint: str | None) -> None:
+        reconciled = {(gvk.group, gvk.kind) for gvk in manager.controllers}
+        refs = [ref for ref in map(Ref.of, samples) if (ref.gvk.group, ref.gvk.kind) in reconciled]
+        self._waiting = {(ref.gvk.kind, ref.name) for ref in refs}
+        self._is_due = bool(self._waiting)
+        self._all_applied = False
+        self._hint = hint or ""
+
+    def note_applied(self, refused: list[Ref]) -> None:
+        if refused:
+            names = ", ".join(f"{ref.gvk.kind}/{ref.name}" for ref in refused)
+            _say(
+                f"\nNot every sample was applied: the cluster refused {names}. Correct that and start again."
+            )
+        self._all_applied = not refused
+        self._announce()
+
+    def note_run(self, finished: FinishedRun) -> None:
+        if finished.outcome.failure is None:
+            self._waiting.discard((finished.run.ref.gvk.kind, finished.run.ref.name))
+            self._announce()
+
+    def _announce(self) -> None:
+        if self._is_due and self._all_applied and not self._waiting:
+            self._is_due = False
+            _say(f"\nEvery sample is Ready. {self._hint}\nPress Ctrl-C to stop.")
+
+
+def _log_created(finished: FinishedRun) -> None:
+    for ref, entry in finished.run.session.ledger.objects.items():
+        if entry.created and entry.obj and ref.gvk.kind != "Event":
+            log.info(f"Created {ref}")
+
+
+def _kubectl_hint(sandbox: Sandbox) -> str:
+    kubectl = "kubectl"
+    if not shutil.which(kubectl):
+        with suppress(UserError):
+            kubectl = shlex.quote(str(binaries.find("kubectl")))
+    kubeconfig = shlex.quote(str(sandbox.kubeconfig))
+    return (
+        f"To look around, in another terminal:\n\n    export KUBECONFIG={kubeconfig}\n    {kubectl} get all\n"
+    )
+
+
+def _say(text: str) -> None:
+    click.echo(text, sys.stderr)  # Looked up now: the live table takes its place.

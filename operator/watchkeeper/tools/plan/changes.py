@@ -1,0 +1,98 @@
+"""The result of a plan, with every Secret value masked."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import orjson
+
+from watchkeeper.controller.execution import PRUNING
+from watchkeeper.kube.objects import Obj, Ref
+from watchkeeper.proxy.ledger import Ledger
+from watchkeeper.proxy.masking import Masker
+from watchkeeper.tools.differences import Difference, content_of, differences, learn_secrets, masked_object
+from watchkeeper.tools.plan.state import Planned
+
+Action = Literal["create", "update", "replace", "delete", "temporary"]
+UNKNOWN = "(known after apply)"
+
+
+@dataclass(frozen=True)
+class Change:
+    action: Action
+    ref: Ref
+    before: Obj | None
+    after: Obj | None  # Of a temporary object, what it would be while it lasts.
+    differences: Sequence[Difference]
+    task: str
+    unverified: str
+    pruned: bool
+
+
+@dataclass
+class Plan:
+    cluster: str
+    resources: list[Ref] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+
+
+def changes_in(planned: Iterable[Planned], ledgers: Sequence[Ledger], mask: Masker) -> list[Change]:
+    entries = [each for each in planned if each.latest["kind"] != "Event"]
+    for each in entries:  # First, since one object may quote a Secret that comes later.
+        learn_secrets(each.live or {}, mask)
+        learn_secrets(each.latest, mask)
+    made_up = [each.latest["metadata"]["uid"] for each in entries if each.is_new]
+    tasks = {ref: entry.step for ledger in ledgers for ref, entry in ledger.objects.items() if entry.step}
+
+    changes = []
+    for each in entries:
+        ref, action = Ref.of(each.latest), _action(each)
+        after = None if action == "delete" else _without_guesses(each, made_up)
+        before = _without_status(each.live) if each.live and action == "replace" else each.live
+        found = differences(before, after, mask) if before and after else []
+        if found or action != "update":
+            before, after = (obj and masked_object(obj, mask) for obj in (before, after))
+            pruned = tasks.get(ref) == PRUNING
+            task = "" if pruned else mask(tasks.get(ref, ""))
+            changes.append(Change(action, ref, before, after, found, task, each.unverified, pruned))
+    return changes
+
+
+def _action(planned: Planned) -> Action:
+    if planned.deleted:
+        return "delete" if planned.live else "temporary"
+    if planned.is_new:
+        return "replace" if planned.live else "create"
+    return "update"
+
+
+def _without_guesses(planned: Planned, made_up_uids: list[str]) -> Obj:
+    """A dry run invents UIDs, names and addresses that the real write won't repeat."""
+    text = orjson.dumps(content_of(planned.latest), option=orjson.OPT_NON_STR_KEYS)
+    for uid in made_up_uids:
+        text = text.replace(uid.encode(), UNKNOWN.encode())
+    obj: Obj = orjson.loads(text)
+    if planned.written is None:
+        return obj
+    if not planned.written["metadata"].get("name"):
+        obj["metadata"]["name"] = UNKNOWN
+    if (obj["apiVersion"], obj["kind"]) == ("v1", "Service"):
+        spec, asked = obj.get("spec") or {}, planned.written.get("spec") or {}
+        _hide_unasked(spec, asked, "clusterIP", "healthCheckNodePort")
+        if spec.get("clusterIP") == UNKNOWN:
+            spec.pop("clusterIPs", None)
+        for port, asked_port in zip(spec.get("ports") or (), asked.get("ports") or (), strict=False):
+            _hide_unasked(port, asked_port, "nodePort")
+    return _without_status(obj)
+
+
+def _hide_unasked(fields: Obj, asked: Obj, *keys: str) -> None:
+    fields.update({key: UNKNOWN for key in keys if key in fields and not asked.get(key)})
+
+
+def _without_status(obj: Obj) -> Obj:
+    return {key: value for key, value in obj.items() if key != "status"}

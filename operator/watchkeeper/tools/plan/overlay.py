@@ -1,0 +1,80 @@
+"""Stands in for the API server during a plan."""
+
+import asyncio
+
+from watchkeeper.kube.discovery import ApiResource, Discovery
+from watchkeeper.kube.transport import Request, Response, Transport
+from watchkeeper.proxy.session import is_dry_run
+from watchkeeper.proxy.target import Target, may_change_state, parse_target
+from watchkeeper.tools.plan.creating import Refused, accepted
+from watchkeeper.tools.plan.dry_run import DryRun, has_no_dry_run, is_review
+from watchkeeper.tools.plan.kinds import PlannedKinds
+from watchkeeper.tools.plan.reads import Reads
+from watchkeeper.tools.plan.state import State, answer
+from watchkeeper.tools.plan.writes import Writes
+
+
+class Overlay:
+    def __init__(self, cluster: Transport) -> None:
+        self.state: State = {}
+        self.refused: list[str] = []
+        self.discovery = Discovery(self)
+        self._dry_run = DryRun(cluster)
+        self._kinds = PlannedKinds(self._dry_run, self.state)
+        self._reads = Reads(self._dry_run, self.state, self._kinds)
+        self._writes = Writes(self._dry_run, self.state, self._kinds)
+        self._writing = asyncio.Lock()
+
+    def gate(self, request: Request) -> Response | None:
+        """For the session, whose tunnels don't come through `send`."""
+        if not has_no_dry_run(request):
+            return None
+        call = f"{request.method} {request.path}"
+        if target := parse_target(request):
+            place = "/".join(filter(None, (target.namespace, target.name)))
+            call = f"{target.subresource or target.verb} on {target.plural} {place}".strip()
+        if call not in self.refused:
+            self.refused.append(call)
+        return Response.refusal(405, f"operator plan refuses {call}: it has no dry run")
+
+    async def send(self, request: Request) -> Response:
+        if refusal := self.gate(request):
+            return refusal
+        target = parse_target(request)
+        if target is None:
+            return await self._kinds.discover(request)
+        if is_review(target):
+            return await self._dry_run.send(request)
+        resource = await self.discovery.resource_by_plural(target.group, target.version, target.plural)
+        if resource is None or (resource.namespaced and target.name and not target.namespace):
+            return Response.refusal(404, "the server could not find the requested resource")
+        if not may_change_state(request):
+            read = {"list": self._reads.list, "watch": self._reads.watch}.get(target.verb, self._reads.get)
+            return await read(request, target, resource)
+        async with self._writing:
+            before = dict(self.state) if is_dry_run(request) else None
+            try:
+                return await self._write(request, target, resource)
+            except Refused as refused:
+                return refused.response
+            finally:
+                if before is not None:  # The run's own dry run is no part of the plan.
+                    self.state.clear()
+                    self.state.update(before)
+
+    async def _write(self, request: Request, target: Target, resource: ApiResource) -> Response:
+        if target.verb == "create":
+            return await self._writes.create(request, target, resource)
+        if target.verb == "delete":
+            return await self._writes.delete(request, target, resource)
+        if target.verb != "deletecollection":
+            return await self._writes.change(request, target, resource)
+        found = accepted(
+            await self._reads.list(Request("GET", request.path, request.query), target, resource)
+        )
+        for item in found["items"]:
+            one = target._replace(name=item["metadata"]["name"])
+            await self._writes.delete(
+                Request("DELETE", resource.path(one.namespace, one.name)), one, resource
+            )
+        return answer(found)

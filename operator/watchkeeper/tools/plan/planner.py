@@ -1,0 +1,138 @@
+"""Runs resources' content against the overlay."""
+
+import functools
+import secrets
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+from watchkeeper.backends.provider import Environment, Providers
+from watchkeeper.controller import finalizers
+from watchkeeper.controller.annotations import PAUSED, is_set
+from watchkeeper.controller.backend import Outcome, Run
+from watchkeeper.controller.execution import carry_out, execute, policy_for
+from watchkeeper.controller.metrics import ControllerMetrics
+from watchkeeper.controller.queue.causes import Cause, Reason
+from watchkeeper.controller.status import run_once
+from watchkeeper.kube.client import Client, connect
+from watchkeeper.kube.errors import KubeError
+from watchkeeper.kube.objects import Obj, Ref, is_deleting, labels
+from watchkeeper.manager.settings import Settings
+from watchkeeper.project.watches.model import Chart, Handler, Watch
+from watchkeeper.proxy.ledger import Ledger
+from watchkeeper.proxy.masking import Masker
+from watchkeeper.proxy.ownership import Owner
+from watchkeeper.proxy.proxy import Proxy
+from watchkeeper.support import logs
+from watchkeeper.support.errors import UserError
+from watchkeeper.support.scratch import ScratchFolder
+from watchkeeper.tools.plan.changes import Plan, changes_in
+from watchkeeper.tools.plan.inputs import Inputs
+from watchkeeper.tools.plan.overlay import Overlay
+
+
+async def make_plan(
+    settings: Settings, watches: Sequence[Watch], subject: str | Sequence[Obj], timeout: float | None
+) -> Plan:
+    """`subject` is a live resource as KIND/NAME, or objects to apply first."""
+    async with AsyncExitStack() as stack:
+        workspace = stack.enter_context(ScratchFolder())
+        connection, _ = await stack.enter_async_context(connect(settings.credentials))
+        overlay = Overlay(connection)
+        client = Client(overlay, overlay.discovery)  # Even what a backend does outside a run is a dry run.
+        proxy = Proxy(connection, overlay.discovery, workspace)
+        stack.push_async_callback(proxy.close)
+        providers = Providers(Environment(settings.backends, workspace, client, proxy))
+        stack.push_async_callback(providers.close)
+
+        planner = _Planner(settings, overlay, proxy, providers, Plan(connection.credentials.server))
+        namespace = settings.namespaces[0] if settings.namespaces else connection.credentials.namespace
+        inputs = Inputs(client, watches, namespace, settings.watches_file.absolute().parent, planner.mask)
+        try:
+            found = [await inputs.live(subject)] if isinstance(subject, str) else await inputs.apply(subject)
+            for watch, resource in found:
+                await planner.run(replace(watch, timeout=timeout or watch.timeout), resource)
+        except KubeError as error:
+            raise UserError(planner.mask(str(error))) from error
+        return planner.finish()
+
+
+class _Planner:
+    def __init__(
+        self, settings: Settings, overlay: Overlay, proxy: Proxy, providers: Providers, plan: Plan
+    ) -> None:
+        self.mask = Masker()
+        self._settings = settings
+        self._overlay = overlay
+        self._proxy = proxy
+        self._providers = providers
+        self._plan = plan
+        self._ledgers: list[Ledger] = []
+
+    async def run(self, watch: Watch, resource: Obj) -> None:
+        assert watch.content is not None
+        plan, overlay, owner = self._plan, self._overlay, Owner.of(resource)
+        backend = await (await self._providers.of(watch.content)).backend(watch)
+        policy = policy_for(watch, backend, resource, inject=self._settings.inject_owner_ref)
+        async with self._proxy.session(owner, policy, gate=overlay.gate, upstream=overlay) as session:
+            session.relays_streams = False
+            session.ledger.mask = self.mask  # One run may quote the Secret of another.
+            self.mask.keep(owner.ref.name, owner.ref.namespace)
+            run = Run(
+                id=str(secrets.randbits(63)),
+                resource=resource,
+                causes=(Cause(Reason.REQUESTED),),
+                session=session,
+                write_kubeconfig=functools.partial(self._proxy.write_kubeconfig, session),
+                record_event=lambda *_: None,
+                plan=True,
+                orphaning=finalizers.is_being_orphaned(resource),
+            )
+            plan.notes += _notes(watch, resource)
+            call = functools.partial(carry_out, watch, backend, policy)
+            with logs.masked_by(self.mask):
+                outcome = await execute(call, run, watch.timeout, ControllerMetrics(watch.gvk))
+        self._ledgers.append(session.ledger)
+        plan.resources.append(owner.ref)
+        plan.skipped += outcome.skipped
+        if outcome.skipped:
+            plan.notes.append("What depends on a skipped task may turn out otherwise in a real run.")
+        if outcome.failure is not None:
+            plan.failures.append(f"{owner.ref}: {outcome.failure}")
+        elif outcome.requeue_after is not None:
+            plan.notes.append(f"{owner.ref} asks to be run again; that run may change more.")
+        if watch.prune and not backend.prunes_itself and outcome.failure is None:
+            plan.notes += _pruning_notes(owner.ref, outcome)
+        plan.notes += [f"{ref} is not deleted: {reason.removesuffix('.')}." for ref, reason in run.kept]
+
+    def finish(self) -> Plan:
+        plan = self._plan
+        plan.changes = changes_in(self._overlay.state.values(), self._ledgers, self.mask)
+        plan.refused = self._overlay.refused
+        for texts in (plan.skipped, plan.refused, plan.notes, plan.failures):
+            texts[:] = dict.fromkeys(map(self.mask, texts))
+        return plan
+
+
+def _pruning_notes(ref: Ref, outcome: Outcome) -> list[str]:
+    reason = outcome.doubt if outcome.is_complete else "the run asks to be run again"
+    return [f"Pruning is held back for {ref}: {reason.removesuffix('.')}."] if reason else []
+
+
+def _notes(watch: Watch, resource: Obj) -> list[str]:
+    ref, notes = Ref.of(resource), []
+    if isinstance(watch.content, Handler):
+        notes.append(
+            "Python handlers do run: only their calls to the cluster through Watchkeeper are dry runs."
+        )
+    elif not isinstance(watch.content, Chart):
+        notes.append("Lookups and filters do run: a `pipe` or `url` lookup acts as it always does.")
+    if is_deleting(resource):
+        notes.append(f"{ref} is being deleted, so this is the plan of its finalizer.")
+    elif is_set(resource, PAUSED):
+        notes.append(f"{ref} is paused: none of this happens until {PAUSED} is removed.")
+    elif not watch.selector.matches(labels(resource)):
+        notes.append(f"The selector at {watch.location} leaves {ref} out, so the operator would not run it.")
+    elif watch.run_once and run_once.standing(resource) is not run_once.Standing.DUE:
+        notes.append(f"{ref} has had its one run (`runOnce`), so the operator would not run it again.")
+    return notes

@@ -1,0 +1,99 @@
+"""Shows a plan to a person, or to a program."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+import click
+
+from watchkeeper.kube.objects import Obj, Ref
+from watchkeeper.project.yaml_text import dump
+from watchkeeper.tools.helm_objects import is_release_record
+from watchkeeper.tools.plan.changes import Action, Change, Plan
+from watchkeeper.tools.terminal import coloured_by_sign, printable
+
+_HEADINGS: dict[Action, tuple[str, str]] = {
+    "create": ("+", "will be created"),
+    "update": ("~", "will be updated"),
+    "replace": ("-/+", "will be deleted and created anew"),
+    "delete": ("-", "will be deleted"),
+    "temporary": ("+/-", "will be created and deleted again"),
+}
+
+
+def as_text(plan: Plan) -> str:
+    lines = [printable(f"Plan for {', '.join(map(str, plan.resources))} on {plan.cluster}"), ""]
+    for change in plan.changes:
+        lines += [*_change_lines(change), ""]
+    lines += _section("Skipped, since they are not known to be harmless:", plan.skipped, "yellow")
+    lines += _section("Refused, since they have no dry run:", plan.refused, "yellow")
+    lines += _section("Note:", plan.notes, None)
+    lines += _section("The run failed, so the plan stops there:", plan.failures, "red")
+    return "\n".join([*lines, click.style(_summary_line(plan), bold=True)])
+
+
+def as_json(plan: Plan) -> Obj:
+    changes = [
+        {"action": change.action, **_reference(change.ref)}
+        | {key: value for key, value in asdict(change).items() if key != "ref"}
+        for change in plan.changes
+    ]
+    return {
+        "version": 1,
+        "cluster": plan.cluster,
+        "resources": [_reference(ref) for ref in plan.resources],
+        "changes": changes,
+        "summary": _summary(plan),
+        "skipped": plan.skipped,
+        "refused": plan.refused,
+        "notes": plan.notes,
+        "failures": plan.failures,
+    }
+
+
+def _change_lines(change: Change) -> Iterator[str]:
+    sign, fate = _HEADINGS[change.action]
+    heading = f"{sign} {change.ref} {'will be pruned' if change.pruned else fate}"
+    yield click.style(coloured_by_sign(heading), bold=True)
+    if change.task:
+        yield printable(f"    # task: {change.task}")
+    if change.unverified:
+        yield click.style(printable(f"    # unverified: {change.unverified}"), fg="yellow")
+    if is_release_record(change.after or change.before or {}):
+        yield "    # Helm's record of the release"
+    elif change.after and not change.before:
+        yield from (f"    {coloured_by_sign(f'+ {line}')}" for line in dump(change.after).splitlines())
+    else:
+        yield from (f"    {coloured_by_sign(line)}" for each in change.differences for line in each.lines())
+
+
+def _section(title: str, items: Sequence[str], colour: str | None) -> list[str]:
+    lines = [printable(f"  {line}") for item in items for line in item.splitlines()]
+    return [click.style(title, fg=colour), *lines, ""] if items else []
+
+
+def _summary(plan: Plan) -> dict[str, int]:
+    counts = Counter(change.action for change in plan.changes)
+    unverified = sum(bool(change.unverified) for change in plan.changes)
+    return {str(action): counts[action] for action in _HEADINGS} | {"unverified": unverified}
+
+
+def _summary_line(plan: Plan) -> str:
+    counts = _summary(plan) | {"skipped": len(plan.skipped), "refused": len(plan.refused)}
+    parts = [f"{counts[action]} to {action}" for action in ("create", "update", "delete")]
+    parts += [f"{counts['replace']} to replace"] if counts["replace"] else []
+    line = f"Plan: {', '.join(parts)}." if plan.changes else "No changes."
+    doubts = [
+        f"{counts[name]} {name}" for name in ("temporary", "unverified", "skipped", "refused") if counts[name]
+    ]
+    line += f" {', '.join(doubts)}." if doubts else ""
+    return f"{line} Incomplete." if plan.failures else line
+
+
+def _reference(ref: Ref) -> Obj:
+    return {
+        "apiVersion": ref.gvk.api_version,
+        "kind": ref.gvk.kind,
+        "namespace": ref.namespace,
+        "name": ref.name,
+    }

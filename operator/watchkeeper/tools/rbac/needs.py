@@ -1,0 +1,141 @@
+"""From the ledgers of runs to the rules that they need. It does no I/O."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from watchkeeper.kube.discovery import ApiResource
+from watchkeeper.kube.kinds import Kinds
+from watchkeeper.kube.objects import GVK, Obj, Ref
+from watchkeeper.project.manifests import RBAC_GROUP
+from watchkeeper.project.rules import READ, Permissions, missing_rules, rule
+from watchkeeper.project.watches.model import Chart, Watch
+from watchkeeper.proxy.ledger import Ledger
+from watchkeeper.proxy.ownership import mode_of, references
+from watchkeeper.proxy.target import Target
+
+# Over WebSocket these are a `get`; over SPDY, and to newer servers in either case, a `create`.
+_TUNNELS = ("exec", "attach", "portforward")
+_NOT_KEPT = ("events", "reviews")
+
+
+@dataclass
+class Needs:
+    """`homes` are the namespaces that a Role would be bound in. With none, the operator watches all."""
+
+    kinds: Kinds
+    homes: Collection[str]
+    permissions: Permissions = field(default_factory=Permissions)
+    # To write roles and bind them takes one of these two: holding their rules, or the right to grant any.
+    granted: Permissions = field(default_factory=Permissions)
+    escalation: Permissions = field(default_factory=Permissions)
+    _elsewhere: set[str] = field(default_factory=set)
+    _created: set[tuple[str, str]] = field(default_factory=set)
+    _references: dict[str, list[Obj]] = field(default_factory=dict)  # Each object's last, by its UID.
+
+    def add_watch(self, resource: ApiResource, namespace: str) -> None:
+        """The runtime watches the kinds that runs own or read."""
+        is_home = resource.namespaced and (not self.homes or namespace in self.homes)
+        _part(self.permissions, is_home).append(rule(resource.gvk.group, [resource.plural], READ))
+
+    def add_run(
+        self, ledger: Ledger, written: Sequence[Obj], watch: Watch | None, namespace: str | None
+    ) -> None:
+        """`watch` and `namespace` are those of the run's resource. A webhook's run has neither."""
+        created = {
+            (ref.gvk.group, ref.namespace, ref.name) for ref, entry in ledger.objects.items() if entry.created
+        }
+        for target in ledger.calls:
+            if target.plural.startswith("selfsubject"):  # Everyone may ask about themselves.
+                continue
+            verbs = _verbs(target, is_new=(target.group, target.namespace, target.name) in created)
+            if "create" in verbs and not target.subresource and not target.plural.endswith(_NOT_KEPT):
+                self._created.add((target.group, target.plural))
+                verbs += _later_verbs(watch)
+            is_home = self._is_home(target.namespace, namespace)
+            _part(self.permissions, is_home).append(rule(target.group, [target.resource], verbs))
+        for obj in written:
+            is_home = self._is_home(obj["metadata"].get("namespace", ""), namespace)
+            entry = ledger.objects.get(Ref.of(obj))
+            is_new = entry is None or entry.created
+            _part(self.permissions, is_home).extend(self._for_owners_of(obj, is_new=is_new))
+            if GVK.of(obj).group == RBAC_GROUP:
+                self._add_granting(obj, written, is_home)
+
+    def notes(self, held: Sequence[Obj]) -> list[str]:
+        notes = []
+        if self._elsewhere:
+            notes.append(
+                f"Runs reach into other namespaces ({', '.join(sorted(self._elsewhere))}), which a "
+                "Role can't cover, so those rules are in a ClusterRole."
+            )
+        never_changed = [
+            plural
+            for group, plural in sorted(self._created)
+            if all(missing_rules([rule(group, [plural], [verb])], held) for verb in ("patch", "update"))
+        ]
+        if never_changed:
+            notes.append(
+                f"Runs created {', '.join(never_changed)} but changed none, so the role allows no change. "
+                "If a changed resource leads to it, add a scenario that makes the change."
+            )
+        return notes
+
+    def _is_home(self, namespace: str, resource_namespace: str | None) -> bool:
+        if not namespace or not self.homes:
+            return bool(namespace)
+        if namespace in self.homes and resource_namespace in (None, namespace):
+            return True
+        self._elsewhere.add(namespace)
+        return False
+
+    def _for_owners_of(self, obj: Obj, *, is_new: bool) -> Iterator[Obj]:
+        """Yield what OwnerReferencesPermissionEnforcement asks of whoever writes the object."""
+        owners, uid = references(obj), obj["metadata"].get("uid", "")
+        earlier = self._references.get(uid, owners if is_new else [])
+        self._references[uid] = owners
+        # A shared or adopted object may be there already in production, though no test had it so.
+        if owners != earlier or (owners and mode_of(obj) in ("shared", "adopt")):
+            kind = self.kinds[GVK.of(obj)]
+            yield rule(kind.gvk.group, [kind.plural], ["delete"])
+        for reference in owners:
+            if reference.get("blockOwnerDeletion"):
+                owner = self.kinds[GVK.parse(reference["apiVersion"], reference["kind"])]
+                yield rule(owner.gvk.group, [f"{owner.plural}/finalizers"], ["update"])
+
+    def _add_granting(self, obj: Obj, written: Sequence[Obj], is_home: bool) -> None:
+        role = obj.get("roleRef") or obj
+        plural = [f"{role['kind'].lower()}s"]
+        if obj.get("aggregationRule"):
+            _part(self.permissions, is_home).append(rule(RBAC_GROUP, plural, ["escalate"]))
+        elif role is obj:
+            _part(self.granted, is_home).extend(obj.get("rules") or ())
+            _part(self.escalation, is_home).append(rule(RBAC_GROUP, plural, ["escalate"]))
+        elif any(_is_bound_by(each, obj) for each in written):
+            _part(self.escalation, is_home).append(rule(RBAC_GROUP, plural, ["bind"]))
+        else:
+            _part(self.permissions, is_home).append(rule(RBAC_GROUP, plural, ["bind"], [role["name"]]))
+
+
+def _part(permissions: Permissions, is_home: bool) -> list[Obj]:
+    return permissions.watched if is_home else permissions.cluster
+
+
+def _later_verbs(watch: Watch | None) -> list[str]:
+    """Return what the runtime will do to a created object some day, even if no test got that far."""
+    if watch and isinstance(watch.content, Chart):
+        return ["get", "patch", "delete"]
+    return ["get", "delete"] if watch and watch.prune else []
+
+
+def _verbs(target: Target, *, is_new: bool) -> list[str]:
+    if target.subresource in _TUNNELS:
+        return ["get", "create"]
+    if is_new and target.verb in ("patch", "update") and not target.subresource:
+        return [target.verb, "create"]  # Server-side apply of an object that is not there yet.
+    return [target.verb]
+
+
+def _is_bound_by(role: Obj, binding: Obj) -> bool:
+    bound = binding["roleRef"]
+    is_named = (role["kind"], role["metadata"]["name"]) == (bound["kind"], bound["name"])
+    return is_named and not role.get("aggregationRule")

@@ -1,0 +1,126 @@
+"""Runs a suite as an administrator to see what it needs, and again with no more than that."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from watchkeeper.kube.credentials.loading import CredentialSource
+from watchkeeper.kube.kinds import Kinds
+from watchkeeper.manager.settings import ElectionSettings, Settings
+from watchkeeper.project import manifests
+from watchkeeper.project.rules import Permissions
+from watchkeeper.project.watches.model import Watch
+from watchkeeper.sandbox import Sandbox
+from watchkeeper.tools.rbac.needs import Needs
+from watchkeeper.tools.rbac.roles import CLUSTER_ROLE, Rules, least_rules, role_objects
+from watchkeeper.tools.rbac.tasks import tasks_not_run
+from watchkeeper.tools.scenarios.runner import Record, Result, run_suite, sandbox_for
+from watchkeeper.tools.scenarios.suite import Suite
+
+_ACCOUNT, _OWN_NAMESPACE = "operator", "operator-system"
+_STRICT_ADMISSION = ["OwnerReferencesPermissionEnforcement"]  # OpenShift has it on.
+
+
+@dataclass
+class Findings:
+    seen: Permissions = field(default_factory=Permissions)
+    rules: Rules = field(default_factory=dict)  # With the runtime's own.
+    escalating: Rules = field(default_factory=dict)  # The same for a role that may `escalate` and `bind`.
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # None if the rules are proved.
+    tasks_not_run: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Survey:
+    suite: Suite
+    settings: Settings
+    watches: Sequence[Watch]
+    all_namespaces: bool
+    timeout: float
+    announce: Callable[[str], None]
+    report: Callable[[Result], None]
+
+    def run(self, runtime_needs: Permissions) -> Findings:
+        self.announce("Running the samples and scenarios as an administrator")
+        with sandbox_for(self.suite) as sandbox:
+            record = self._run(sandbox, self._settings)
+        if record.failed:
+            return Findings(problems=["Not all of the tests pass, so calls may be missing; mend them first."])
+
+        needs = Needs(Kinds(self.suite.crds), self._settings.namespaces)
+        watches = {watch.gvk: watch for watch in self.watches}
+        for session, written in record.sessions.items():
+            if owner := session.owner:
+                needs.add_run(session.ledger, written, watches.get(owner.ref.gvk), owner.ref.namespace)
+            else:
+                needs.add_run(session.ledger, written, None, None)
+        for resource, namespace in record.watched:
+            needs.add_watch(resource, namespace)
+        seen = needs.permissions + needs.granted
+        rules, escalating = (
+            least_rules(each + runtime_needs, all_namespaces=self.all_namespaces)
+            for each in (seen, needs.permissions + needs.escalation)
+        )
+        notes = self._kinds_not_run(record) + needs.notes(
+            [each for listed in rules.values() for each in listed]
+        )
+        self.announce("Running them again under the role")
+        not_run = tasks_not_run(self.watches, self.settings, record.outcomes)
+        return Findings(seen, rules, escalating, notes, self.prove(rules), not_run)
+
+    def prove(self, rules: Rules) -> list[str]:
+        """Return what goes wrong. The sandbox is new: a kept object would hide a missing `create`."""
+        with sandbox_for(self.suite, admission_plugins=_STRICT_ADMISSION) as sandbox:
+            credentials = CredentialSource(self._account_with(rules, sandbox))
+            record = self._run(
+                sandbox, replace(self._settings, election=ElectionSettings(_ACCOUNT)), credentials
+            )
+        denied = {
+            f"The role does not allow {target.verb} on {target.resource}."
+            for session in record.sessions
+            for target in session.ledger.denied
+        }
+        return sorted(denied | record.refused_watches) + [
+            f"Under the role, {each.title} fails." for each in record.failed
+        ]
+
+    @property
+    def _settings(self) -> Settings:
+        return replace(self.settings, namespaces=() if self.all_namespaces else self.suite.namespaces)
+
+    def _run(
+        self, sandbox: Sandbox, settings: Settings, credentials: CredentialSource | None = None
+    ) -> Record:
+        return asyncio.run(
+            run_suite(
+                self.suite,
+                sandbox,
+                settings,
+                self.watches,
+                timeout=self.timeout,
+                report=self.report,
+                operator_credentials=credentials,
+            )
+        )
+
+    def _account_with(self, rules: Rules, sandbox: Sandbox) -> Path:
+        sandbox.ensure_namespace(_OWN_NAMESPACE)
+        for role in role_objects(rules, _ACCOUNT):
+            binding = manifests.binding(role["kind"], _ACCOUNT, _ACCOUNT, _ACCOUNT, _ACCOUNT)
+            binding["subjects"][0]["namespace"] = _OWN_NAMESPACE
+            for namespace in (
+                [""] if role["kind"] == CLUSTER_ROLE else [_OWN_NAMESPACE, *self._settings.namespaces]
+            ):
+                sandbox.apply(role, namespace)
+                sandbox.apply(binding, namespace)
+        return sandbox.service_account_kubeconfig(_OWN_NAMESPACE, _ACCOUNT)
+
+    def _kinds_not_run(self, record: Record) -> list[str]:
+        ran = {session.owner.ref.gvk for session in record.sessions if session.owner}
+        return [
+            f"No sample or scenario has a {watch.gvk.kind}, so what its runs need is not in the role."
+            for watch in self.watches
+            if watch.content and watch.gvk not in ran
+        ]

@@ -1,0 +1,67 @@
+"""Finds the Ansible tasks that no test ran, since what they need can't be in the role."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import yaml
+
+from watchkeeper.backends.ansible.authoring.includes import Includes
+from watchkeeper.backends.ansible.backend import AnsibleOutcome
+from watchkeeper.backends.ansible.legacy_meta import contents_of
+from watchkeeper.backends.ansible.search_paths import roles_path
+from watchkeeper.controller.backend import Outcome
+from watchkeeper.kube.yaml.rules import PARSER
+from watchkeeper.manager.settings import Settings
+from watchkeeper.project.watches.model import Playbook, Watch
+
+_TASK_LISTS = ("pre_tasks", "tasks", "post_tasks", "handlers", "block", "rescue", "always")
+# These call no cluster themselves, and most report no result.
+_NOT_LISTED = {"hosts", "fail", "meta", "import_tasks", "include_tasks", "import_role", "include_role"}
+
+
+def tasks_not_run(watches: Sequence[Watch], settings: Settings, outcomes: Sequence[Outcome]) -> list[str]:
+    """Return each as `file:line: name`."""
+    locations = {
+        location.rpartition(":")
+        for outcome in outcomes
+        if isinstance(outcome, AnsibleOutcome)
+        for location in outcome.task_locations
+    }
+    ran = {(Path(file).resolve(), line) for file, _, line in locations}
+    files: list[Path] = []
+    for content in (content for watch in watches for content in contents_of(watch)):
+        includes = Includes(content, roles_path(content, settings.backends.ansible_roles_path))
+        files += [content.path] if isinstance(content, Playbook) else []
+        files += [each.file for each in includes.found]
+        files += [file for role in includes.roles for file in role.glob("handlers/main.y*ml")]
+    project = settings.watches_file.absolute().parent.resolve()
+    return [
+        f"{os.path.relpath(file, project)}:{line}: {name}".removesuffix(": ")
+        for file, line, name in sorted(
+            {task for file in set(files) for task in _tasks_of(file.resolve(), ())}
+        )
+        if (file, str(line)) not in ran
+    ]
+
+
+def _tasks_of(file: Path, importers: tuple[Path, ...]) -> Iterator[tuple[Path, int, str]]:
+    if file not in importers:
+        with suppress(OSError, yaml.YAMLError):  # Ansible reports these, if it comes to the file.
+            yield from _tasks_in(yaml.compose(file.read_bytes(), PARSER), file, importers)
+
+
+def _tasks_in(
+    node: yaml.Node | None, file: Path, importers: tuple[Path, ...]
+) -> Iterator[tuple[Path, int, str]]:
+    for item in node.value if isinstance(node, yaml.SequenceNode) else ():
+        if not isinstance(item, yaml.MappingNode):
+            continue
+        fields = {str(key.value).removeprefix("ansible.builtin."): value for key, value in item.value}
+        if other := fields.get("import_playbook"):
+            yield from _tasks_of((file.parent / str(other.value)).resolve(), (*importers, file))
+        elif lists := [fields[key] for key in _TASK_LISTS if key in fields]:
+            yield from (task for listed in lists for task in _tasks_in(listed, file, importers))
+        elif _NOT_LISTED.isdisjoint(fields):
+            yield file, item.start_mark.line + 1, str(fields["name"].value) if "name" in fields else ""

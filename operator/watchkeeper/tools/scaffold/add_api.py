@@ -1,0 +1,141 @@
+"""Adds a kind to a project: its CRD, sample, content, watch, permissions and test."""
+
+import re
+import textwrap
+
+from watchkeeper.backends.python.authoring.new_version import add_model_version
+from watchkeeper.kube.kinds import Kind
+from watchkeeper.kube.objects import CRD, GVK, Obj
+from watchkeeper.project import manifests, role_files
+from watchkeeper.project.layout import PROJECT_FILE, Project
+from watchkeeper.project.rules import MANAGE, READ, rule
+from watchkeeper.project.watches.editing import add_entry
+from watchkeeper.project.yaml_text import dump
+from watchkeeper.support.errors import UserError
+from watchkeeper.tools.scaffold.generate import generate_manifests
+from watchkeeper.tools.scaffold.starters import Starter, StarterOptions, file_stem, make_starter
+from watchkeeper.tools.scaffold.templating import render
+
+_RUN_TIMEOUT = "10m"
+
+
+def add_api(project: Project, kind: Kind, options: StarterOptions) -> None:
+    gvk = kind.gvk
+    same_kind = {
+        watch.gvk: watch
+        for watch in project.watches()
+        if watch.content and (watch.gvk.group, watch.gvk.kind) == (gvk.group, gvk.kind)
+    }
+    found = project.find_crd(gvk.group, gvk.kind)
+    is_served = found and any(version.get("name") == gvk.version for version in found[1]["spec"]["versions"])
+    if (gvk in same_kind or is_served) and not project.files.force:
+        raise UserError(f"the project already has {gvk}; write its files again with --force")
+    if found and same_kind and gvk not in same_kind:
+        watch = next(iter(same_kind.values()))
+        if not is_served and not add_model_version(project, watch, gvk):
+            _add_crd_version(project, *found, gvk)
+        _describe_version(project, watch.gvk, gvk)
+    else:
+        _check_plural_is_free(project, kind)
+        _add_kind(project, kind, make_starter(project, kind, options), is_watched=gvk in same_kind)
+    project.files.save()  # Handlers are imported from disk.
+    generate_manifests(project)
+    if project.uses_kustomize:
+        _record(project, project.kinds()[gvk])
+
+
+def _check_plural_is_free(project: Project, kind: Kind) -> None:
+    for path, crd in project.crd_files():
+        group, names = crd["spec"]["group"], crd["spec"]["names"]
+        if (group, names["plural"]) == (kind.gvk.group, kind.plural) and names["kind"] != kind.gvk.kind:
+            raise UserError(
+                f"{path} uses the plural {kind.plural} for {names['kind']}; give another with --plural"
+            )
+
+
+def _add_kind(project: Project, kind: Kind, starter: Starter, *, is_watched: bool) -> None:
+    files, gvk = project.files, kind.gvk
+    found = project.find_crd(gvk.group, gvk.kind)
+    crd_path = found[0] if found else project.crd_path(kind)
+    if found and len(found[1]["spec"]["versions"]) > 1:
+        files.notes.append(f"{crd_path} is left as it is, since it has other versions too.")
+    elif "handler" not in starter.entry:  # That one's CRD is generated from its models.
+        files.create(crd_path, dump(manifests.crd(kind, starter.spec_schema)))
+        project.list_crd(crd_path)
+    _write_sample(project, gvk, starter.stem, starter.sample_spec)
+    scenario = render(
+        "scenario.yaml",
+        kind=kind,
+        name=project.sample_name(starter.stem),
+        sample=project.sample_path(gvk),
+        starter=starter,
+    )
+    files.create(f"tests/{starter.stem}.yaml", scenario)
+    if not is_watched:
+        add_entry(project, gvk, {**starter.entry, "timeout": _RUN_TIMEOUT})
+    copy_into_image(project, *starter.image_paths)
+    role_files.grant(project, starter.permissions, f"For the objects of each {gvk.kind}.")
+    if project.uses_kustomize:
+        _write_user_roles(project, kind, starter.stem)
+
+
+def _add_crd_version(project: Project, path: str, crd: Obj, gvk: GVK) -> None:
+    with project.editing(path, CRD.kind, crd["metadata"]["name"]) as document:
+        if document.get("apiVersion") != CRD.api_version:
+            raise UserError(f"{path} is in an old format; rewrite it as {CRD.api_version} to add a version")
+        latest = crd["spec"]["versions"][-1]
+        document.append(["spec", "versions"], [latest | {"name": gvk.version, "storage": False}])
+
+
+def _describe_version(project: Project, watched: GVK, gvk: GVK) -> None:
+    """A further version gets a sample but no watch, since all versions are the same objects."""
+    earlier = project.sample_path(watched)
+    spec = project.document(earlier).get("spec") if project.files.exists(earlier) else None
+    _write_sample(project, gvk, f"{file_stem(project, gvk)}-{gvk.version}", dump(spec or {}))
+    project.files.notes.append(
+        f"{gvk.kind} is now also served as {gvk.version}, and still reconciled as before. "
+        "Before the versions' fields differ, run `operator create webhook --conversion`."
+    )
+
+
+def _write_sample(project: Project, gvk: GVK, stem: str, spec: str) -> None:
+    metadata = {"name": project.sample_name(stem)}
+    head = dump({"apiVersion": gvk.api_version, "kind": gvk.kind, "metadata": metadata})
+    path = project.sample_path(gvk)
+    project.files.create(path, f"{head}spec:\n{textwrap.indent(spec, '  ')}")
+    if project.uses_kustomize:
+        project.list_in_kustomization(project.layout.samples, path.rpartition("/")[2])
+
+
+def _write_user_roles(project: Project, kind: Kind, stem: str) -> None:
+    """Write roles that an administrator can give to the people who use the kind."""
+    for audience, verbs in (("editor", MANAGE), ("viewer", READ)):
+        rules = [
+            rule(kind.gvk.group, [kind.plural], verbs),
+            rule(kind.gvk.group, [f"{kind.plural}/status"], ["get"]),
+        ]
+        role = manifests.role("ClusterRole", f"{stem.replace('_', '-')}-{audience}-role", project.name, rules)
+        project.files.create(f"config/rbac/{stem}_{audience}_role.yaml", dump(role))
+        project.list_in_kustomization("config/rbac", f"{stem}_{audience}_role.yaml")
+
+
+def _record(project: Project, kind: Kind) -> None:
+    if not project.files.exists(PROJECT_FILE):
+        return
+    names = {"group": project.short_group(kind.gvk.group), "kind": kind.gvk.kind, "version": kind.gvk.version}
+    with project.editing(PROJECT_FILE) as settings:
+        if not any(names.items() <= each.items() for each in settings.items("resources")):
+            api = {"crdVersion": "v1", "namespaced": kind.namespaced}
+            settings.append(["resources"], [{"api": api, "domain": project.domain, **names}])
+
+
+def copy_into_image(project: Project, *paths: str) -> None:
+    """Make the Dockerfile copy these files and folders, unless it does."""
+    dockerfile = project.layout.dockerfile
+    if not project.files.exists(dockerfile):
+        return
+    for path in paths:
+        text = project.files.read(dockerfile)
+        source = rf"(\.|(\./)?{re.escape(path.rstrip('/'))})/?"
+        if not re.search(rf"^\s*(COPY|ADD)\s(.*\s)?{source}\s+\S", text, re.M | re.I):
+            project.files.write(dockerfile, text.rstrip("\n") + f"\nCOPY {path} ${{HOME}}/{path}\n")

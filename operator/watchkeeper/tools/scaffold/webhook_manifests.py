@@ -1,0 +1,141 @@
+"""The objects, permissions and pod settings that a project's webhooks need."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from watchkeeper.kube.kinds import Kinds
+from watchkeeper.kube.objects import CRD, GVK, Obj
+from watchkeeper.project.manifests import WEBHOOK_PORT, pod_labels, resource
+from watchkeeper.project.rules import READ, Permissions, rule
+from watchkeeper.project.watches.model import Watch
+from watchkeeper.webhooks import configurations
+from watchkeeper.webhooks.configurations import CONFIGURATION_KINDS, OPERATOR_LABEL, Names, webhooks_of
+
+INJECT_CA = "cert-manager.io/inject-ca-from"
+_CERT_MANAGER = "cert-manager.io/v1"
+_CERT_FOLDER = "/etc/webhook-certs"
+_PORT_NAME = "webhook-server"
+_VOLUME = "webhook-certs"
+
+
+@dataclass(frozen=True)
+class PodAdditions:
+    labels: dict[str, str]  # For the Deployment and its pod template, but not its selector.
+    arguments: list[str]
+    ports: list[Obj]
+    volume_mounts: list[Obj]
+    volumes: list[Obj]
+
+
+@dataclass(frozen=True)
+class WebhookManifests:
+    """Builds them for one project.
+
+    Under kustomize, objects are named without the project's prefix, which kustomize adds. References
+    that it doesn't follow carry the final name.
+    """
+
+    project: str
+    watches: Sequence[Watch]
+    kinds: Kinds
+    kustomize: bool = False
+    cert_manager: bool = False  # Otherwise the operator manages its own certificates.
+
+    @property
+    def needed(self) -> bool:
+        return bool(webhooks_of(self.watches))
+
+    def service(self, selector: Mapping[str, str] | None = None) -> Obj:
+        spec = {
+            "selector": dict(selector or pod_labels(self.project)),
+            "ports": [{"name": "https", "port": 443, "targetPort": WEBHOOK_PORT}],
+        }
+        service = resource("v1", "Service", self._written(self._names.service), self.project, spec=spec)
+        service["metadata"]["labels"][OPERATOR_LABEL] = self.project
+        if self.kustomize:
+            service["metadata"]["namespace"] = "system"
+        return service
+
+    def configurations(self) -> list[Obj]:
+        """Return the mutating and the validating configuration, each only if it has a webhook."""
+        plurals = {watch.gvk: self.kinds[watch.gvk].plural for watch in self.watches}
+        service = {
+            "name": self._written(self._names.service),
+            "namespace": "system" if self.kustomize else self._namespace,
+        }
+        made = []
+        for webhook_type in CONFIGURATION_KINDS:
+            if webhooks := webhooks_of(self.watches, webhook_type):
+                entries = configurations.entries(
+                    webhooks, plurals, lambda path: {"service": service | {"path": path}}, self.project
+                )
+                name = self._written(self._names.configuration(webhook_type))
+                made.append(configurations.configuration(webhook_type, name, entries))
+                made[-1]["metadata"]["labels"] = {"app.kubernetes.io/name": self.project}
+                if self.cert_manager:
+                    made[-1]["metadata"]["annotations"] = self.ca_annotations()
+        return made
+
+    def conversions(self) -> dict[GVK, Obj]:
+        """Return `spec.conversion` for the CRD of each converted kind. It also needs `ca_annotations`."""
+        service = {"name": self._names.service, "namespace": self._namespace}
+        return {
+            gvk: configurations.conversion({"service": service | {"path": webhook.path}})
+            for gvk, webhook in webhooks_of(self.watches, "conversion")
+        }
+
+    def ca_annotations(self) -> dict[str, str]:
+        return {INJECT_CA: f"{self._namespace}/{self.project}-serving-cert"} if self.cert_manager else {}
+
+    def cert_manager_objects(self) -> list[Obj]:
+        if not self.cert_manager:
+            return []
+        issuer, certificate = f"{self.project}-selfsigned-issuer", f"{self.project}-serving-cert"
+        spec = {
+            "secretName": self._names.secret,
+            "secretTemplate": {"labels": {OPERATOR_LABEL: self.project}},
+            "dnsNames": self._names.hosts(self._namespace),
+            "issuerRef": {"kind": "Issuer", "name": issuer},
+        }
+        return [
+            resource(_CERT_MANAGER, "Issuer", self._written(issuer), self.project, spec={"selfSigned": {}}),
+            resource(_CERT_MANAGER, "Certificate", self._written(certificate), self.project, spec=spec),
+        ]
+
+    def permissions(self) -> Permissions:
+        """Return what self-managed certificates need: one Secret, and the objects that carry the CA."""
+        needed = Permissions()
+        if self.cert_manager or not self.needed:
+            return needed
+        needed.own.append(rule("", ["secrets"], ["create"]))  # RBAC can't limit a create to a name.
+        needed.own.append(rule("", ["secrets"], (*READ, "update"), [self._names.secret]))
+        carriers = [
+            (gvk, self._names.configuration(webhook_type))
+            for webhook_type, gvk in CONFIGURATION_KINDS.items()
+            if webhooks_of(self.watches, webhook_type)
+        ]
+        carriers += [(CRD, f"{self.kinds[gvk].plural}.{gvk.group}") for gvk in self.conversions()]
+        for gvk, name in carriers:
+            needed.cluster.append(rule(gvk.group, [self.kinds[gvk].plural], (*READ, "patch"), [name]))
+        return needed
+
+    def pod_additions(self) -> PodAdditions:
+        labels = {OPERATOR_LABEL: self.project}
+        ports = [{"name": _PORT_NAME, "containerPort": WEBHOOK_PORT}]
+        if not self.cert_manager:
+            return PodAdditions(labels, [f"--webhook-managed-certs={self.project}"], ports, [], [])
+        mount = {"name": _VOLUME, "mountPath": _CERT_FOLDER, "readOnly": True}
+        volume = {"name": _VOLUME, "secret": {"secretName": self._names.secret}}
+        return PodAdditions(labels, [f"--webhook-cert-path={_CERT_FOLDER}"], ports, [mount], [volume])
+
+    @property
+    def _names(self) -> Names:
+        return Names(self.project)
+
+    @property
+    def _namespace(self) -> str:
+        """`operator deploy` replaces it with the one that it deploys to."""
+        return f"{self.project}-system" if self.kustomize else "default"
+
+    def _written(self, name: str) -> str:
+        return name.removeprefix(f"{self.project}-") if self.kustomize else name

@@ -1,0 +1,204 @@
+"""The checks that every sample gets, through its whole life."""
+
+import time
+
+from watchkeeper.controller.annotations import PAUSED, is_set
+from watchkeeper.controller.queue.causes import Cause, Reason
+from watchkeeper.controller.runtime import FinishedRun
+from watchkeeper.kube.objects import CRD, NAMESPACE, Obj, Ref, is_deleting, labels, version_of
+from watchkeeper.project.watches.model import Chart
+from watchkeeper.proxy.ledger import Action, Entry
+from watchkeeper.proxy.ownership import OWNERSHIP, Owner, mode_of, references
+from watchkeeper.tools.differences import differences
+from watchkeeper.tools.helm_objects import is_hook, is_kept_by_helm, is_release_record
+from watchkeeper.tools.scenarios.stage import Failure, NotYet, Stage
+from watchkeeper.tools.workloads import JOB, POD
+
+_FAILURES_ALLOWED = 4  # A sample may have to wait for another.
+_REQUEUES_HURRIED = 3
+_REST_SECONDS = 5.0  # An operator that has had nothing to do for this long will do no more.
+_NOT_EXPECTED_BACK = (JOB, POD, NAMESPACE, CRD)  # The first two do their work once; the rest go slowly.
+
+
+class Skipped(Exception):
+    """A check does not apply."""
+
+
+class Life:
+    """Each check raises Failure or Skipped."""
+
+    def __init__(self, stage: Stage, resource: Obj) -> None:
+        self._stage = stage
+        self._client = stage.client
+        self._resource = resource
+        self._owner = Owner.of(resource)
+        self.ref = self._owner.ref
+        self._controller = stage.manager.controllers[self.ref.gvk]
+        self._watch = self._controller.watch
+
+    async def succeeds(self) -> None:
+        if is_set(self._resource, PAUSED):
+            raise Skipped("it is paused")
+        if not self._watch.selector.matches(labels(self._resource)):
+            raise Skipped(f"the selector at {self._watch.location} leaves it out")
+        await self._settled(after=0)
+
+    async def second_run_changes_nothing(self) -> None:
+        if self._watch.run_once:
+            raise Skipped("its kind has `runOnce`")
+        await self._settled(after=0)
+        before = {ref: await self._client.find(ref) for ref in self._touched()}
+        count = self._run_again()
+        await self._settled(after=count)
+        faults = []
+        for ref, entry in self._stage.runs_of(self._resource)[count].run.session.ledger.objects.items():
+            if ref.gvk.kind == "Event" or not entry.actions & {Action.WROTE, Action.DELETED}:
+                continue
+            if change := self._change(before.get(ref), await self._client.find(ref), entry):
+                faults += [f"{_by(entry)} {change[0]} {ref}", *(f"  {line}" for line in change[1:])]
+        if faults:
+            raise Failure("\n".join(faults))
+
+    async def deleted_children_come_back(self) -> None:
+        if self._watch.run_once:
+            raise Skipped("its kind has `runOnce`")
+        children = {
+            ref: obj["metadata"]["uid"]
+            for ref, obj in (await self._still_there()).items()
+            if self._owner.owns(obj)
+            and not (ref.gvk in _NOT_EXPECTED_BACK or is_hook(obj) or is_release_record(obj))
+        }
+        if not children:
+            raise Skipped("it has no children")
+        count, tasks = (
+            len(self._stage.runs_of(self._resource)),
+            {ref: self._maker_of(ref) for ref in children},
+        )
+        for ref, uid in children.items():
+            await self._client.delete(ref, uid=uid)
+        unwatched = [ref for ref in children if not self._is_watched(ref)]
+
+        rested_at = time.monotonic()
+
+        async def are_back() -> None:
+            nonlocal rested_at
+            live = {ref: await self._client.find(ref) for ref in children}
+            old = {ref for ref, obj in live.items() if obj and obj["metadata"]["uid"] == children[ref]}
+            if unwatched and old.isdisjoint(unwatched):  # They come back with the next periodic run.
+                unwatched.clear()
+                self._run_again()
+            if lost := [ref for ref, obj in live.items() if obj is None or ref in old]:
+                self._raise_if_failing()
+                if old or not self._is_at_rest(after=count):
+                    rested_at = time.monotonic()
+                fault = Failure if time.monotonic() - rested_at > _REST_SECONDS else NotYet
+                raise fault("\n".join(f"{ref}{tasks[ref]} was deleted and did not come back" for ref in lost))
+
+        await self._stage.until(are_back)
+        await self._settled(after=count)
+
+    async def deletion_leaves_only_what_is_kept(self) -> None:
+        kept = [ref for ref, obj in (await self._still_there()).items() if _is_kept(obj)]
+        await self._client.delete(self.ref)
+        await self._stage.wait_gone(self.ref)
+
+        async def is_clean() -> None:
+            left = {ref: obj for ref, obj in (await self._still_there()).items() if not self._may_stay(obj)}
+            if left:
+                lines = [f"{ref}{self._maker_of(ref)} is still there" for ref in left]
+                if any(references(obj) or is_deleting(obj) for obj in left.values()):
+                    raise NotYet("\n".join(lines))  # The garbage collector is on its way.
+                fix = f"Delete it in a finalizer or with `prune: true`, or annotate it `{OWNERSHIP}: keep`."
+                raise Failure("\n".join([*lines, f"No owner reference reaches it. {fix}"]))
+
+        await self._stage.until(is_clean)
+        if lost := [ref for ref in kept if not await self._client.find(ref)]:
+            raise Failure(
+                "\n".join(f"{ref}{self._maker_of(ref)} is marked keep, but is gone" for ref in lost)
+            )
+
+    async def _settled(self, after: int) -> None:
+        """Wait for a successful run later than the first `after`, with no other due."""
+        ref, runs = self.ref, self._stage.runs_of(self._resource)
+
+        async def check() -> None:
+            self._raise_if_failing()
+            if len(runs) <= after or self._stage.is_busy(ref) or runs[-1].outcome.failure is not None:
+                raise NotYet(
+                    f"{ref} has not come to rest after a successful run; runs so far: {len(runs) - after}"
+                )
+            if runs[-1].outcome.requeue_after is not None and len(runs) - after <= _REQUEUES_HURRIED:
+                self._run_again()
+                raise NotYet(f"{ref} keeps asking to be run again")
+
+        await self._stage.until(check)
+
+    def _is_at_rest(self, after: int) -> bool:
+        runs = self._stage.runs_of(self._resource)
+        return len(runs) > after and runs[-1].outcome.is_complete and not self._stage.is_busy(self.ref)
+
+    def _raise_if_failing(self) -> None:
+        last: list[FinishedRun] = self._stage.runs_of(self._resource)[-_FAILURES_ALLOWED:]
+        failed = [run for run in last if run.outcome.failure is not None]
+        if len(failed) == _FAILURES_ALLOWED or (last and last[-1].outcome.permanent):
+            raise Failure(f"The runs of {self.ref} fail.")
+
+    def _run_again(self) -> int:
+        """Return the number of runs before that one."""
+        self._controller.enqueue(self.ref, Cause(Reason.REQUESTED))
+        return len(self._stage.runs_of(self._resource))
+
+    def _change(self, before: Obj | None, after: Obj | None, entry: Entry) -> list[str]:
+        """Return a verb and the details, or nothing if all but the status is as it was."""
+        if before is None or after is None:
+            return ["created"] if after and entry.created else ["deleted"] if before else []
+        if before["metadata"]["uid"] != after["metadata"]["uid"]:
+            return ["deleted and created anew"]
+        found = differences(before | {"status": None}, after | {"status": None}, self._stage.mask)
+        if found:
+            return ["changed", *(line for each in found for line in each.lines())]
+        writes = [version for version in entry.written_versions if version > version_of(before)]
+        same_generation = before["metadata"].get("generation", -1) == after["metadata"].get("generation")
+        return ["changed and changed back"] if len(writes) > 1 and not same_generation else []
+
+    def _touched(self) -> dict[Ref, list[Entry]]:
+        touched: dict[Ref, list[Entry]] = {}
+        for ledger in self._stage.ledgers_of(self._resource):
+            for ref, entry in ledger.objects.items():
+                touched.setdefault(ref, []).append(entry)
+        return touched
+
+    async def _still_there(self) -> dict[Ref, Obj]:
+        """Return the live objects that the resource's runs created or adopted."""
+        found = {}
+        for ref, entries in self._touched().items():
+            obj = None if ref == self.ref or ref.gvk.kind == "Event" else await self._client.find(ref)
+            if obj and (any(entry.created for entry in entries) or self._owner.owns(obj)):
+                found[ref] = obj
+        return found
+
+    def _maker_of(self, ref: Ref) -> str:
+        task = next((entry.step for entry in self._touched()[ref] if entry.step), "")
+        return f", made by the task {task!r}," if task else ""
+
+    def _is_watched(self, child: Ref) -> bool:
+        watch, namespaces = self._watch, self._stage.manager.settings.namespaces
+        if not watch.watch_dependent_resources or child.gvk in watch.blacklist:
+            return False
+        if not child.namespace:
+            return not self.ref.namespace or watch.watch_cluster_scoped_resources
+        return not namespaces or child.namespace in namespaces
+
+    def _may_stay(self, obj: Obj) -> bool:
+        if isinstance(self._watch.content, Chart) and (Ref.of(obj).gvk == CRD or is_hook(obj)):
+            return True  # Helm never uninstalls these.
+        has_other_owner = any(each.get("uid") != self._owner.uid for each in references(obj))
+        return _is_kept(obj) or (mode_of(obj) == "shared" and has_other_owner)
+
+
+def _is_kept(obj: Obj) -> bool:
+    return mode_of(obj) == "keep" or is_kept_by_helm(obj)
+
+
+def _by(entry: Entry) -> str:
+    return f"The task {entry.step!r}" if entry.step else "The run"

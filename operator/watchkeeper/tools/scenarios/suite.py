@@ -1,0 +1,88 @@
+"""What a project has to test, and the namespace of each part."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj
+from watchkeeper.kube.yaml.documents import find_crds, find_samples
+from watchkeeper.project.watches.model import Watch
+from watchkeeper.support.errors import UserError
+from watchkeeper.tools.scenarios.loader import find_scenarios, load_scenarios
+from watchkeeper.tools.scenarios.model import Apply, Scenario
+
+
+@dataclass(frozen=True)
+class Round:
+    """Samples that are applied together, since one may need another: one of each watched kind."""
+
+    checked: Sequence[Obj]
+    supporting: Sequence[Obj]
+
+
+@dataclass(frozen=True)
+class Suite:
+    crds: Sequence[Obj]
+    rounds: dict[str, Round]  # By namespace, like the scenarios.
+    scenarios: dict[str, Scenario]
+
+    @property
+    def namespaces(self) -> tuple[str, ...]:
+        """Those into which anything is applied."""
+        named = [
+            name
+            for scenario in self.scenarios.values()
+            for step in scenario.steps
+            if isinstance(step, Apply)
+            for obj in step.objects
+            if (name := obj["metadata"].get("namespace") or step.namespace)
+        ]
+        return tuple(dict.fromkeys([*self.rounds, *self.scenarios, *named]))
+
+
+def load_suite(
+    project: Path, watches: Sequence[Watch], paths: Sequence[Path] = (), *, samples: bool = True
+) -> Suite:
+    """With no `paths`, the scenarios are those in tests/."""
+    files = [each for path in paths for each in (find_scenarios(path) if path.is_dir() else [path])]
+    scenarios = load_scenarios(files if paths else find_scenarios(project / "tests"), project)
+    rounds = _rounds(find_samples(project), watches) if samples else []
+    if not scenarios and not rounds:
+        raise UserError(
+            "there is nothing to test; put a scenario (a YAML file with `steps:`) in tests/, "
+            "or a sample resource in deploy/crds or config/samples"
+        )
+    return Suite(
+        find_crds(project),
+        {f"samples-{number}": each for number, each in enumerate(rounds, 1)},
+        {_namespace_of(each, number): each for number, each in enumerate(scenarios, 1)},
+    )
+
+
+def _rounds(samples: list[Obj], watches: Sequence[Watch]) -> list[Round]:
+    watched = {(watch.gvk.group, watch.gvk.kind) for watch in watches if watch.content}
+    others = [obj for obj in samples if _kind(obj) not in watched]
+    others.sort(key=lambda obj: GVK.of(obj) not in (NAMESPACE, CRD))
+    groups: list[list[Obj]] = []
+    seen: Counter[tuple[str, str]] = Counter()
+    for obj in samples:
+        if (kind := _kind(obj)) in watched:
+            if seen[kind] == len(groups):
+                groups.append([])
+            groups[seen[kind]].append(obj)
+            seen[kind] += 1
+    return [
+        Round(group, others + [obj for obj in groups[0] if _kind(obj) not in map(_kind, group)])
+        for group in groups
+    ]
+
+
+def _kind(obj: Obj) -> tuple[str, str]:
+    return GVK.of(obj).group, obj["kind"]
+
+
+def _namespace_of(scenario: Scenario, number: int) -> str:
+    stem = re.sub(r"[^a-z0-9]+", "-", Path(scenario.name).stem.lower())[:20].strip("-")
+    return f"test-{number}-{stem}".rstrip("-")

@@ -1,0 +1,35 @@
+"""Lets a project stay on ansible-core 2.18, as ansible-operator has it. 2.19 changed what templates give."""
+
+import importlib.metadata
+import re
+from pathlib import Path
+
+from watchkeeper.support.errors import UserError
+from watchkeeper.tools.shipping.dockerfiles import find_dockerfile, read_dockerfile
+
+_WITH_2_18 = "ansible<12"
+_UPSTREAM_BASE = re.compile(r"^\s*(?:FROM|ARG)\b.*[/-]ansible-(?:rhel\d+-)?operator\b", re.I | re.M)
+
+
+def build_arguments() -> list[str]:
+    """Give the base image 2.18 if that is what the project is tried with here."""
+    return [f"--build-arg=ANSIBLE={_WITH_2_18}"] if _installed().startswith("2.18.") else []
+
+
+def migration_note(project: Path) -> str | None:
+    try:
+        dockerfile = find_dockerfile(project)
+        is_upstreams = _UPSTREAM_BASE.search(read_dockerfile(dockerfile))
+    except (UserError, OSError):
+        return None
+    if not is_upstreams or build_arguments():
+        return None
+    return (
+        f"Note: {dockerfile.name} starts from ansible-operator, whose ansible-core is 2.18 or older. "
+        f"This is {_installed()}, where some templates fail or give other results. "
+        f"To keep 2.18 here and in your image, run `pip install '{_WITH_2_18}'`."
+    )
+
+
+def _installed() -> str:
+    return importlib.metadata.version("ansible-core")

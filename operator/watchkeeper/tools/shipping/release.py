@@ -1,0 +1,148 @@
+"""The objects that make up a project in a cluster, read from deploy/ or built from config/default."""
+
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from watchkeeper.kube.crds import as_v1
+from watchkeeper.kube.objects import CRD, Obj, annotations
+from watchkeeper.kube.yaml.documents import find_crds, parse_objects, read_objects
+from watchkeeper.support import programs as binaries
+from watchkeeper.support.errors import UserError
+
+WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+
+# What a pod needs comes before the Deployment, and webhooks, which need the pod, after it.
+_ORDER = {"Namespace": -2, CRD.kind: -1, "Deployment": 1, **dict.fromkeys(WEBHOOK_KINDS, 2)}
+_PLACEHOLDERS = ("REPLACE_IMAGE", "controller:latest")
+_NAMESPACE_NAME = re.compile(r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?")
+_INJECT_CA = "cert-manager.io/inject-ca-from"
+
+
+@dataclass(frozen=True)
+class Release:
+    """`objects` are in the order to apply them in. A namespace on a cluster-scoped one means nothing."""
+
+    objects: list[Obj]
+    deployment: Obj
+    namespace: str
+
+    @classmethod
+    def load(cls, project: Path, namespace: str | None, default_namespace: str) -> Self:
+        """Move the objects to `namespace`, else leave them where they say, else use the default."""
+        objects = sorted(_read(project), key=lambda obj: _ORDER.get(obj["kind"], 0))
+        deployment = _operator_deployment(objects)
+        written = deployment["metadata"].get("namespace")
+        namespace = namespace or written or default_namespace
+        if not _NAMESPACE_NAME.fullmatch(namespace):
+            raise UserError(f"{namespace!r} is not a namespace name; use lower-case letters, digits and '-'")
+        accounts = {obj["metadata"]["name"] for obj in objects if obj["kind"] == "ServiceAccount"}
+        for obj in objects:
+            _move(obj, written or "default", namespace, accounts)
+        return cls(objects, deployment, namespace)
+
+    def of_kind(self, *kinds: str) -> list[Obj]:
+        return [obj for obj in self.objects if obj["kind"] in kinds]
+
+    def set_image(self, image: str | None) -> None:
+        containers = _containers(self.deployment)
+        unset = [each for each in containers if each.get("image") in _PLACEHOLDERS]
+        if image:
+            for container in unset or [operator_container(self.deployment)]:
+                container["image"] = image
+        elif unset:
+            raise UserError("the Deployment names no image yet; give one with --image")
+
+
+def operator_container(deployment: Obj) -> Obj:
+    containers = _containers(deployment)
+    return next((each for each in containers if each.get("name") in ("manager", "operator")), containers[0])
+
+
+def webhook_services(obj: Obj) -> list[Obj]:
+    return [config["service"] for config in webhook_clients(obj)]
+
+
+def webhook_clients(obj: Obj) -> list[Obj]:
+    """Return each clientConfig that names a Service, in a webhook configuration or a CRD."""
+    conversion = (obj["spec"].get("conversion") or {}) if obj["kind"] == CRD.kind else {}
+    webhooks = (
+        (obj.get("webhooks") or ()) if obj["kind"] in WEBHOOK_KINDS else [conversion.get("webhook") or {}]
+    )
+    return [each["clientConfig"] for each in webhooks if (each.get("clientConfig") or {}).get("service")]
+
+
+def _read(project: Path) -> list[Obj]:
+    for folder in (project / "config/default", project / "deploy"):
+        if any((folder / name).exists() for name in ("kustomization.yaml", "kustomization.yml")):
+            objects = _kustomize(folder)
+            break
+    else:
+        files = [path for path in sorted(project.glob("deploy/*")) if path.suffix in (".yaml", ".yml")]
+        if not files:
+            raise UserError(f"{project} has no deploy/ or config/default; run this in an operator's folder")
+        objects = [obj for path in files for obj in read_objects(path)]
+    crds = {crd["metadata"]["name"]: crd for crd in find_crds(project)}
+    crds |= {obj["metadata"]["name"]: as_v1(obj) for obj in objects if obj["kind"] == CRD.kind}
+    groups = {crd["spec"].get("group") for crd in crds.values()}
+    # A resource of the operator's own kinds is a sample, and the user's to create.
+    rest = [
+        obj for obj in objects if obj["kind"] != CRD.kind and obj["apiVersion"].split("/")[0] not in groups
+    ]
+    return [*crds.values(), *rest]
+
+
+def _kustomize(folder: Path) -> list[Obj]:
+    built = subprocess.run([binaries.find("kubectl"), "kustomize", folder], capture_output=True, text=True)
+    if built.returncode:
+        raise UserError(f"kustomize cannot build {folder}: {built.stderr.strip()}")
+    return parse_objects(built.stdout, str(folder))
+
+
+def _containers(deployment: Obj) -> list[Obj]:
+    try:
+        containers: list[Obj] = deployment["spec"]["template"]["spec"]["containers"]
+    except (KeyError, TypeError):
+        containers = []
+    if not containers:
+        raise UserError(
+            f"the Deployment {deployment['metadata']['name']} has no spec.template.spec.containers"
+        )
+    return containers
+
+
+def _operator_deployment(objects: list[Obj]) -> Obj:
+    deployments = [obj for obj in objects if obj["kind"] == "Deployment"]
+    if len(deployments) > 1:
+        deployments = [
+            each
+            for each in deployments
+            if any(c.get("name") == "manager" or c.get("image") in _PLACEHOLDERS for c in _containers(each))
+        ]
+    if len(deployments) != 1:
+        raise UserError(
+            "cannot tell which Deployment is the operator; the manifests need exactly one, "
+            "or one whose container is named manager"
+        )
+    return deployments[0]
+
+
+def _move(obj: Obj, old: str, new: str, accounts: set[str]) -> None:
+    """Change every mention of the operator's own namespace. Mentions of others stay."""
+    meta = obj["metadata"]
+    if obj["kind"] == "Namespace" and meta["name"] == old:
+        meta["name"] = new
+    subjects = [
+        subject
+        for subject in obj.get("subjects") or ()
+        if subject.get("kind") == "ServiceAccount" and subject.get("name") in accounts
+    ]
+    for mention in (meta, *subjects, *webhook_services(obj)):
+        if mention.get("namespace") in (None, "", old, "REPLACE_NAMESPACE"):
+            mention["namespace"] = new
+    if (source := annotations(obj).get(_INJECT_CA, "")).startswith(f"{old}/"):
+        meta["annotations"][_INJECT_CA] = new + source.removeprefix(old)
+    if obj["kind"] == "Certificate" and (names := obj.get("spec", {}).get("dnsNames")):
+        obj["spec"]["dnsNames"] = [name.replace(f".{old}.svc", f".{new}.svc") for name in names]

@@ -1,0 +1,149 @@
+"""Builds the ClusterServiceVersion that tells OLM how to run an operator."""
+
+import copy
+import json
+
+from watchkeeper.kube.objects import CRD, Obj
+from watchkeeper.project.manifests import WEBHOOK_PORT, from_field
+from watchkeeper.tools.shipping.release import WEBHOOK_KINDS, Release, operator_container, webhook_services
+
+_TARGET_NAMESPACES = "metadata.annotations['olm.targetNamespaces']"
+_CERT_PATH, _OLM_CERTIFICATES = "--webhook-cert-path", "/tmp/k8s-webhook-server/serving-certs"
+_WEBHOOK_FIELDS = (
+    *("admissionReviewVersions", "failurePolicy", "matchPolicy", "objectSelector", "reinvocationPolicy"),
+    *("rules", "sideEffects", "timeoutSeconds"),
+)
+
+
+def install_strategy(release: Release) -> tuple[Obj, list[Obj]]:
+    """Return how OLM installs the operator, and the objects that this takes the place of."""
+    deployment = copy.deepcopy(release.deployment)
+    account = deployment["spec"]["template"]["spec"].get("serviceAccountName", "default")
+    services = {service["name"] for obj in release.objects for service in webhook_services(obj)}
+    absorbed = [release.deployment]
+    absorbed += [obj for obj in release.of_kind("ServiceAccount") if obj["metadata"]["name"] == account]
+    absorbed += [obj for obj in release.of_kind("Service") if obj["metadata"]["name"] in services]
+    rules: dict[str, list[Obj]] = {"RoleBinding": [], "ClusterRoleBinding": []}
+    for binding in release.of_kind(*rules):
+        subjects = [(each.get("kind"), each.get("name")) for each in binding.get("subjects") or ()]
+        reference = binding.get("roleRef") or {}
+        for role in release.of_kind(reference.get("kind", "")):
+            if ("ServiceAccount", account) in subjects and role["metadata"]["name"] == reference.get("name"):
+                rules[binding["kind"]] += role.get("rules") or ()
+                absorbed += [binding, role]
+
+    _adapt_pod(deployment, has_webhooks=bool(services))
+    entry = {"name": deployment["metadata"]["name"], "label": deployment["metadata"].get("labels") or {}}
+    spec: Obj = {"deployments": [entry | {"spec": deployment["spec"]}]}
+    for key, kind in (("permissions", "RoleBinding"), ("clusterPermissions", "ClusterRoleBinding")):
+        if rules[kind]:
+            spec[key] = [{"serviceAccountName": account, "rules": rules[kind]}]
+    return {"strategy": "deployment", "spec": spec}, absorbed
+
+
+def _adapt_pod(deployment: Obj, *, has_webhooks: bool) -> None:
+    """OLM chooses the namespaces to watch, and issues and mounts the webhooks' certificate."""
+    container = operator_container(deployment)
+    others = [each for each in container.get("env") or () if each.get("name") != "WATCH_NAMESPACE"]
+    container["env"] = [from_field("WATCH_NAMESPACE", _TARGET_NAMESPACES), *others]
+    if not has_webhooks:
+        return
+    pod, arguments = deployment["spec"]["template"]["spec"], container.get("args") or []
+    folders = {each.partition("=")[2] for each in arguments if each.startswith(f"{_CERT_PATH}=")}
+    names = {mount["name"] for mount in container.get("volumeMounts") or () if mount["mountPath"] in folders}
+    for holder, key in ((container, "volumeMounts"), (pod, "volumes")):
+        holder[key] = [each for each in holder.get(key) or () if each["name"] not in names]
+    kept = [each for each in arguments if not each.startswith((f"{_CERT_PATH}=", "--webhook-managed-certs="))]
+    container["args"] = [*kept, f"{_CERT_PATH}={_OLM_CERTIFICATES}"]
+
+
+def service_version(
+    base: Obj, package: str, version: str, release: Release, strategy: Obj, samples: list[Obj]
+) -> Obj:
+    """Return `base`, which holds what a person wrote, with all that follows from the project."""
+    crds, written = release.of_kind(CRD.kind), base.get("spec") or {}
+    groups = {crd["spec"]["group"] for crd in crds}
+    examples = [sample for sample in samples if sample["apiVersion"].partition("/")[0] in groups]
+    annotations = {"capabilities": "Basic Install"} | ((base.get("metadata") or {}).get("annotations") or {})
+    annotations["alm-examples"] = json.dumps(examples, indent=2, ensure_ascii=False)
+    annotations["containerImage"] = operator_container(release.deployment)["image"]
+    title = package.replace("-", " ").title()
+    kinds = ", ".join(crd["spec"]["names"]["kind"] for crd in crds)
+    definitions = written.get("customresourcedefinitions") or {}
+    webhooks = _webhooks(release)
+    spec = {
+        "displayName": title,
+        "description": f"Manages {kinds} resources." if kinds else title,
+        "provider": {"name": title},
+        "maturity": "alpha",
+        **written,
+        "version": version,
+        "customresourcedefinitions": definitions | {"owned": _owned(crds, definitions.get("owned") or [])},
+        "installModes": _install_modes(written.get("installModes") or [], webhooks),
+        "install": strategy,
+        "webhookdefinitions": webhooks,
+    }
+    if written.get("version") not in (None, "0.0.0", version):  # The bundle that was here is the one before.
+        if _numbers(str(written["version"])) <= _numbers(version):
+            spec["replaces"] = f"{package}.v{written['version']}"
+        else:
+            spec.pop("replaces", None)
+    if not webhooks:
+        del spec["webhookdefinitions"]
+    metadata = (base.get("metadata") or {}) | {"name": f"{package}.v{version}", "annotations": annotations}
+    head = {"apiVersion": "operators.coreos.com/v1alpha1", "kind": "ClusterServiceVersion"}
+    return head | {"metadata": metadata, "spec": spec}
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in version.partition("-")[0].split(".") if part.isdecimal()]
+
+
+def _owned(crds: list[Obj], written: list[Obj]) -> list[Obj]:
+    described = {(each.get("name"), each.get("version")): each for each in written}
+    owned = []
+    for crd in crds:
+        name, kind = crd["metadata"]["name"], crd["spec"]["names"]["kind"]
+        for version in crd["spec"]["versions"]:
+            schema = (version.get("schema") or {}).get("openAPIV3Schema") or {}
+            text = {"displayName": kind, "description": schema.get("description") or f"A {kind} resource."}
+            identity = {"name": name, "version": version["name"], "kind": kind}
+            owned.append(identity | text | described.get((name, version["name"]), {}) | identity)
+    return owned
+
+
+def _install_modes(written: list[Obj], webhooks: list[Obj]) -> list[Obj]:
+    # A CRD has one conversion webhook for the whole cluster, so OLM allows only one such operator.
+    is_single = any(hook["type"] == "ConversionWebhook" for hook in webhooks)
+    chosen = {mode.get("type"): mode.get("supported") for mode in written}
+    return [
+        {"type": mode, "supported": mode == "AllNamespaces" if is_single else bool(chosen.get(mode, True))}
+        for mode in ("OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces")
+    ]
+
+
+def _webhooks(release: Release) -> list[Obj]:
+    server = {"deploymentName": release.deployment["metadata"]["name"], "containerPort": 443}
+    server["targetPort"] = WEBHOOK_PORT
+    definitions = []
+    for configuration in release.of_kind(*WEBHOOK_KINDS):
+        kind = configuration["kind"].replace("WebhookConfiguration", "AdmissionWebhook")
+        for hook in configuration.get("webhooks") or ():
+            path = ((hook.get("clientConfig") or {}).get("service") or {}).get("path", "/")
+            fields = {key: hook[key] for key in _WEBHOOK_FIELDS if key in hook}
+            definitions.append(
+                {"type": kind, "generateName": hook["name"], "webhookPath": path} | server | fields
+            )
+    for crd in release.of_kind(CRD.kind):
+        for service in webhook_services(crd):
+            name = crd["metadata"]["name"]
+            definitions.append(
+                {
+                    "type": "ConversionWebhook",
+                    "generateName": f"c{name}",
+                    "webhookPath": service.get("path", "/"),
+                }
+                | server
+                | {"conversionCRDs": [name], "admissionReviewVersions": ["v1"], "sideEffects": "None"}
+            )
+    return definitions

@@ -1,0 +1,127 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from helpers import Kind, write_files
+from watchkeeper.backends.ansible.variables import is_reserved, resource_variable, variables_for
+from watchkeeper.kube.objects import SECRET
+from watchkeeper.project.watches.model import Finalizer, Playbook, Role, Watch
+
+KIND = Kind("MemCached", "my-cache.example.com")
+WHOLE = "_my_cache_example_com_memcached"
+NO_ROLE = Role(Path("/nowhere/role"))
+
+LIST_VARIABLES = """
+import json
+from ansible import constants
+from ansible.plugins import loader
+
+loader.init_plugin_loader()
+for plugins in (loader.become_loader, loader.connection_loader, loader.shell_loader, loader.lookup_loader):
+    list(plugins.all(class_only=True))
+loader.connection_loader.get("kubernetes.core.kubectl", class_only=True)
+loader.lookup_loader.get("kubernetes.core.k8s", class_only=True)
+settings = [constants.config.get_configuration_definitions(ignore_private=True)]
+settings += [options for plugins in constants.config._plugins.values() for options in plugins.values()]
+names = {var["name"] for options in settings for each in options.values() for var in each.get("vars", ())}
+names |= {name for aliases in constants.MAGIC_VARIABLE_MAPPING.values() for name in aliases}
+print(json.dumps(sorted(filter(str.isidentifier, names))))
+"""
+
+
+def test_the_variables_are_upstreams():
+    resource = KIND.new("one", {"maxSize": {"inMB": 1}, "ansibleOperatorMeta": "forged"}, namespace="home")
+    variables = variables_for(Watch(KIND.gvk, NO_ROLE, vars={"keepMe": "{{ x }}"}), resource)
+    assert variables.data == {
+        "max_size": {"in_mb": 1},
+        "ansible_operator_meta": {"name": "one", "namespace": "home"},
+        WHOLE: resource,
+        f"{WHOLE}_spec": {"maxSize": {"inMB": 1}, "ansibleOperatorMeta": "forged"},
+    }
+    assert variables.templated == {"keepMe": "{{ x }}"}
+
+
+@pytest.mark.parametrize("spec", [{}, {"spec": None}, {"spec": "text"}])
+def test_a_missing_spec_is_empty(spec):
+    variables = variables_for(Watch(SECRET, NO_ROLE), {"metadata": {"name": "one"}, **spec}).merged
+    assert resource_variable(SECRET) == "__secret"
+    assert variables["__secret_spec"] == {}
+    assert variables["ansible_operator_meta"] == {"name": "one", "namespace": ""}
+
+
+def test_watch_vars_beat_the_spec_and_finalizer_vars_beat_both_on_deletion():
+    watch = Watch(KIND.gvk, NO_ROLE, vars={"state": "watch"}, finalizer=Finalizer("f", vars={"state": "end"}))
+    deleting = KIND.new(spec={"state": "spec"}, deletionTimestamp="2030-01-01T00:00:00Z")
+    assert variables_for(watch, KIND.new(spec={"state": "spec"})).merged["state"] == "watch"
+    assert variables_for(watch, deleting).merged["state"] == "end"
+
+
+@pytest.mark.parametrize("mark_unsafe", [True, False])
+def test_reserved_names_are_dropped_from_the_spec_alone(mark_unsafe):
+    spec = {
+        "ansibleRubyInterpreter": "x",
+        "AnsibleDebug": 1,
+        "ansibleUser": "x",
+        "hosts": [],
+        "ansibleJob": 1,
+    }
+    watch = Watch(KIND.gvk, NO_ROLE, mark_unsafe=mark_unsafe, vars={"ansible_user": "ours"})
+    variables = variables_for(watch, KIND.new(spec=spec))
+    assert variables.ignored == ["ansible_ruby_interpreter", "_ansible_debug", "ansible_user"]
+    assert "ansible_ruby_interpreter" not in variables.merged
+    assert variables.merged.items() >= {"ansible_user": "ours", "ansible_job": 1, "hosts": []}.items()
+    assert variables.merged[f"{WHOLE}_spec"] == spec
+
+
+def test_every_variable_that_ansible_declares_is_reserved():
+    listed = subprocess.run(
+        [sys.executable, "-Pc", LIST_VARIABLES], capture_output=True, input=b"", check=True
+    )
+    names = json.loads(listed.stdout)
+    assert {"ansible_python_interpreter", "ansible_ssh_args", "ansible_kubectl_pod"} <= set(names)
+    assert [name for name in names if not is_reserved(name)] == []
+
+
+@pytest.mark.parametrize(
+    ("files", "wanted"),
+    [
+        ({"roles/app/tasks/main.yml": "- debug: {msg: '{{ meta.name }}'}"}, True),
+        ({"roles/app/templates/a.j2": "{{meta['namespace']}}"}, True),
+        (
+            {
+                "roles/app/meta/main.yml": "dependencies: [base]",
+                "roles/base/vars/main.yml": "a: '{{ meta.name }}'",
+            },
+            True,
+        ),
+        ({"playbooks/more.yml": "- debug: {var: meta.namespace}"}, True),
+        (
+            {"roles/app/tasks/main.yml": "ansible_operator_meta.name x.meta.name meta.names"},
+            False,
+        ),
+        ({"roles/app/tasks/main.yml": "# Was {{ meta.name }}", "roles/app/README.md": "meta.name"}, False),
+        ({"roles/unrelated/tasks/main.yml": "{{ meta.name }}"}, False),
+    ],
+)
+def test_meta_is_supplied_to_content_that_mentions_it(tmp_path, files, wanted):
+    site = "[{hosts: localhost, roles: [app], tasks: [{include_tasks: more.yml}]}]"
+    write_files(tmp_path, {"playbooks/site.yml": site, "roles/app/tasks/main.yml": "[]", **files})
+    playbook, resource = Playbook(tmp_path / "playbooks/site.yml"), KIND.new("one", {"meta": "own"})
+
+    def meta(**keys):
+        return variables_for(Watch(KIND.gvk, playbook, **keys), resource).merged["meta"]
+
+    supplied = {"name": "one", "namespace": ""}
+    assert meta() == (supplied if wanted else "own")
+    assert (meta(legacy_meta=True), meta(legacy_meta=False)) == (supplied, "own")
+
+
+def test_the_operator_process_does_not_import_ansible():
+    program = (
+        "import sys, watchkeeper.backends.ansible.provider, watchkeeper.backends.ansible.authoring.syntax;"
+        "sys.exit([name for name in sys.modules if name.startswith('ansible')] or 0)"
+    )
+    subprocess.run([sys.executable, "-Pc", program], check=True)

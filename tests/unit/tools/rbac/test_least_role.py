@@ -1,0 +1,148 @@
+import pytest
+
+import scaffolding
+from helpers import Kind, config_map, write_files
+from watchkeeper.kube.kinds import Kinds
+from watchkeeper.kube.objects import Ref
+from watchkeeper.project import manifests
+from watchkeeper.project.rules import Permissions, rule
+from watchkeeper.project.watches.model import Chart, Watch
+from watchkeeper.proxy.ledger import Entry, Ledger
+from watchkeeper.proxy.target import Target
+from watchkeeper.support.errors import UserError
+from watchkeeper.tools.rbac.needs import Needs
+from watchkeeper.tools.rbac.roles import ProjectRoles, least_rules
+
+
+def needs_of(*calls, written=(), homes=("home",), **watch):
+    ledger, needs = Ledger(), Needs(Kinds(), homes)
+    for verb, resource, namespace in calls:
+        plural, _, subresource = resource.partition("/")
+        ledger.called(Target(verb, "", "v1", plural, namespace, "a", subresource), 200)
+    needs.add_run(ledger, written, Watch(Kind().gvk, **{"content": None} | watch), "home")
+    return needs
+
+
+def rules_of(needs):
+    return least_rules(needs.permissions + needs.granted, all_namespaces=not needs.homes)
+
+
+def test_calls_outside_the_resources_namespace_need_a_cluster_role():
+    calls = [("get", "secrets", "home"), ("list", "pods", "other"), ("list", "services", "")]
+    confined = needs_of(*calls)
+    assert rules_of(confined) == {
+        "Role": [rule("", ["secrets"], ["get"])],
+        "ClusterRole": [rule("", ["pods", "services"], ["list"])],
+    }
+    assert "(other)" in confined.notes([])[0]
+    assert list(rules_of(needs_of(*calls, homes=()))) == ["ClusterRole"]
+
+
+OWNER = {"apiVersion": "v1", "kind": "Pod", "name": "owner", "uid": "1"}
+
+
+@pytest.mark.parametrize(
+    ("created", "mode", "owners_of_each_write", "needs_delete"),
+    [
+        (True, "", [[OWNER], [OWNER]], False),
+        (False, "", [[]], False),
+        (True, "keep", [[]], False),
+        (True, "shared", [[OWNER]], True),
+        (True, "adopt", [[OWNER]], True),
+        (False, "", [[OWNER]], True),
+        (True, "keep", [[OWNER], []], True),
+    ],
+)
+def test_changing_the_owners_of_an_object_needs_delete(created, mode, owners_of_each_write, needs_delete):
+    marks = {"namespace": "home", "uid": "2", "annotations": {"watchkeeper.dev/ownership": mode}}
+    written = [config_map("a", **marks, ownerReferences=owners) for owners in owners_of_each_write]
+    ledger, needs = Ledger(), Needs(Kinds(), ["home"])
+    ledger.objects[Ref.of(written[0])] = Entry(created=created)
+    needs.add_run(ledger, written, None, "home")
+    assert rules_of(needs) == ({"Role": [rule("", ["configmaps"], ["delete"])]} if needs_delete else {})
+
+
+def test_exec_needs_the_verbs_of_both_protocols():
+    assert rules_of(needs_of(("get", "pods/exec", "home"))) == {
+        "Role": [rule("", ["pods/exec"], ["get", "create"])]
+    }
+
+
+def test_what_is_created_may_be_pruned():
+    rules = rules_of(needs_of(("create", "services", "home"), prune=True))
+    assert rules == {"Role": [rule("", ["services"], ["get", "create", "delete"])]}
+
+
+def test_what_a_chart_creates_may_be_upgraded(tmp_path):
+    rules = rules_of(needs_of(("create", "services", "home"), content=Chart(tmp_path)))
+    assert rules == {"Role": [rule("", ["services"], ["get", "create", "patch", "delete"])]}
+
+
+def test_a_kind_that_no_run_changed_is_pointed_out():
+    needs = needs_of(("create", "services", "home"), ("create", "pods", "home"), ("patch", "pods", "home"))
+    [note] = needs.notes(rules_of(needs)["Role"])
+    assert note.startswith("Runs created services but")
+
+
+def test_blocking_an_owners_deletion_needs_its_finalizers():
+    owner = {"apiVersion": "apps/v1", "kind": "Deployment", "blockOwnerDeletion": True}
+    written = [config_map("a", namespace="home", ownerReferences=[owner])]
+    assert rules_of(needs_of(written=written)) == {
+        "Role": [rule("apps", ["deployments/finalizers"], ["update"])]
+    }
+
+
+def test_binding_a_role_of_the_runs_own_needs_its_rules_and_no_bind():
+    granted = [rule("", ["nodes"], ["get"])]
+    written = [
+        manifests.role("ClusterRole", "a", "a", granted),
+        manifests.binding("ClusterRole", "a", "b", "a", "a"),
+    ]
+    assert rules_of(needs_of(written=written)) == {"ClusterRole": granted}
+
+
+@pytest.mark.parametrize(("verbs", "suffices"), [(["escalate", "bind"], True), (["escalate"], False)])
+def test_a_role_that_may_escalate_need_not_hold_what_it_grants(tmp_path, verbs, suffices):
+    granted = [rule("", ["nodes"], ["get"])]
+    needs = needs_of(
+        written=[
+            manifests.role("ClusterRole", "a", "a", granted),
+            manifests.binding("ClusterRole", "a", "b", "a", "a"),
+        ]
+    )
+    held = [rule(manifests.RBAC_GROUP, ["clusterroles"], verbs)]
+    write_files(tmp_path, {"deploy/role.yaml": manifests.role("ClusterRole", "a", "a", held)})
+
+    escalating = least_rules(needs.escalation, all_namespaces=True)
+    comparison = ProjectRoles.find(tmp_path).compare(rules_of(needs), escalating, Permissions())
+
+    assert comparison.missing == ({} if suffices else {"ClusterRole": granted})
+
+
+def test_only_bound_roles_count_as_held(tmp_path):
+    leases, pods, nodes = ([rule("", [plural], ["get"])] for plural in ("leases", "pods", "nodes"))
+    write_files(
+        tmp_path / "config/rbac",
+        {
+            "role.yaml": manifests.role("ClusterRole", "main", "a", nodes),
+            "election.yaml": manifests.role("Role", "election", "a", leases),
+            "election_binding.yaml": manifests.binding("Role", "election", "a", "a", "a"),
+            "viewer.yaml": manifests.role("ClusterRole", "viewer", "a", pods),
+        },
+    )
+    roles = ProjectRoles.find(tmp_path)
+    needed = {"ClusterRole": pods, "Role": leases}
+    comparison = roles.compare(needed, needed, Permissions())
+    assert roles.all_namespaces
+    assert (comparison.missing, comparison.unused) == ({"ClusterRole": pods}, {"ClusterRole": nodes})
+
+
+def test_a_malformed_rule_is_named(tmp_path):
+    write_files(tmp_path, {"deploy/role.yaml": manifests.role("Role", "a", "a", [{"verbs": "get"}])})
+    with pytest.raises(UserError, match=r"role\.yaml: each rule must have lists"):
+        ProjectRoles.find(tmp_path)
+
+
+@pytest.mark.parametrize("flags", ["--write --check", "--strict"])
+def test_flags_that_make_no_sense_together_are_refused(tmp_path, flags):
+    assert "--" in scaffolding.refusal(tmp_path, f"rbac {flags}")
