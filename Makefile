@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Compiling all of Ansible's collections takes minutes, so modules are compiled when first used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-slow test-e2e test-engines test-floors soak lint bench
+.PHONY: help demo test test-slow test-promises test-e2e test-engines test-floors soak lint bench
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -24,6 +24,9 @@ test: $(VENV)/.with-dev ## Run the unit and integration tests
 
 test-slow: $(VENV)/.with-dev ## Run the tests that take long
 	$(BIN)/pytest -n 2 -m slow
+
+test-promises: $(VENV)/.with-dev ## Check that nothing a release offered or stored is broken; needs the git history
+	$(BIN)/pytest tests/promises -n 2 --dist loadfile
 
 test-e2e: $(VENV)/.with-dev ## Build the images and run an operator in a real pod
 	$(BIN)/pytest tests/e2e --verbose --timeout=900

@@ -2,7 +2,7 @@
 
 import pytest
 
-collect_ignore = ["e2e"]  # Only when named, as `make test-e2e` does.
+collect_ignore = ["e2e", "promises"]  # Only when named, as `make test-e2e` and `make test-promises` do.
 
 
 @pytest.fixture(scope="session", autouse=True)
