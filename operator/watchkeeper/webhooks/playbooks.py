@@ -36,8 +36,8 @@ class PlaybookRunner(Runner):
     def __init__(self, watch: Watch, content: Role | Playbook, provider: AnsibleProvider) -> None:
         self._vars = watch.vars
         self._content = content
-        self._player = provider.player
-        self._player.nice = _NICE_OF_RECONCILES
+        self._runner = provider.runner
+        self._runner.nice = _NICE_OF_RECONCILES
 
     async def admit(self, request: Obj, session: Session) -> Verdict:
         admission = {
@@ -47,7 +47,7 @@ class PlaybookRunner(Runner):
             "user": request.get("userInfo") or {},
             "dry_run": bool(request.get("dryRun")),
         }
-        report = await self._play({"admission": admission}, session)
+        report = await self._run_content({"admission": admission}, session)
         warnings = report.facts.get("admission_warnings") or []
         warnings = list(map(str, warnings if isinstance(warnings, list) else [warnings]))
         if report.failed_tasks and all(map(_denies, report.failed_tasks)):
@@ -60,7 +60,7 @@ class PlaybookRunner(Runner):
         return Verdict(warnings=warnings, changed=_with_hidden_keys(changed, request.get("object")))
 
     async def convert(self, obj: Obj, api_version: str, session: Session) -> object:
-        report = await self._play(
+        report = await self._run_content(
             {"conversion": {"object": obj, "desired_api_version": api_version}}, session
         )
         if report.failure is not None:
@@ -69,7 +69,7 @@ class PlaybookRunner(Runner):
             raise UserError(f"it did not set the fact converted_object for {api_version}")
         return _with_hidden_keys(report.facts["converted_object"], obj)
 
-    async def _play(self, data: Mapping[str, Any], session: Session) -> Report:
+    async def _run_content(self, data: Mapping[str, Any], session: Session) -> Report:
         run_log = log.bind(**structlog.contextvars.get_contextvars())  # Events come outside this task.
 
         def on_event(event: Event) -> None:
@@ -85,7 +85,7 @@ class PlaybookRunner(Runner):
                     run_log.warning(f"`no_log` hides the facts of {task_name(details)!r} from the answer")
 
         variables = {name: value for name, value in self._vars.items() if name not in data}
-        return await self._player.play(
+        return await self._runner.run(
             self._content, session, data, extravars=variables, env=_ENV, nice=0, on_event=on_event
         )
 

@@ -15,7 +15,7 @@ from watchkeeper.backends.ansible.legacy_meta import contents_of, wants_legacy_m
 from watchkeeper.backends.ansible.output import metrics
 from watchkeeper.backends.ansible.output.report import Report, task_name
 from watchkeeper.backends.ansible.output.task_logs import TaskLog
-from watchkeeper.backends.ansible.runner import Player
+from watchkeeper.backends.ansible.runner import AnsibleRunner
 from watchkeeper.backends.ansible.variables import Variables, resource_variable, variables_for
 from watchkeeper.backends.provider import BackendSettings
 from watchkeeper.controller.backend import Backend, Outcome, Run, Step
@@ -40,11 +40,13 @@ class AnsibleOutcome(Outcome):
 
 
 class AnsibleBackend(Backend):
-    def __init__(self, watch: Watch, settings: BackendSettings, player: Player, artifacts: Artifacts) -> None:
+    def __init__(
+        self, watch: Watch, settings: BackendSettings, runner: AnsibleRunner, artifacts: Artifacts
+    ) -> None:
         self._watch = replace(watch, legacy_meta=wants_legacy_meta(watch, settings.ansible_roles_path))
         self._contents = contents_of(watch)
         self._settings = settings
-        self._player = player
+        self._runner = runner
         self._artifacts = artifacts
         self._verbosity = _verbosity_of(watch.gvk, settings.ansible_verbosity)
         self.finalizers = (watch.finalizer.name,) if watch.finalizer else ()
@@ -71,7 +73,7 @@ class AnsibleBackend(Backend):
     async def _run(self, run: Run, content: Role | Playbook) -> Outcome:
         started, report = time.monotonic(), None
         try:
-            report = await self._play(run, content)
+            report = await self._run_content(run, content)
         finally:
             succeeded = report is not None and report.failure is None
             metrics.record_run(self._watch.gvk, time.monotonic() - started, succeeded=succeeded)
@@ -90,7 +92,7 @@ class AnsibleBackend(Backend):
             skipped=[f"{task.name} ({task.action})" for task in report.skipped_in_plan],
         )
 
-    async def _play(self, run: Run, content: Role | Playbook) -> Report:
+    async def _run_content(self, run: Run, content: Role | Playbook) -> Report:
         variables = variables_for(self._watch, run.resource)
         for warning in _spec_warnings(variables, self._watch.gvk):
             log.warning(warning)
@@ -108,7 +110,7 @@ class AnsibleBackend(Backend):
                 listener(event)
 
         try:
-            return await self._player.play(
+            return await self._runner.run(
                 content,
                 run.session,
                 variables.data,

@@ -11,7 +11,7 @@ from watchkeeper.backends.ansible.backend import AnsibleBackend
 from watchkeeper.backends.ansible.engine import create_engine
 from watchkeeper.backends.ansible.output.user_metrics import UserMetrics
 from watchkeeper.backends.ansible.proxy_variables import exempting_our_proxy
-from watchkeeper.backends.ansible.runner import Player
+from watchkeeper.backends.ansible.runner import AnsibleRunner
 from watchkeeper.backends.provider import Environment, Provider
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.metrics import REGISTRY
@@ -29,7 +29,7 @@ class AnsibleProvider(Provider):
             | exempting_our_proxy(os.environ),
             collections=[search_paths.OUR_COLLECTIONS],
         )
-        self.player = Player(self.engine, environment)
+        self.runner = AnsibleRunner(self.engine, environment)
         self._artifacts = Artifacts(environment.workspace)
         self._user_metrics = UserMetrics(REGISTRY)
 
@@ -38,7 +38,7 @@ class AnsibleProvider(Provider):
             if host := os.environ.get(name):
                 log.warning(f"{name} sends tasks to {host}, past the operator; unset it unless you mean that")
         self._artifacts.link_from_upstream_path()
-        self.player.env["WATCHKEEPER_USER_METRICS_URL"] = await self._user_metrics.listen()
+        self.runner.env["WATCHKEEPER_USER_METRICS_URL"] = await self._user_metrics.listen()
         await asyncio.gather(self.engine.start(), self.environment.proxy.listen())
 
     async def close(self) -> None:
@@ -47,4 +47,4 @@ class AnsibleProvider(Provider):
         self._artifacts.close()
 
     async def backend(self, watch: Watch) -> AnsibleBackend:
-        return AnsibleBackend(watch, self.environment.settings, self.player, self._artifacts)
+        return AnsibleBackend(watch, self.environment.settings, self.runner, self._artifacts)

@@ -24,7 +24,7 @@ from watchkeeper.support.logs import Mask
 _CUT_MARGIN = 16_000  # Characters. It is more than a private key with its chain of certificates.
 
 
-class Player:
+class AnsibleRunner:
     def __init__(self, engine: Engine, environment: Environment) -> None:
         self._engine = engine
         self._proxy = environment.proxy
@@ -36,7 +36,7 @@ class Player:
         self.env: dict[str, str] = {}  # Added to every run's.
         self.nice = 0  # Of a run that names none.
 
-    async def play(
+    async def run(
         self,
         content: Role | Playbook,
         session: Session,
