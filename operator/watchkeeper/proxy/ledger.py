@@ -15,7 +15,7 @@ _TIMELINE_CALLS = 1000  # A run may poll for hours.
 _ORDINARY_REFUSALS = (404, 409)  # These are how a run learns that an object is missing, or is there.
 
 
-class Call(NamedTuple):
+class AuditEvent(NamedTuple):
     target: Target
     status: int
     started_at: float  # Unix time.
@@ -58,7 +58,7 @@ class Entry:
 class Ledger:
     def __init__(self) -> None:
         self.calls: dict[Target, int] = {}  # Each distinct call, with its last HTTP status.
-        self.timeline: list[Call] = []
+        self.timeline: list[AuditEvent] = []
         self.denied: set[Target] = set()  # Those that RBAC refused.
         self.objects: dict[Ref, Entry] = {}
         # What calls were about, where they showed no whole object. An empty name or namespace means any.
@@ -73,7 +73,7 @@ class Ledger:
         self.calls[target] = status
         if len(self.timeline) < _TIMELINE_CALLS:
             now = time.time()
-            self.timeline.append(Call(target, status, started_at or now, now))
+            self.timeline.append(AuditEvent(target, status, started_at or now, now))
         # Quotas and admission answer 403 too, but no rule would help against those.
         if status == 403 and f" cannot {target.verb} resource ".encode() in body:
             self.denied.add(target)

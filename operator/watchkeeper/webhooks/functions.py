@@ -13,7 +13,7 @@ from watchkeeper.api.admission import Admission, Conversion, Denied
 from watchkeeper.api.edits import Edit
 from watchkeeper.api.resource import Resource
 from watchkeeper.api.values import Misfit, Shape, plain
-from watchkeeper.backends.python.calling import Call
+from watchkeeper.backends.python.calling import Invocation
 from watchkeeper.backends.python.importing import import_function
 from watchkeeper.backends.python.program import accepts, annotation_of, resource_class_of
 from watchkeeper.backends.python.threads import Job
@@ -100,7 +100,7 @@ class FunctionRunner(Runner):
             raise UserError(
                 f"{len(self._blocked)} earlier calls are still blocked; give what blocks a timeout"
             )
-        call = Call(session.client, namespace)
+        call = Invocation(session.client, namespace)
         client = [call.client_for(self._function)] if self._takes_client else []
         try:
             # Prepared in the thread, since a model's validators are the user's code too.

@@ -12,7 +12,7 @@ from watchkeeper.api.edits import StatusEdit
 from watchkeeper.api.resource import Resource, status_edit
 from watchkeeper.api.results import PermanentError, Requeue, TemporaryError
 from watchkeeper.api.values import Misfit
-from watchkeeper.backends.python.calling import Call, Exited
+from watchkeeper.backends.python.calling import Exited, Invocation
 from watchkeeper.backends.python.importing import users_line
 from watchkeeper.backends.python.program import Function, Program
 from watchkeeper.backends.python.threads import Job
@@ -68,7 +68,7 @@ class PythonBackend(Backend):
                 f"An earlier run timed out or was cancelled, but is still blocked{place}. "
                 "No run of this resource starts until it returns; give the call that blocks a timeout"
             )
-        call = Call(run.session.client, ref.namespace)
+        call = Invocation(run.session.client, ref.namespace)
         resource: Resource[Any, Any] | None = None
 
         def invoke() -> Any:

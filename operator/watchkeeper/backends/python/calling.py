@@ -39,7 +39,7 @@ def result_of(job: threads.Job) -> Any:
     return job.finished.result()
 
 
-class Call:
+class Invocation:
     """One call of a user's code. Make it on the operator's loop."""
 
     def __init__(self, api: kube.Client, namespace: str) -> None:

@@ -32,14 +32,14 @@ _NO_EXIT = "New-style module did not handle its own exit"
 
 
 @dataclass(frozen=True)
-class Call:
+class ModuleRequest:
     code: CodeType
     name: str
     arguments: bytes
     module_utils: tuple[str, ...]
 
 
-def run_here(call: Call, folder: str) -> tuple[int, str, str]:
+def run_here(call: ModuleRequest, folder: str) -> tuple[int, str, str]:
     """For modules that are known to leave the process as they found it."""
     stdout, stderr = io.StringIO(), io.StringIO()
     with contextlib.chdir(folder), contextlib.redirect_stdout(stdout), contextlib.redirect_stderr(stderr):
@@ -47,7 +47,7 @@ def run_here(call: Call, folder: str) -> tuple[int, str, str]:
     return code, stdout.getvalue(), stderr.getvalue()
 
 
-def run_forked(call: Call, folder: str) -> tuple[int, str, str]:
+def run_forked(call: ModuleRequest, folder: str) -> tuple[int, str, str]:
     (stdout, their_stdout), (stderr, their_stderr) = os.pipe(), os.pipe()
     if (pid := os.fork()) == 0:
         _become_module(call, folder, their_stdout, their_stderr)
@@ -68,7 +68,7 @@ def run_forked(call: Call, folder: str) -> tuple[int, str, str]:
     return (code if code >= 0 else 128 - code), out, err  # A shell's word for a signal.
 
 
-def _become_module(call: Call, folder: str, stdout: int, stderr: int) -> NoReturn:
+def _become_module(call: ModuleRequest, folder: str, stdout: int, stderr: int) -> NoReturn:
     code = 1
     try:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -96,7 +96,7 @@ def _become_module(call: Call, folder: str, stdout: int, stderr: int) -> NoRetur
         os._exit(code)
 
 
-def _main(call: Call) -> int:
+def _main(call: ModuleRequest) -> int:
     try:
         with _as_new_python(call) as main:
             _execute(call.code, main)
@@ -122,7 +122,7 @@ def _execute(code: CodeType, main: ModuleType) -> None:
 
 
 @contextlib.contextmanager
-def _as_new_python(call: Call) -> Iterator[ModuleType]:
+def _as_new_python(call: ModuleRequest) -> Iterator[ModuleType]:
     main = ModuleType("__main__")
     main.__file__, main.__package__ = call.code.co_filename, call.name.rpartition(".")[0]
     ours = sys.modules["__main__"], sys.argv

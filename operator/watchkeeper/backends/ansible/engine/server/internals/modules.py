@@ -27,7 +27,7 @@ from ansible.plugins.loader import module_utils_loader
 
 from . import kubernetes_client, lessons, module_main
 from .events import STREAM
-from .module_main import Call
+from .module_main import ModuleRequest
 from .patching import HAS_DATA_TAGS, Function, around, plain
 
 # Modules that need the packed form: to start again in another Python, or to have text substituted.
@@ -43,7 +43,7 @@ _action_is_local = False
 class _Unpacked(bytes):
     """Takes the packed module's place on its way to the command."""
 
-    call: Call
+    call: ModuleRequest
 
 
 @contextlib.contextmanager
@@ -107,7 +107,7 @@ def _modify_module(original: Function, *args: Any, **kwargs: Any) -> Any:
     )
 
 
-def _call_for(given: dict[str, Any]) -> Call | None:
+def _call_for(given: dict[str, Any]) -> ModuleRequest | None:
     path = plain(given["module_path"])
     if (compiled := _load(path)) is None:
         return None
@@ -125,7 +125,7 @@ def _call_for(given: dict[str, Any]) -> Call | None:
         name = module_common._get_ansible_module_fqn(path)
     except ValueError:
         name = f"ansible.{'legacy' if HAS_DATA_TAGS else 'modules'}.{given['module_name']}"
-    return Call(code, name, arguments.encode(), module_utils)
+    return ModuleRequest(code, name, arguments.encode(), module_utils)
 
 
 @lessons.learner
