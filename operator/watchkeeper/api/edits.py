@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from watchkeeper.controller.status.conditions import ConditionStatus, Status
-from watchkeeper.controller.status.writer import apply_merge_patch, merge_patch
 from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.patches.merge_patch import apply_merge_patch, merge_patch
 
 _WORDS: dict[bool | None, ConditionStatus] = {True: "True", False: "False", None: "Unknown"}
 

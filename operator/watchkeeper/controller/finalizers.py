@@ -13,8 +13,9 @@ import orjson
 from watchkeeper.controller.children.deletion import PRUNE
 from watchkeeper.controller.status.writer import FIELD_MANAGER
 from watchkeeper.kube import codec
-from watchkeeper.kube.objects import Obj, is_deleting, labels, timestamp
+from watchkeeper.kube.objects import Obj, is_deleting, labels
 from watchkeeper.kube.selectors import Selector
+from watchkeeper.support.timestamps import timestamp
 
 # The time that an operator with a better claim has to begin, once a deletion is seen.
 PRECEDENCE_SECONDS = 10.0

@@ -11,11 +11,11 @@ import socket
 import time
 import uuid
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, Unreachable
 from watchkeeper.kube.objects import GVK, Obj, Ref
+from watchkeeper.support.timestamps import timestamp
 
 LEASE = GVK("coordination.k8s.io", "v1", "Lease")
 
@@ -59,7 +59,7 @@ def blank_lease(ref: Ref) -> Obj:
 
 def held_by(lease: Obj, holder: str, duration: float) -> Obj:
     """Return the Lease renewed by, or passed to, this holder. An empty one releases it."""
-    now, old = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"), lease.get("spec") or {}
+    now, old = timestamp(precision="microseconds"), lease.get("spec") or {}
     spec = old | {"holderIdentity": holder, "leaseDurationSeconds": math.ceil(duration), "renewTime": now}
     if holder and holder != holder_of(lease):
         spec |= {"acquireTime": now, "leaseTransitions": old.get("leaseTransitions", -1) + 1}

@@ -1,6 +1,5 @@
 """Names for kinds and objects. Objects themselves are plain dicts."""
 
-import time
 from typing import Any, NamedTuple, Self
 
 Obj = dict[str, Any]
@@ -80,5 +79,7 @@ def version_of(obj: Obj) -> int:
     return int(text) if text.isdecimal() else 0
 
 
-def timestamp() -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+def condition(obj: Obj, type: str) -> Obj | None:
+    """Return one of an object's status conditions."""
+    conditions = (obj.get("status") or {}).get("conditions") or ()
+    return next((each for each in conditions if each.get("type") == type), None)

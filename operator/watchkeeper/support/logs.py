@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
 import click
 import orjson
 import structlog
+
+from watchkeeper.support.timestamps import timestamp
 
 Mask = Callable[[str], str]
 Entry = MutableMapping[str, Any]
@@ -20,9 +21,9 @@ Entry = MutableMapping[str, Any]
 _mask: ContextVar[Mask | None] = ContextVar("mask", default=None)
 _COLOURS = {"debug": "bright_black", "warning": "yellow", "error": "red", "critical": "red"}
 TIME_ENCODINGS: dict[str, Callable[[], object]] = {
-    "rfc3339": lambda: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-    "rfc3339nano": lambda: datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
-    "iso8601": lambda: datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+    "rfc3339": timestamp,
+    "rfc3339nano": lambda: timestamp(precision="microseconds"),
+    "iso8601": lambda: timestamp(precision="milliseconds"),
     "epoch": time.time,
     "millis": lambda: time.time() * 1000,
     "nanos": time.time_ns,

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from watchkeeper.kube.errors import ApiError
+    from watchkeeper.kube.objects import condition
     from watchkeeper.sandbox import Sandbox
-    from watchkeeper.testing.cluster import Cluster, condition
+    from watchkeeper.testing.cluster import Cluster
     from watchkeeper.testing.running import Operator
     from watchkeeper.testing.waiting import consistently, eventually
 
@@ -20,7 +21,7 @@ _HOMES = {
     "Cluster": "testing.cluster",
     "Operator": "testing.running",
     "Sandbox": "sandbox",
-    "condition": "testing.cluster",
+    "condition": "kube.objects",
     "consistently": "testing.waiting",
     "eventually": "testing.waiting",
 }

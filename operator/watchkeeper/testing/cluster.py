@@ -11,7 +11,7 @@ from typing import Self
 
 from watchkeeper.kube.client import Propagation
 from watchkeeper.kube.errors import KubeError, UnknownKind
-from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
+from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref, condition
 from watchkeeper.kube.transport import JSON_PATCH, MERGE_PATCH
 from watchkeeper.kube.yaml.documents import parse_objects, without_nulls
 from watchkeeper.testing.connection import BlockingConnection
@@ -19,12 +19,6 @@ from watchkeeper.testing.waiting import DEFAULT_TIMEOUT, eventually
 
 # "Deployment", "apps/v1/Deployment", or an object of the kind.
 Kind = str | GVK | Obj
-
-
-def condition(obj: Obj, type: str) -> Obj | None:
-    """Return one of an object's status conditions."""
-    conditions = (obj.get("status") or {}).get("conditions") or ()
-    return next((each for each in conditions if each.get("type") == type), None)
 
 
 class Cluster:

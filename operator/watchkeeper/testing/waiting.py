@@ -8,10 +8,12 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from watchkeeper.kube.waiting import Poll
+
 T = TypeVar("T")
 
 DEFAULT_TIMEOUT = 60.0
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.03, 0.4
+_LONGEST_PAUSE = 0.4
 
 
 def eventually(check: Callable[[], T], timeout: float = DEFAULT_TIMEOUT) -> T:
@@ -21,16 +23,14 @@ def eventually(check: Callable[[], T], timeout: float = DEFAULT_TIMEOUT) -> T:
     """
     __tracebackhide__ = True
     _refuse_async(check)
-    deadline, pause = time.monotonic() + timeout, _FIRST_PAUSE
+    poll = Poll(timeout, _LONGEST_PAUSE)
     while True:
         try:
             return _passed(check)
         except Exception as failure:
-            if time.monotonic() >= deadline:
+            if not poll.again_blocking():
                 failure.add_note(f"It was still so after {timeout:g} s.")
                 raise
-        time.sleep(pause)
-        pause = min(pause * 1.5, _LONGEST_PAUSE)
 
 
 def consistently(check: Callable[[], T], seconds: float = 2.0) -> T:

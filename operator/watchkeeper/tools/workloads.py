@@ -1,6 +1,7 @@
 """The status that a workload has once its pods have done well, for where no pod will run."""
 
-from watchkeeper.kube.objects import GVK, Obj, timestamp
+from watchkeeper.kube.objects import GVK, Obj
+from watchkeeper.support.timestamps import timestamp
 from watchkeeper.tools.helm_objects import is_hook
 
 JOB, POD = GVK("batch", "v1", "Job"), GVK("", "v1", "Pod")

@@ -8,11 +8,11 @@ import structlog
 
 from watchkeeper.kube.errors import failure_status
 from watchkeeper.kube.objects import SECRET, Obj
+from watchkeeper.kube.patches.json_patch import json_patch
 from watchkeeper.proxy.session import Session
 from watchkeeper.support.errors import UserError
 from watchkeeper.webhooks.hooks import Hook, Verdict
 from watchkeeper.webhooks.own_writes import OwnWrites
-from watchkeeper.webhooks.patches import json_patch
 from watchkeeper.webhooks.reviews import ADMISSION, BadReview, printable
 
 log = structlog.get_logger("webhooks")

@@ -7,7 +7,7 @@ from watchkeeper.controller.status.writer import FIELD_MANAGER
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import Obj
-from watchkeeper.webhooks.patches import json_patch
+from watchkeeper.kube.patches.json_patch import json_patch
 
 log = structlog.get_logger("webhooks")
 

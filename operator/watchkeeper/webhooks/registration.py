@@ -1,6 +1,5 @@
 """Registers the webhooks of an operator that runs on a person's machine, for as long as it runs."""
 
-import asyncio
 import base64
 import hashlib
 import re
@@ -17,6 +16,7 @@ from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind, failure_status
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref, annotations
 from watchkeeper.kube.transport import JSON_PATCH
+from watchkeeper.kube.waiting import Poll
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 from watchkeeper.webhooks import configurations
@@ -158,11 +158,10 @@ class Registration:
         }
 
     async def _wait_for_canary(self, *, present: bool) -> None:
-        deadline = asyncio.get_running_loop().time() + _LOAD_SECONDS
+        poll = Poll(_LOAD_SECONDS, longest=0.05)
         while await self._canary_answers() != present:
-            if asyncio.get_running_loop().time() > deadline:
+            if not await poll.again():
                 raise UserError("the API server doesn't act on webhook configurations")
-            await asyncio.sleep(0.05)
 
     async def _canary_answers(self) -> bool:
         token = self.canary.token

@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from watchkeeper.kube.objects import Obj, timestamp
+from watchkeeper.kube.objects import Obj
+from watchkeeper.support.timestamps import timestamp
 
 MAX_MESSAGE_CHARACTERS = 8192
 ConditionStatus = Literal["True", "False", "Unknown"]

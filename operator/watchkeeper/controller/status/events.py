@@ -12,8 +12,9 @@ from watchkeeper.controller.backend import EventType
 from watchkeeper.controller.status.conditions import shorten
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, KubeError, Unreachable
-from watchkeeper.kube.objects import Obj, Ref, timestamp
+from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.support.backoff import backoff
+from watchkeeper.support.timestamps import timestamp
 
 log = structlog.get_logger("controller")
 

@@ -19,6 +19,7 @@ from watchkeeper.controller.status.conditions import Status, shorten
 from watchkeeper.kube.objects import GVK, Obj, Ref, annotations
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ledger import Action, Entry
+from watchkeeper.support.timestamps import timestamp
 
 _FORMAT = 1
 _STEPS_KEPT = 3
@@ -62,7 +63,7 @@ def next_history(
         return None
 
     record: Obj = {
-        "startedAt": finished.started_at.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "startedAt": timestamp(finished.started_at),
         "milliseconds": round(finished.seconds * 1000),
         "causes": [str(cause) for cause in run.causes],
         "result": result,

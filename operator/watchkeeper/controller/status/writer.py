@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import structlog
 
@@ -11,6 +10,7 @@ from watchkeeper.kube import codec
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError
 from watchkeeper.kube.objects import Obj, Ref
+from watchkeeper.kube.patches.merge_patch import apply_merge_patch, merge_patch
 
 log = structlog.get_logger("controller")
 
@@ -122,25 +122,6 @@ class ResourceWriter:
         if topic not in self._warned:
             self._warned.add(topic)
             log.warning(message)
-
-
-def merge_patch(old: Obj, new: Obj) -> Obj:
-    patch: Obj = dict.fromkeys(old.keys() - new.keys())
-    for key, value in new.items():
-        if isinstance(value, dict) and isinstance(old.get(key), dict):
-            if nested := merge_patch(old[key], value):
-                patch[key] = nested
-        elif value != old.get(key):
-            patch[key] = value
-    return patch
-
-
-def apply_merge_patch(target: Any, patch: Any) -> Any:
-    if not isinstance(patch, dict):
-        return patch
-    base = target if isinstance(target, dict) else {}
-    merged = base | {key: apply_merge_patch(base.get(key), value) for key, value in patch.items()}
-    return {key: value for key, value in merged.items() if value is not None or key not in patch}
 
 
 def _rejected_parts(error: ApiError, status: Status) -> set[tuple[str, str]]:

@@ -8,10 +8,11 @@ import orjson
 
 from watchkeeper.kube import codec
 from watchkeeper.kube.discovery import ApiResource
-from watchkeeper.kube.objects import Obj, timestamp
+from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.transport import JSON, Request, Response, Transport
 from watchkeeper.proxy import bodies, protobuf
 from watchkeeper.proxy.target import Target
+from watchkeeper.support.timestamps import timestamp
 from watchkeeper.tools.differences import with_encoded_data
 from watchkeeper.tools.plan.kinds import PlannedKinds
 from watchkeeper.tools.plan.state import State

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from watchkeeper.kube.discovery import group_path
 from watchkeeper.kube.kinds import built_in_group
 from watchkeeper.kube.objects import CRD, GVK, Obj
+from watchkeeper.kube.patches.apply import Schema
 from watchkeeper.kube.transport import JSON, Request, Response, Transport
 from watchkeeper.proxy.target import Target
-from watchkeeper.tools.plan.patches import Schema
 from watchkeeper.tools.plan.state import State, answer
 
 _VERBS = ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"]

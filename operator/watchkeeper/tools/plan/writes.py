@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import orjson
 
-from watchkeeper.controller.status.writer import apply_merge_patch, merge_patch
 from watchkeeper.kube.discovery import ApiResource
 from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.patches.apply import Schema, patched, without_dropped
+from watchkeeper.kube.patches.merge_patch import apply_merge_patch, merge_patch
 from watchkeeper.kube.transport import APPLY_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Request, Response, Transport
 from watchkeeper.proxy import bodies
 from watchkeeper.proxy.target import Target
@@ -21,7 +22,6 @@ from watchkeeper.tools.plan.creating import (
     with_identity,
 )
 from watchkeeper.tools.plan.kinds import PlannedKinds
-from watchkeeper.tools.plan.patches import Schema, patched, without_dropped
 from watchkeeper.tools.plan.reads import scale_of, without_params
 from watchkeeper.tools.plan.state import Key, Planned, State, answer
 

@@ -1,7 +1,6 @@
 """The operator under test, in this process, and an administrator's hands on its sandbox."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
@@ -10,6 +9,7 @@ from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import CRD, NAMESPACE, Obj, Ref
+from watchkeeper.kube.waiting import Poll
 from watchkeeper.manager.manager import Manager
 from watchkeeper.proxy.ledger import Action, Ledger, Sighting
 from watchkeeper.proxy.masking import Masker
@@ -20,7 +20,7 @@ from watchkeeper.tools.workloads import WORKLOADS, finished_status
 
 T = TypeVar("T")
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.25
+_LONGEST_PAUSE = 0.25
 
 
 class Failure(Exception):
@@ -73,15 +73,13 @@ class Stage:
     async def until(self, check: Callable[[], Awaitable[T]], timeout: float | None = None) -> T:
         """Call `check` until it no longer raises NotYet."""
         timeout = timeout or self.timeout
-        deadline, pause = time.monotonic() + timeout, _FIRST_PAUSE
+        poll = Poll(timeout, _LONGEST_PAUSE)
         while True:
             try:
                 return await check()
             except NotYet as unmet:
-                if time.monotonic() >= deadline:
+                if not await poll.again():
                     raise Failure(f"{unmet}\nIt was still so after {format_duration(timeout)}.") from None
-            await asyncio.sleep(pause)
-            pause = min(pause * 1.5, _LONGEST_PAUSE)
 
     async def apply(self, obj: Obj, namespace: str) -> Obj:
         learn_secrets(obj, self.mask)

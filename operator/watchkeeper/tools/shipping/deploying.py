@@ -1,12 +1,12 @@
 """Put a project's CRDs, or the whole operator, into a cluster."""
 
-import asyncio
 from collections.abc import Callable
 
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.crds import without_service_conversion
 from watchkeeper.kube.errors import ApiError, UnknownKind
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
+from watchkeeper.kube.waiting import Poll, wait_until_established
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.shipping.provenance import (
     DEPLOY_MANAGER,
@@ -19,7 +19,6 @@ from watchkeeper.tools.shipping.rollout import retry_stuck_pods, wait_for_rollou
 
 Say = Callable[[str], None]
 
-_ESTABLISH_SECONDS = 60
 _PROVIDERS = {"cert-manager.io": "cert-manager", "monitoring.coreos.com": "the Prometheus operator"}
 
 
@@ -29,7 +28,7 @@ async def install(client: Client, crds: list[Obj], say: Say) -> None:
         live = await client.find(Ref.of(crd))
         is_deployed = live is not None and webhook_services(live)
         await _apply(client, without_service_conversion(crd) if is_deployed else crd, say)
-    await _wait_until_established(client, crds)
+    await wait_until_established(client, crds)
 
 
 async def deploy(client: Client, release: Release, timeout: float | None, say: Say) -> None:
@@ -43,7 +42,7 @@ async def deploy(client: Client, release: Release, timeout: float | None, say: S
             obj["subjects"] = [*obj.get("subjects", ()), *await other_tenants(client, obj, release.namespace)]
         if obj["kind"] not in WEBHOOK_KINDS:
             await _apply(client, obj, say, is_operator=obj is release.deployment)
-    await _wait_until_established(client, release.of_kind(CRD.kind))
+    await wait_until_established(client, release.of_kind(CRD.kind))
     if timeout is not None:
         say("Waiting for the operator's pod")
         await wait_for_rollout(client, Ref.of(release.deployment), timeout)
@@ -118,27 +117,11 @@ async def _ensure_namespace(client: Client, release: Release, say: Say) -> None:
 
 async def _wait_until_trusted(client: Client, callers: list[Obj], timeout: float) -> None:
     """Until the operator or cert-manager has filled in a webhook's CA, each call to it fails."""
-    deadline = asyncio.get_running_loop().time() + timeout
+    poll = Poll(timeout)
     for obj in callers:
         while not all(each.get("caBundle") for each in webhook_clients(await client.get(Ref.of(obj)))):
-            if asyncio.get_running_loop().time() > deadline:
+            if not await poll.again():
                 raise UserError(
                     f"the operator runs, but {describe(obj)} got no caBundle, so its webhooks fail; "
                     "see the operator's log, or cert-manager's if that issues the certificate"
                 )
-            await asyncio.sleep(0.2)
-
-
-async def _wait_until_established(client: Client, crds: list[Obj]) -> None:
-    deadline = asyncio.get_running_loop().time() + _ESTABLISH_SECONDS
-    for crd in crds:
-        while True:
-            conditions = (await client.get(Ref.of(crd)))["status"].get("conditions") or ()
-            by_state = {(each["type"], each["status"]): each for each in conditions}
-            if clash := by_state.get(("NamesAccepted", "False")):
-                raise UserError(f"{describe(crd)} clashes with another: {clash['message']}")
-            if ("Established", "True") in by_state:
-                break
-            if asyncio.get_running_loop().time() > deadline:
-                raise UserError(f"{describe(crd)} is still not served; see `kubectl describe crd`")
-            await asyncio.sleep(0.1)

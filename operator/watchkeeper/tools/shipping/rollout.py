@@ -1,6 +1,5 @@
 """Wait for the operator's Deployment, and say why when it does not come up."""
 
-import asyncio
 import textwrap
 from contextlib import suppress
 from urllib.parse import urlencode
@@ -9,13 +8,13 @@ from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import EVENT, GVK, Obj, Ref, annotations
 from watchkeeper.kube.transport import Request
+from watchkeeper.kube.waiting import Poll
 from watchkeeper.support.durations import format_duration
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.shipping.provenance import was_deployed
 
 _POD, _REPLICA_SET = GVK("", "v1", "Pod"), GVK("apps", "v1", "ReplicaSet")
 _REVISION = "deployment.kubernetes.io/revision"
-_POLL_SECONDS = 0.5
 _LOG_LINES = 20
 _PUSH = (
     "check the image's name, and that it was pushed (`operator push`) to a registry that the nodes can read"
@@ -31,18 +30,17 @@ _STUCK = {
 
 
 async def wait_for_rollout(client: Client, ref: Ref, timeout: float) -> None:
-    deadline = asyncio.get_running_loop().time() + timeout
+    poll = Poll(timeout)
     while not _is_rolled_out(deployment := await client.get(ref)):
         replica_set, pods = await _newest_pods(client, deployment)
         fixes = {_STUCK[reason] for pod in pods for reason in _stuck_reasons(pod)}
         if fixes or _is_refused(replica_set):
             headline = "the operator cannot start"
-        elif asyncio.get_running_loop().time() >= deadline:
+        elif await poll.again():
+            continue
+        else:
             headline = f"the operator is not ready after {format_duration(timeout)}"
             fixes = {"wait longer with --timeout"}
-        else:
-            await asyncio.sleep(_POLL_SECONDS)
-            continue
         findings = _conditions(replica_set or {}, "True") if not pods else []
         for pod in pods[:1]:
             findings += await _explain_pod(client, pod)

@@ -1,11 +1,11 @@
 """Take an operator out of a cluster, and leave whatever it did not deploy or others still use."""
 
-import asyncio
 from dataclasses import dataclass
 
 from watchkeeper.kube.client import Client, Propagation
 from watchkeeper.kube.errors import ApiError, UnknownKind
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
+from watchkeeper.kube.waiting import Poll
 from watchkeeper.support.durations import format_duration
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.shipping.dependents import check_crd_serves_no_other
@@ -16,7 +16,6 @@ from watchkeeper.tools.shipping.release import WEBHOOK_KINDS, Release, webhook_s
 _BINDINGS = ("RoleBinding", "ClusterRoleBinding")
 _BOUND_BY = {"Role": _BINDINGS[:1], "ClusterRole": _BINDINGS}
 _NOT_DEPLOYED = "it was not deployed from this project's manifests"
-_POLL_SECONDS = 0.3
 
 
 async def undeploy(client: Client, release: Release, *, delete_crds: bool, timeout: float, say: Say) -> None:
@@ -100,19 +99,18 @@ class _Removal:
 
     async def delete(self, objects: list[Obj], propagation: Propagation = "Background") -> None:
         """Delete objects that were read from the cluster, and wait. One made anew meanwhile stays."""
-        deadline = asyncio.get_running_loop().time() + self.timeout
+        poll = Poll(self.timeout)
         uids = {Ref.of(obj): obj["metadata"]["uid"] for obj in objects}
         for ref in [
             ref for ref in uids if await self.client.delete(ref, uid=uids[ref], propagation=propagation)
         ]:
             while (live := await self.client.find(ref)) and live["metadata"]["uid"] == uids[ref]:
-                if asyncio.get_running_loop().time() > deadline:
+                if not await poll.again():
                     raise UserError(
                         f"{describe(live)} is still being deleted after {format_duration(self.timeout)}, "
                         "so the rest was left in place; see what holds it with `kubectl describe`, "
                         "then run this again"
                     )
-                await asyncio.sleep(_POLL_SECONDS)
             self.say(f"{ref.gvk.kind} {ref.name} deleted")
 
     async def _find(self, written: Obj) -> Obj | None:

@@ -1,6 +1,5 @@
 """The chart's crds/, which Helm itself only creates, and only at an install."""
 
-import asyncio
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,11 +11,11 @@ from watchkeeper.controller.backend import Run
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError
 from watchkeeper.kube.objects import CRD, GVK, Obj, Ref
-from watchkeeper.support.backoff import backoff
+from watchkeeper.kube.waiting import is_established, wait_until_established
 from watchkeeper.support.errors import UserError
 
 _DECIDE_ON_SUBCHARTS = ("Chart.yaml", "values.yaml", "requirements.yaml")
-_LOOKS = 12
+_ESTABLISH_SECONDS = 30
 
 
 async def enabled_crds(helm: Helm, chart: ChartFolder, given: Obj, kube_version: str) -> list[Obj]:
@@ -38,9 +37,9 @@ async def enabled_crds(helm: Helm, chart: ChartFolder, given: Obj, kube_version:
 async def write_crds(run: Run, crds: list[Obj], *, update: bool) -> None:
     client = run.session.client
     written = [await client.apply(crd) if update else await _create(client, crd) for crd in crds]
-    for crd in written:
-        if crd and GVK.of(crd) == CRD and not run.plan:
-            await _wait_until_served(client, crd)
+    if not run.plan:
+        new = [crd for crd in written if crd and GVK.of(crd) == CRD and not is_established(crd)]
+        await wait_until_established(client, new, _ESTABLISH_SECONDS)
 
 
 async def _create(client: Client, crd: Obj) -> Obj | None:
@@ -51,13 +50,3 @@ async def _create(client: Client, crd: Obj) -> Obj | None:
         if error.status == 409 or (error.status == 403 and await client.find(Ref.of(crd))):
             return None
         raise
-
-
-async def _wait_until_served(client: Client, crd: Obj) -> None:
-    for looks in range(1, _LOOKS):
-        conditions = (crd.get("status") or {}).get("conditions") or ()
-        if any(each["type"] == "Established" and each["status"] == "True" for each in conditions):
-            return
-        await asyncio.sleep(backoff(looks, first=0.05, longest=5.0))
-        crd = await client.get(Ref.of(crd))
-    raise UserError(f"the cluster does not serve {Ref.of(crd)} yet; see its conditions")

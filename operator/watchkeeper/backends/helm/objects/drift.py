@@ -11,9 +11,9 @@ from watchkeeper.api import quantities
 from watchkeeper.backends.helm.objects import lists
 from watchkeeper.backends.helm.objects.lists import FieldPath
 from watchkeeper.controller.children.deletion import RELEASE_NAME, RELEASE_NAMESPACE
-from watchkeeper.controller.status.writer import merge_patch
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import GVK, SECRET, Obj, Ref
+from watchkeeper.kube.patches.merge_patch import merge_patch
 
 # Maps whose keys the chart chooses. The API server keeps an empty text in them, and drops them when empty.
 _MAPS = {"data", "binaryData", "labels", "annotations", "matchLabels", "nodeSelector", "selector"}

@@ -4,7 +4,7 @@ import jsonpatch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from watchkeeper.webhooks.patches import json_patch
+from watchkeeper.kube.patches.json_patch import json_patch
 
 KEYS = st.sampled_from(["a", "b", "", "0", "-", "x/y", "~", "~1"])
 VALUES = st.recursive(

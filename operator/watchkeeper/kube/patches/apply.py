@@ -1,12 +1,12 @@
-"""Applies patches here. The API server can't: a dry run leaves it nothing to apply the next one to."""
+"""Applies a patch of any type as the API server would, for an object that the server has not stored."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 import jsonpatch
 
-from watchkeeper.controller.status.writer import apply_merge_patch
 from watchkeeper.kube.objects import GVK, Obj
+from watchkeeper.kube.patches.merge_patch import apply_merge_patch
 from watchkeeper.kube.transport import APPLY_PATCH, JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH
 
 _ORDER, _REMOVE = "$setElementOrder/", "$deleteFromPrimitiveList/"
