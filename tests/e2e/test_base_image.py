@@ -5,7 +5,7 @@ import json
 import pytest
 
 from helpers import REPOSITORY, Kind, write_files, write_project
-from watchkeeper.kube.yaml.documents import find_samples
+from watchkeeper.project.project import Project
 from watchkeeper.support import programs
 from watchkeeper.testing import eventually
 from watchkeeper.tools.shipping.images import BASE_IMAGE
@@ -60,7 +60,7 @@ def test_plain_kubectl_runs_the_repositorys_examples(toolbox, node, session_clus
     kubectl("set", "image", name, f"manager={image}")
     kubectl("rollout", "status", name, f"--timeout={PATIENCE}s")
     try:
-        samples = find_samples(REPOSITORY)
+        samples = Project(REPOSITORY).samples()
         eventually(lambda: [session_cluster.apply(each) for each in samples])  # Until the webhooks answer.
         for sample in samples:
             session_cluster.wait_ready(sample, timeout=PATIENCE)

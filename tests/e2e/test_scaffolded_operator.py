@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from helpers import write_files
-from watchkeeper.kube.yaml.documents import find_crds, find_samples
+from watchkeeper.project.project import Project
 from watchkeeper.support import programs
 from watchkeeper.testing import ApiError, condition, eventually
 
@@ -121,11 +121,12 @@ def deployed(session_cluster, project, image, operator):
     try:
         operator("deploy", f"--image={image}")
         # kube-proxy may learn of the pod a moment after it is ready.
-        eventually(lambda: [cluster.create(each, dry_run=True) for each in find_samples(project)])
+        eventually(lambda: [cluster.create(each, dry_run=True) for each in Project(project).samples()])
         yield cluster
     finally:
-        for sample in find_samples(project):  # After a failure, there may be no operator to finalize them.
-            for resource in cluster.list(sample) if cluster.find(find_crds(project)[0]) else ():
+        # After a failure, there may be no operator to finalize them.
+        for sample in Project(project).samples():
+            for resource in cluster.list(sample) if cluster.find(Project(project).crds()[0]) else ():
                 cluster.patch(resource, {"metadata": {"finalizers": None}})
         cluster.delete(namespace)
         operator("undeploy", "--force", "--delete-crds")
@@ -141,7 +142,7 @@ def cluster(deployed, kubectl):
 @pytest.fixture
 def sample(project):
     def new(kind, name, **spec):
-        [written] = [each for each in find_samples(project) if each["kind"] == kind]
+        [written] = [each for each in Project(project).samples() if each["kind"] == kind]
         return written | {"metadata": {"name": name}, "spec": written.get("spec", {}) | spec}
 
     return new

@@ -16,7 +16,7 @@ from watchkeeper.cli._runtime_flags import duration
 
 if TYPE_CHECKING:
     from watchkeeper.manager.settings import Settings
-    from watchkeeper.project.watches.model import Watch
+    from watchkeeper.project.project import Project
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -50,18 +50,18 @@ def authoring_flags(command: F) -> F:
     return command
 
 
-def load_project(flags: Mapping[str, Any]) -> "tuple[Settings, tuple[Watch, ...]]":
+def load_project(flags: Mapping[str, Any]) -> "tuple[Settings, Project]":
     from watchkeeper.backends.provider import BackendSettings
     from watchkeeper.manager.settings import Settings
-    from watchkeeper.project.watches.loader import load_watches
+    from watchkeeper.project.project import Project
     from watchkeeper.support import logs
 
     logs.configure(
         logs.LogSettings(for_people=True, level=logging.INFO if flags["verbose"] else logging.CRITICAL)
     )
     roles, collections = flags["ansible_roles_path"], flags["ansible_collections_path"]
-    loaded = load_watches(flags["watches_file"], roles_path=roles, collections_path=collections)
-    for warning in loaded.warnings:
+    project = Project.beside(flags["watches_file"], roles_path=roles, collections_path=collections)
+    for warning in project.loaded_watches().warnings:
         click.echo(f"Warning: {warning}", err=True)
     backends = BackendSettings(
         engine=flags["engine"],
@@ -71,7 +71,7 @@ def load_project(flags: Mapping[str, Any]) -> "tuple[Settings, tuple[Watch, ...]
         ansible_collections_path=collections,
         logs_for_people=True,
     )
-    return Settings(watches_file=flags["watches_file"], local=True, backends=backends), loaded.watches
+    return Settings(watches_file=flags["watches_file"], local=True, backends=backends), project
 
 
 @contextmanager

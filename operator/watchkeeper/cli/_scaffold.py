@@ -13,7 +13,7 @@ from watchkeeper.support.errors import UserError
 
 if TYPE_CHECKING:
     from watchkeeper.project.files import Files
-    from watchkeeper.project.layout import Project
+    from watchkeeper.project.project import Project
 
 F = TypeVar("F", bound=Callable[..., Any])
 

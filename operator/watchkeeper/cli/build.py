@@ -23,15 +23,15 @@ def command(image: str, image_builder: str | None, image_build_args: list[str], 
 
     The base image is built first if it is missing.
     """
+    from watchkeeper.project.project import Project
     from watchkeeper.tools.shipping import images
     from watchkeeper.tools.shipping.builders import Builder
-    from watchkeeper.tools.shipping.dockerfiles import find_dockerfile
 
     images.check_image_name(image)
     if base:
         images.build_base(Builder.choose(image_builder), image, image_build_args)
     else:
-        dockerfile = find_dockerfile(Path.cwd())
+        dockerfile = Project(Path.cwd()).dockerfile()
         builder = Builder.choose(image_builder)
         images.ensure_base(builder, dockerfile, image_build_args, click.echo)
         builder.build(image, dockerfile, Path.cwd(), image_build_args)

@@ -39,7 +39,7 @@ def api(
     **options: Any,
 ) -> None:
     """Add a kind: its CRD, sample, content, permissions and test."""
-    from watchkeeper.project.layout import changing_project
+    from watchkeeper.project.project import Project
     from watchkeeper.project.watches.editing import backend_of
 
     if not (resource and controller):
@@ -47,7 +47,7 @@ def api(
             "a kind is always made with its CRD and its content; delete the one that you don't need"
         )
     new = NewApi(**options)
-    with changing_project(Path.cwd(), force=force) as project:
+    with Project.scaffolded(Path.cwd(), force=force).changing() as project:
         new.add_to(
             project, new.backend(chosen, backend_of(project)), group and project.full_group(group), version
         )
@@ -75,14 +75,14 @@ def webhook(
     **flags: object,
 ) -> None:
     """Add webhooks to a kind, with their Service, configurations and certificates."""
-    from watchkeeper.project.layout import changing_project
+    from watchkeeper.project.project import Project
     from watchkeeper.project.watches.editing import backend_of
     from watchkeeper.tools.scaffold.add_webhook import add_webhooks, find_kind
 
     types = [webhook_type for flag, webhook_type in _WEBHOOK_TYPES.items() if flags[flag]]
     if not types:
         raise UserError("give at least one of --defaulting, --programmatic-validation and --conversion")
-    with changing_project(Path.cwd(), force=force) as project:
+    with Project.scaffolded(Path.cwd(), force=force).changing() as project:
         gvk = find_kind(project, group, version, kind)
         add_webhooks(project, gvk, types, chosen or backend_of(project, gvk), cert_manager)
     report(project.files, "operator up local --sandbox --samples")

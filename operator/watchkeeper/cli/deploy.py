@@ -26,6 +26,7 @@ def command(
     The manifests are config/default, built by kustomize, or else the files of deploy/.
     """
     from watchkeeper.kube.client import Client
+    from watchkeeper.project.project import Project
     from watchkeeper.tools.shipping.deploying import deploy
     from watchkeeper.tools.shipping.images import check_image_name
     from watchkeeper.tools.shipping.release import Release
@@ -34,7 +35,7 @@ def command(
         check_image_name(image)
 
     async def action(client: Client, default_namespace: str) -> None:
-        release = Release.load(Path.cwd(), namespace, default_namespace)
+        release = Release.load(Project(Path.cwd()), namespace, default_namespace)
         release.set_image(image)
         await deploy(client, release, timeout if wait else None, click.echo)
         name = release.deployment["metadata"]["name"]

@@ -31,12 +31,12 @@ def command(
     import asyncio
 
     from watchkeeper.kube.credentials.loading import CredentialSource
-    from watchkeeper.project.watches.loader import load_watches
+    from watchkeeper.project.project import Project
     from watchkeeper.tools.explain import as_text, explain
 
     watches_file = watches_file or next(Path().glob("watches.yaml"), None)
     try:
-        watches = load_watches(watches_file).watches if watches_file else ()
+        watches = Project.beside(watches_file).watches() if watches_file else ()
     except UserError as error:
         click.echo(f"Warning: the project's `vars` are left out: {error}", err=True)
         watches = ()

@@ -22,16 +22,15 @@ def command() -> None:
 @cert_manager_option
 def manifests(check: bool, discard_edits: bool, cert_manager: bool | None) -> None:
     """Update CRDs, RBAC and webhook configurations from watches.yaml and what it names."""
-    from watchkeeper.project.files import Files
-    from watchkeeper.project.layout import changing_project, open_project
+    from watchkeeper.project.project import Project
     from watchkeeper.tools.scaffold.generate import generate_manifests
 
     if check:
-        project = open_project(Files(Path.cwd()))
+        project = Project.scaffolded(Path.cwd())
         if stale := generate_manifests(project, cert_manager=cert_manager, discard_edits=discard_edits):
             raise UserError(f"out of date: {', '.join(stale)}; run `operator generate manifests`")
     else:
-        with changing_project(Path.cwd()) as project:
+        with Project.scaffolded(Path.cwd()).changing() as project:
             generate_manifests(project, cert_manager=cert_manager, discard_edits=discard_edits)
         report(project.files)
     if check or not project.files.changed:
@@ -52,15 +51,15 @@ def manifests(check: bool, discard_edits: bool, cert_manager: bool | None) -> No
 )
 def bundle(image: str | None, channels: str, **options: Any) -> None:
     """Write bundle/ and bundle.Dockerfile, for the Operator Lifecycle Manager."""
-    from watchkeeper.project.layout import changing_project
+    from watchkeeper.project.project import Project
     from watchkeeper.tools.shipping.bundle import BundleOptions, write_bundle
     from watchkeeper.tools.shipping.images import check_image_name
     from watchkeeper.tools.shipping.release import Release
 
     if image is not None:
         check_image_name(image)
-    with changing_project(Path.cwd()) as project:
-        release = Release.load(Path.cwd(), None, "default")
+    with Project.scaffolded(Path.cwd()).changing() as project:
+        release = Release.load(project, None, "default")
         try:
             release.set_image(image)
         except UserError:  # The Deployment has only a placeholder.

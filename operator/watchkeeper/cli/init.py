@@ -26,16 +26,16 @@ def command(
     **options: Any,
 ) -> None:
     """Start a project in this folder, with a Makefile and a config/ tree for kustomize."""
-    from watchkeeper.project.files import changing
+    from watchkeeper.project.project import Project
     from watchkeeper.tools.scaffold.new_project import start_kustomize
 
     api = NewApi(**options)
     backend = api.backend(chosen, "python")
     has_api = any((group, version, api.kind, api.helm_chart))
-    with changing(Path.cwd()) as files:
-        project = start_kustomize(files, name=project_name, domain=domain, repo=repo, backend=backend)
+    with Project(Path.cwd()).changing() as project:
+        start_kustomize(project, name=project_name, domain=domain, repo=repo, backend=backend)
         if has_api:
-            files.save()
+            project.files.save()
             api.add_to(project, backend, group and project.full_group(group), version)
     add_kind = "operator create api --group cache --version v1alpha1 --kind Memcached"
-    report(files, "operator up local --sandbox --samples" if has_api else add_kind)
+    report(project.files, "operator up local --sandbox --samples" if has_api else add_kind)

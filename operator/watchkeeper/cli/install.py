@@ -12,10 +12,10 @@ from watchkeeper.support.errors import UserError
 @cluster_options
 def command(kubeconfig: Path | None, context: str | None) -> None:
     """Install this project's CRDs in the cluster."""
-    from watchkeeper.kube.yaml.documents import find_crds
+    from watchkeeper.project.project import Project
     from watchkeeper.tools.shipping.deploying import install
 
-    crds = find_crds(Path.cwd())
+    crds = Project(Path.cwd()).crds()
     if not crds:
         raise UserError("found no CRD in deploy/crds or config/crd/bases; run this in an operator's folder")
     with_cluster(kubeconfig, context, lambda client, _namespace: install(client, crds, click.echo))

@@ -23,7 +23,7 @@ def command(
     name: str, api_version: str | None, chosen: str | None, cluster_scoped: bool, **options: Any
 ) -> None:
     """Make a working operator in the new folder NAME, with plain manifests in deploy/."""
-    from watchkeeper.project.files import changing
+    from watchkeeper.project.project import Project
     from watchkeeper.tools.scaffold.names import check_project_name, split_api_version
     from watchkeeper.tools.scaffold.new_project import start_plain
 
@@ -33,8 +33,8 @@ def command(
         raise UserError("give --api-version, such as cache.example.com/v1alpha1")
     group, version = split_api_version(api_version or _CHART_API_VERSION)
     check_project_name(Path(name).name or name)
-    with changing(Path(name).absolute()) as files:
-        project = start_plain(files, all_namespaces=cluster_scoped or not api.namespaced)
-        files.save()
+    with Project(Path(name).absolute()).changing() as project:
+        start_plain(project, all_namespaces=cluster_scoped or not api.namespaced)
+        project.files.save()
         dataclasses.replace(api, generate_role=True).add_to(project, backend, group, version, "playbook.yml")
-    report(files, f"cd {shlex.quote(name)} && operator up local --sandbox --samples")
+    report(project.files, f"cd {shlex.quote(name)} && operator up local --sandbox --samples")

@@ -52,14 +52,14 @@ def command(resource: str | None, files: tuple[Path, ...], detailed_exitcode: bo
     if bool(resource) == bool(files):
         raise UserError("give either KIND/NAME for a live resource, or -f FILE")
     subject = resource or [obj for path in files for obj in _read(path)]
-    settings, watches = load_project(flags)
+    settings, project = load_project(flags)
     settings = replace(
         settings,
         credentials=CredentialSource(flags["kubeconfig"], flags["context"]),
         namespaces=(flags["namespace"],) if flags["namespace"] else (),
     )
     with running_content():
-        plan = asyncio.run(make_plan(settings, watches, subject, flags["timeout"]))
+        plan = asyncio.run(make_plan(settings, project.watches(), subject, flags["timeout"]))
     if flags["output"] == "json":
         echo_json(report.as_json(plan))
     else:

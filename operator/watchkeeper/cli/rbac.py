@@ -39,8 +39,7 @@ def command(check: bool, strict: bool, write: bool, scope: str | None, **flags: 
     """
     from watchkeeper.backends.python.authoring import permissions_of
     from watchkeeper.kube.kinds import Kinds
-    from watchkeeper.project.files import Files
-    from watchkeeper.project.layout import open_project
+    from watchkeeper.project.project import Project
     from watchkeeper.project.yaml_text import dump
     from watchkeeper.sandbox.environment import confined
     from watchkeeper.tools.rbac.project import runtime_needs, write_roles
@@ -54,16 +53,16 @@ def command(check: bool, strict: bool, write: bool, scope: str | None, **flags: 
         )
     if strict and not check:
         raise UserError("--strict is about --check; give both")
-    settings, watches = load_project(flags)
-    folder = settings.watches_file.absolute().parent
-    current = ProjectRoles.find(folder)
+    settings, project = load_project(flags)
+    folder, watches = project.root, project.watches()
+    current = ProjectRoles.find(project)
     if (check or write) and current is None:
         raise UserError(
             "there is no deploy/role.yaml or config/rbac/role.yaml; save this command's output as one"
         )
     if write:
-        open_project(Files(folder))  # Say now, not after two passes, if it can't be written.
-    suite = load_suite(folder, watches)
+        Project.scaffolded(folder)  # Say now, not after two passes, if it can't be written.
+    suite = load_suite(project)
     with confined():  # Handlers are imported here, and must not find the user's cluster.
         runtime = runtime_needs(folder, watches, Kinds(suite.crds))
         declared = permissions_of(watches, Kinds(suite.crds))
@@ -82,7 +81,7 @@ def command(check: bool, strict: bool, write: bool, scope: str | None, **flags: 
     kept: Rules = {}
     if write and not findings.problems:
         written, removed = write_roles(folder, findings.seen, runtime + declared)
-        if rewritten := ProjectRoles.find(folder):
+        if rewritten := ProjectRoles.find(Project(folder)):
             kept = rewritten.compare(findings.rules, findings.escalating, declared).unused
     if flags["output"] == "json":
         result = {

@@ -38,9 +38,8 @@ def command(scenarios: tuple[Path, ...], samples: bool | None, junit: Path | Non
     from watchkeeper.tools.scenarios.runner import Result, run_suite, sandbox_for
     from watchkeeper.tools.scenarios.suite import load_suite
 
-    settings, watches = load_project(flags)
-    project = settings.watches_file.absolute().parent
-    suite = load_suite(project, watches, scenarios, samples=not scenarios if samples is None else samples)
+    settings, project = load_project(flags)
+    suite = load_suite(project, scenarios, samples=not scenarios if samples is None else samples)
     progress = sys.stdout if flags["output"] == "text" else sys.stderr
 
     def show(result: Result) -> None:
@@ -48,7 +47,7 @@ def command(scenarios: tuple[Path, ...], samples: bool | None, junit: Path | Non
 
     with running_content(), sandbox_for(suite) as sandbox:
         record = asyncio.run(
-            run_suite(suite, sandbox, settings, watches, timeout=flags["timeout"], report=show)
+            run_suite(suite, sandbox, settings, project.watches(), timeout=flags["timeout"], report=show)
         )
     if flags["output"] == "json":
         echo_json(report.as_json(record.results))

@@ -30,16 +30,17 @@ def command(
     """
     from watchkeeper.kube.client import Client
     from watchkeeper.kube.objects import Ref
-    from watchkeeper.project.watches.loader import load_watches
+    from watchkeeper.project.project import Project
     from watchkeeper.tools.shipping.dependents import check_nothing_needs_it
     from watchkeeper.tools.shipping.release import Release
     from watchkeeper.tools.shipping.undeploying import undeploy
 
     async def action(client: Client, default_namespace: str) -> None:
-        release = Release.load(Path.cwd(), namespace, default_namespace)
+        project = Project.beside(Path("watches.yaml"))
+        release = Release.load(project, namespace, default_namespace)
         if not force:
             try:
-                watches = load_watches(Path("watches.yaml")).watches
+                watches = project.watches()
             except UserError as error:
                 fix = "Mend that, or pass --force to skip the check for resources that need the operator."
                 raise UserError(f"{error}\n{fix}") from error

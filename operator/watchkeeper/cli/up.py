@@ -28,6 +28,7 @@ def local(context: click.Context, /, sandbox: bool, samples: bool, operator_flag
     import shlex
 
     from watchkeeper.cli import _runtime_settings
+    from watchkeeper.project.project import Project
     from watchkeeper.support import logs
     from watchkeeper.tools.local.session import run_locally
     from watchkeeper.tools.shipping.ansible_release import migration_note
@@ -38,7 +39,7 @@ def local(context: click.Context, /, sandbox: bool, samples: bool, operator_flag
         flags |= {name: inner.params[name] for name in flags if inner.get_parameter_source(name) is given}
     logs.configure(_runtime_settings.log_settings(flags, local=True))
     settings = _runtime_settings.settings(flags, context.obj, local=True)
-    if note := migration_note(settings.watches_file.parent):
+    if note := migration_note(Project.beside(settings.watches_file)):
         click.echo(note, err=True)
     run_locally(
         settings,

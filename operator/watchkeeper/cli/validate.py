@@ -29,15 +29,16 @@ def command(
 ) -> None:
     """Check watches.yaml and all that it names, with no cluster."""
     from watchkeeper.backends.ansible.authoring import syntax
-    from watchkeeper.project.watches.loader import load_watches
+    from watchkeeper.project.project import Project
     from watchkeeper.tools.shipping.ansible_release import migration_note
 
-    loaded = load_watches(
+    project = Project.beside(
         watches_file, roles_path=ansible_roles_path, collections_path=ansible_collections_path
     )
+    loaded = project.loaded_watches()
     for warning in loaded.warnings:
         click.echo(f"Warning: {warning}", err=True)
-    if note := migration_note(watches_file.parent):
+    if note := migration_note(project):
         click.echo(note, err=True)
     checks = _content_checks()
     errors = [error for watch in loaded.watches for check in checks for error in check(watch)]

@@ -28,7 +28,7 @@ from watchkeeper.manager.liveness import stuck_watch
 from watchkeeper.manager.readiness import FirstContact, Readiness
 from watchkeeper.manager.settings import Address, Settings
 from watchkeeper.manager.sharding import Sharding
-from watchkeeper.project.watches.loader import load_watches
+from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.proxy import Proxy
 from watchkeeper.support import descriptors
@@ -119,11 +119,11 @@ class Manager:
 
 
 def read_watches(settings: Settings) -> Sequence[Watch]:
-    loaded = load_watches(
+    loaded = Project.beside(
         settings.watches_file,
         roles_path=settings.backends.ansible_roles_path,
         collections_path=settings.backends.ansible_collections_path,
-    )
+    ).loaded_watches()
     for warning in loaded.warnings:
         log.warning(warning)
     return loaded.watches

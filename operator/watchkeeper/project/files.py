@@ -2,24 +2,28 @@
 
 import codecs
 import contextlib
-import re
+import errno
+import os
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
 from watchkeeper.support.errors import UserError
 
 
 class Files:
-    """Holds changes in memory until `save`. Paths are relative to the root; text has plain newlines."""
+    """Reads each file once, and holds changes in memory until `save`.
+
+    Paths are relative to the root. Text has plain newlines. None stands for a file that is not there.
+    """
 
     def __init__(self, root: Path, *, force: bool = False) -> None:
         self.root = root
         self.force = force
-        self.notes: list[str] = []  # What the person should know about the result.
+        self.notes: list[str] = []  # What the user should know about the result.
+        self.saves = 0
         self._wanted: dict[str, bytes | None] = {}
         self._original: dict[str, bytes | None] = {}
-        self._saved: set[str] = set()
+        self._saved: dict[str, bytes | None] = {}
         self._new_folders: list[Path] = []
 
     @property
@@ -40,15 +44,24 @@ class Files:
             raise UserError(f"{path} is missing from the project; restore it")
         return _text(data, path)
 
+    def read_bytes(self, path: str) -> bytes:
+        if (data := self._bytes(path)) is None:
+            raise UserError(f"cannot read {self.root / path}: {os.strerror(errno.ENOENT)}")
+        return data
+
     def original(self, path: str) -> str:
         """Return a file's text as it was before any change. That of a new file is empty."""
-        return _text(self._original[path] or b"", path) if path in self._original else self.read(path)
+        return _text(self._original[path] or b"", path) if path in self._wanted else self.read(path)
+
+    def entries(self, folder: str, suffixes: tuple[str, ...] = (".yaml", ".yml")) -> list[str]:
+        """Return what is directly in the folder and has such a name, even if it can't be read."""
+        paths = {f"{folder}/{path.name}" for path in (self.root / folder).glob("*")} | self._wanted.keys()
+        named = (path for path in paths if path.rpartition("/")[0] == folder and path.endswith(suffixes))
+        return sorted(path for path in named if self._wanted.get(path, b"") is not None)
 
     def listing(self, folder: str) -> list[str]:
         """Return the YAML files that are directly in the folder."""
-        on_disk = {f"{folder}/{path.name}" for path in (self.root / folder).glob("*") if path.is_file()}
-        staged = {path for path in self._wanted if path.rpartition("/")[0] == folder}
-        return sorted(path for path in on_disk | staged if re.search(r"\.ya?ml$", path) and self.exists(path))
+        return [path for path in self.entries(folder) if path in self._wanted or (self.root / path).is_file()]
 
     def create(self, path: str, content: str | bytes) -> None:
         """Add a file. One that is there with other content is replaced only by force."""
@@ -69,36 +82,35 @@ class Files:
         self._stage(path, None)
 
     def save(self) -> None:
+        self.saves += 1
         for path, data in self._wanted.items():
-            if data != self._on_disk(path):
+            if data != self._saved.get(path, self._original[path]):
                 try:
                     self._make_folder((self.root / path).parent)
-                    self._saved.add(path)
+                    self._saved[path] = data
                     self._put(path, data)
                 except OSError as error:
                     raise UserError(f"cannot write {self.root / path}: {error.strerror}") from error
 
     def undo(self) -> None:
         for path in self._saved:
-            with contextlib.suppress(OSError):  # The file that couldn't be written; the rest must go back.
+            with contextlib.suppress(OSError):  # One file that can't be written must not stop the rest.
                 self._put(path, self._original[path])
         for folder in self._new_folders:
             shutil.rmtree(folder, ignore_errors=True)
 
     def _bytes(self, path: str) -> bytes | None:
-        return self._wanted[path] if path in self._wanted else self._on_disk(path)
-
-    def _on_disk(self, path: str) -> bytes | None:
-        try:
-            return (self.root / path).read_bytes()
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except OSError as error:
-            raise UserError(f"cannot read {self.root / path}: {error.strerror}") from error
+        if path not in self._original:
+            try:
+                self._original[path] = (self.root / path).read_bytes()
+            except (FileNotFoundError, NotADirectoryError):
+                self._original[path] = None
+            except OSError as error:
+                raise UserError(f"cannot read {self.root / path}: {error.strerror}") from error
+        return self._wanted.get(path, self._original[path])
 
     def _stage(self, path: str, data: bytes | None) -> None:
-        if path not in self._original:
-            self._original[path] = self._on_disk(path)
+        self._bytes(path)  # `undo` and `changed` need the original.
         self._wanted[path] = data
 
     def _put(self, path: str, data: bytes | None) -> None:
@@ -119,15 +131,3 @@ def _text(data: bytes, path: str) -> str:
         return data.decode("utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-
-
-@contextlib.contextmanager
-def changing(root: Path, *, force: bool = False) -> Iterator[Files]:
-    """Save at the end. On any error, take back whatever was saved on the way."""
-    files = Files(root, force=force)
-    try:
-        yield files
-        files.save()
-    except BaseException:
-        files.undo()
-        raise

@@ -15,7 +15,7 @@ from typing import Self
 
 from watchkeeper.kube.crds import without_service_conversion
 from watchkeeper.kube.objects import GVK, Obj
-from watchkeeper.kube.yaml.documents import find_crds, find_samples
+from watchkeeper.project.project import Project
 from watchkeeper.sandbox import commands
 from watchkeeper.sandbox.admin import CONNECTION_ERRORS, Admin, RefusedError
 from watchkeeper.sandbox.controllers import CRDS_PATH, ControllerManager
@@ -83,7 +83,7 @@ class Sandbox:
 
     def install_project(self, project: Path) -> list[Obj]:
         """Install the CRDs of a project folder, and return them once they are served."""
-        return self.install_crds(find_crds(project))
+        return self.install_crds(Project(project).crds())
 
     def install_crds(self, crds: Iterable[Obj]) -> list[Obj]:
         installed = [self.apply(without_service_conversion(crd), "") for crd in crds]
@@ -94,7 +94,7 @@ class Sandbox:
     def apply_samples(self, project: Path, namespace: str = "default") -> list[Obj]:
         """Apply a project's sample resources, all in one namespace, and return them."""
         self.ensure_namespace(namespace)
-        return [self.apply(sample, namespace) for sample in find_samples(project)]
+        return [self.apply(sample, namespace) for sample in Project(project).samples()]
 
     def service_account_token(self, namespace: str, name: str) -> str:
         """Return a new token for a service account, which is created if it is missing."""

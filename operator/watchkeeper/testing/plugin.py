@@ -93,9 +93,10 @@ def running_operator(
     start_module_operator: Callable[..., testing.Operator], request: pytest.FixtureRequest
 ) -> testing.Operator:
     """The operator of the nearest watches.yaml above the test file, in all namespaces."""
-    for folder in request.path.parents:
-        if (folder / "watches.yaml").exists():
-            return start_module_operator(folder)
+    from watchkeeper.project.project import Project
+
+    if project := Project.above(request.path):
+        return start_module_operator(project.root)
     pytest.fail(f"no watches.yaml above {request.path}; use start_operator(project)", pytrace=False)
 
 

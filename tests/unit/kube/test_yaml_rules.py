@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from helpers import Kind, write_files
-from watchkeeper.kube.yaml.documents import find_crds, find_samples, load_documents
+from watchkeeper.kube.yaml.documents import load_documents
+from watchkeeper.project.project import Project
 from watchkeeper.project.watches.document import read_documents
 from watchkeeper.project.watches.problems import Problems
 from watchkeeper.project.watches.values import to_data, unexpanded
@@ -46,7 +47,7 @@ def test_the_body_of_an_apply_is_read_as_kubectl_reads_it(by_kubectl):
 
 
 def test_a_sample_is_read_as_kubectl_reads_it(by_kubectl, tmp_path):
-    [sample] = find_samples(write_files(tmp_path, {"deploy/crds/a.yaml": MANIFEST}))
+    [sample] = Project(write_files(tmp_path, {"deploy/crds/a.yaml": MANIFEST})).samples()
     assert json.dumps(sample["spec"], sort_keys=True) == json.dumps(by_kubectl, sort_keys=True)
 
 
@@ -63,7 +64,7 @@ def test_a_key_with_no_value_is_left_out_of_a_sample(tmp_path):
     files = {
         "deploy/crds/a.yaml": HEAD + "spec:\n  # TODO\n---\n" + HEAD + "spec: {a: null, b: [{c: ~}, null]}"
     }
-    assert [sample.get("spec", "absent") for sample in find_samples(write_files(tmp_path, files))] == [
+    assert [sample.get("spec", "absent") for sample in Project(write_files(tmp_path, files)).samples()] == [
         "absent",
         {"b": [{}, None]},
     ]
@@ -92,18 +93,18 @@ def test_a_key_with_no_value_is_left_out_of_a_sample(tmp_path):
 def test_a_sample_that_cannot_be_read_gets_the_line_and_the_cause(tmp_path, spec, message):
     write_files(tmp_path, {"deploy/crds/a.yaml": f"{HEAD}spec:\n{spec}\n".encode()})
     with pytest.raises(UserError, match=f"a.yaml:{message}"):
-        find_samples(tmp_path)
+        Project(tmp_path).samples()
 
 
 def test_a_no_break_space_in_text_is_text(tmp_path):
     text = HEAD + 'spec:\n  plain: 10\u00a0kg of it\n  quoted: "\u00a0"\n'
-    [sample] = find_samples(write_files(tmp_path, {"deploy/crds/a.yaml": text.encode()}))
+    [sample] = Project(write_files(tmp_path, {"deploy/crds/a.yaml": text.encode()})).samples()
     assert sample["spec"] == {"plain": "10\u00a0kg of it", "quoted": "\u00a0"}
 
 
 def test_a_crd_that_powershell_saved_is_found(tmp_path):
     crd = Kind().crd()
-    assert find_crds(write_files(tmp_path, {"deploy/crds/a.yaml": dump(crd).encode("utf-16")})) == [crd]
+    assert Project(write_files(tmp_path, {"deploy/crds/a.yaml": dump(crd).encode("utf-16")})).crds() == [crd]
 
 
 def test_a_no_break_space_in_a_scenario_is_named(tmp_path):
@@ -117,4 +118,4 @@ def test_a_no_break_space_in_a_scenario_is_named(tmp_path):
 def test_a_name_that_is_a_number_is_refused(tmp_path):
     write_files(tmp_path, {"deploy/crds/a.yaml": f"{HEAD}---\n{HEAD.replace('name: a', 'name: 12')}"})
     with pytest.raises(UserError, match=r"give object 2 its metadata\.name, as text"):
-        find_samples(tmp_path)
+        Project(tmp_path).samples()

@@ -1,4 +1,4 @@
-"""Read manifests, and find a project's CRDs and samples in either generation of operator-sdk's layout."""
+"""Reads manifests, with errors that name the line and the fix."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,38 +7,11 @@ from typing import Any
 
 import yaml
 
-from watchkeeper.kube.crds import as_v1
-from watchkeeper.kube.objects import CRD, Obj
+from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.yaml import rules as yaml_rules
 from watchkeeper.support.errors import UserError
 
-_CRD_FOLDERS = ("deploy/crds", "config/crd/bases", "crds", "deploy")
-_SAMPLE_FOLDERS = ("deploy/crds", "config/samples")
 _MOST_CAUSES = 10
-
-
-def find_crds(project: Path) -> list[Obj]:
-    """Return the project's CRDs as apiextensions.k8s.io/v1. Of two with one name, the first found wins."""
-    crds: dict[str, Obj] = {}
-    for path in _files(project, _CRD_FOLDERS):
-        # The rest may be templates that are not YAML yet. UTF-16 has a zero beside each letter.
-        if CRD.kind.encode() not in _read(path).replace(b"\0", b""):
-            continue
-        for obj in map(without_nulls, read_objects(path)):
-            if obj["kind"] == CRD.kind:
-                if not isinstance(obj.get("spec"), dict):
-                    raise UserError(f"{path}: the CRD {obj['metadata']['name']} has no spec")
-                crds.setdefault(obj["metadata"]["name"], as_v1(obj))
-    return list(crds.values())
-
-
-def find_samples(project: Path) -> list[Obj]:
-    """Return the project's sample resources as `kubectl apply` sends them, but with no namespace."""
-    objects = [obj for path in _files(project, _SAMPLE_FOLDERS) for obj in read_objects(path)]
-    samples = [without_nulls(obj) for obj in objects if obj["kind"] != CRD.kind]
-    for sample in samples:
-        sample["metadata"].pop("namespace", None)
-    return samples
 
 
 def without_nulls(value: Any) -> Any:
@@ -49,7 +22,10 @@ def without_nulls(value: Any) -> Any:
 
 
 def read_objects(path: Path) -> list[Obj]:
-    return parse_objects(_read(path), str(path))
+    try:
+        return parse_objects(path.read_bytes(), str(path))
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from error
 
 
 def load_documents(text: str, source: str) -> list[Any]:
@@ -96,17 +72,3 @@ def checked_objects(objects: list[Any], source: str) -> list[Obj]:
                 f"give object {number} its {' and '.join(lacking)}, as text"
             )
     return objects
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from error
-
-
-def _files(project: Path, folders: tuple[str, ...]) -> Iterator[Path]:
-    for folder in folders:
-        for path in sorted((project / folder).glob("*")):
-            if path.suffix in (".yaml", ".yml", ".json") and path.stem.lower() != "kustomization":
-                yield path

@@ -4,7 +4,7 @@ from typing import Any
 
 from watchkeeper.kube.objects import Obj
 from watchkeeper.project.crds.merging import UNKNOWN, Merge
-from watchkeeper.project.layout import Project
+from watchkeeper.project.project import Project
 from watchkeeper.project.yaml_text import Document, dump
 from watchkeeper.support.errors import UserError
 

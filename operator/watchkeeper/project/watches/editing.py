@@ -4,7 +4,8 @@ from typing import Any
 
 from watchkeeper.kube.objects import GVK, Obj
 from watchkeeper.kube.yaml.documents import load_documents
-from watchkeeper.project.layout import PROJECT_FILE, WATCHES, Project
+from watchkeeper.project.layout import PROJECT_FILE, WATCHES
+from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Chart, Handler
 from watchkeeper.project.yaml_text import Document
 

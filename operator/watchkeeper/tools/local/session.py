@@ -18,9 +18,9 @@ from watchkeeper.kube.credentials.kubeconfig import kubeconfig_paths
 from watchkeeper.kube.credentials.loading import CredentialSource, in_pod
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import NAMESPACE, Obj, Ref
-from watchkeeper.kube.yaml.documents import find_samples
 from watchkeeper.manager.manager import Manager, operating, read_watches
 from watchkeeper.manager.settings import Settings
+from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.sandbox import Sandbox
 from watchkeeper.sandbox.environment import confined
@@ -36,7 +36,7 @@ log = structlog.get_logger("local")
 def run_locally(settings: Settings, *, use_context_namespace: bool, sandbox: bool, samples: bool) -> None:
     watches = read_watches(settings)
     project = settings.watches_file.absolute().parent
-    objects = find_samples(project) if samples else []
+    objects = Project(project).samples() if samples else []
     if samples and not objects:
         raise UserError(f"--samples found none in {project}; put them in deploy/crds or config/samples")
     source = settings.credentials

@@ -7,7 +7,8 @@ from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, UnknownKind
 from watchkeeper.kube.kind_names import find_kind
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
-from watchkeeper.kube.yaml.documents import find_crds, without_nulls
+from watchkeeper.kube.yaml.documents import without_nulls
+from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.masking import Masker
 from watchkeeper.support.errors import UserError
@@ -79,7 +80,7 @@ class Inputs:
         try:
             await self._client.discovery.resource(gvk)
         except UnknownKind:
-            for crd in find_crds(self._project):
+            for crd in Project(self._project).crds():
                 if (crd["spec"].get("group"), crd["spec"].get("names", {}).get("kind")) == (
                     gvk.group,
                     gvk.kind,

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from watchkeeper.kube.kinds import Kinds
 from watchkeeper.project import role_files
-from watchkeeper.project.files import Files
-from watchkeeper.project.layout import changing_project, open_project
+from watchkeeper.project.project import Project
 from watchkeeper.project.rules import Permissions, missing_rules, runtime_permissions
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
@@ -19,7 +18,7 @@ def runtime_needs(folder: Path, watches: Sequence[Watch], kinds: Kinds) -> Permi
     needed = runtime_permissions(watches, kinds)
     if any(watch.webhooks for watch in watches):
         with suppress(UserError):  # A project whose manifests we can't keep has certificates of its own.
-            needed += sync_webhooks(open_project(Files(folder)), watches, None)  # Nothing is saved.
+            needed += sync_webhooks(Project.scaffolded(folder), watches, None)  # Nothing is saved.
     return needed
 
 
@@ -28,7 +27,7 @@ def write_roles(folder: Path, seen: Permissions, generated: Permissions) -> tupl
 
     `generated` is what `operator generate manifests` keeps between its marks.
     """
-    with changing_project(folder) as project:
+    with Project.scaffolded(folder).changing() as project:
         beyond = Permissions(
             watched=missing_rules(seen.watched, generated.watched + generated.cluster),
             cluster=missing_rules(seen.cluster, generated.cluster),

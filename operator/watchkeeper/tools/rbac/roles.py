@@ -1,12 +1,10 @@
 """The roles that hold a set of permissions, and how a project's own compare with them."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from watchkeeper.kube.objects import Obj
-from watchkeeper.kube.yaml.documents import read_objects
 from watchkeeper.project import manifests
-from watchkeeper.project.layout import KUSTOMIZE, PLAIN
+from watchkeeper.project.project import Project
 from watchkeeper.project.rules import Permissions, missing_rules
 from watchkeeper.support.errors import UserError
 
@@ -40,30 +38,30 @@ class ProjectRoles:
     held: Rules  # With those of the roles beside it that are bound to a service account.
 
     @classmethod
-    def find(cls, project: Path) -> "ProjectRoles | None":
-        path = next((each.role for each in (KUSTOMIZE, PLAIN) if (project / each.role).is_file()), None)
+    def find(cls, project: Project) -> "ProjectRoles | None":
+        path = project.role_file()
         if path is None:
             return None
-        roles = _roles_in(project / path)
+        roles = _roles_in(project, path)
         if not roles:
             raise UserError(f"{path} has no Role or ClusterRole in it; restore it, or remove the file")
         files = [
             each
-            for each in sorted((project / path).parent.glob("*.y*ml"))
-            if b"roleRef" in each.read_bytes() or b"verbs" in each.read_bytes()
+            for each in project.files.entries(path.rpartition("/")[0])
+            if b"roleRef" in project.files.read_bytes(each) or b"verbs" in project.files.read_bytes(each)
         ]
         # A ClusterRole that a RoleBinding binds holds in that namespace only.
         reach = {
             (obj["roleRef"].get("kind"), obj["roleRef"].get("name")): obj["kind"].removesuffix("Binding")
             for each in files
-            for obj in read_objects(each)
+            for obj in project.objects(each)
             if _binds_an_account(obj)
         }
         main: Rules = {ROLE: [], CLUSTER_ROLE: []}
         for role in roles:
             main[reach.get(_identity(role)) or role["kind"]] += role.get("rules") or ()
         held = {kind: list(rules) for kind, rules in main.items()}
-        for role in (role for each in files if each != project / path for role in _roles_in(each)):
+        for role in (role for each in files if each != path for role in _roles_in(project, each)):
             if kind := reach.get(_identity(role)):
                 held[kind] += role.get("rules") or ()
         first = roles[0]
@@ -102,13 +100,14 @@ class ProjectRoles:
         )
 
 
-def _roles_in(path: Path) -> list[Obj]:
-    roles = [obj for obj in read_objects(path) if obj["kind"] in (ROLE, CLUSTER_ROLE)]
+def _roles_in(project: Project, path: str) -> list[Obj]:
+    roles = [obj for obj in project.objects(path) if obj["kind"] in (ROLE, CLUSTER_ROLE)]
     for role in roles:
         rules = role.get("rules") or []
         if not isinstance(rules, list) or not all(map(_is_rule, rules)):
             raise UserError(
-                f"{path}: each rule must have lists of text, such as `verbs: [get]`; mend the {role['kind']}"
+                f"{project.root / path}: each rule must have lists of text, such as `verbs: [get]`; "
+                f"mend the {role['kind']}"
             )
     return roles
 

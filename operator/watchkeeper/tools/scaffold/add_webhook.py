@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from watchkeeper.kube.kinds import built_in_group
 from watchkeeper.kube.objects import GVK
-from watchkeeper.project.layout import Project
+from watchkeeper.project.project import Project
 from watchkeeper.project.watches.editing import add_entry
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.scaffold.add_api import copy_into_image
@@ -19,7 +19,7 @@ def find_kind(project: Project, group: str | None, version: str, kind: str) -> G
     """Return the kind of the project, or else of Kubernetes, that the options name."""
     ours = [
         GVK(crd["spec"]["group"], each["name"], crd["spec"]["names"]["kind"])
-        for crd in project.crds()
+        for _, crd in project.crd_files()
         for each in crd["spec"]["versions"]
     ] + [watch.gvk for watch in project.watches()]
     groups = {each.group for each in ours} if group is None else {group, project.full_group(group)}

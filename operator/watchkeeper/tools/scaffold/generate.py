@@ -10,8 +10,8 @@ from watchkeeper.kube.objects import CRD, GVK, Obj
 from watchkeeper.project import role_files
 from watchkeeper.project.crds.generated import RECORD_SUFFIX, GeneratedCrd
 from watchkeeper.project.crds.merging import UNKNOWN
-from watchkeeper.project.layout import Project
 from watchkeeper.project.manifests import free_form
+from watchkeeper.project.project import Project
 from watchkeeper.project.rules import runtime_permissions
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.project.yaml_text import KeyPath, dump

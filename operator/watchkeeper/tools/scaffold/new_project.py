@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from watchkeeper.project import manifests
-from watchkeeper.project.files import Files
-from watchkeeper.project.layout import KUSTOMIZE, PLAIN, PROJECT_FILE, WATCHES, Project
+from watchkeeper.project.layout import KUSTOMIZE, PLAIN, PROJECT_FILE, WATCHES
+from watchkeeper.project.project import Project
 from watchkeeper.project.rules import leader_election_rules, rule
 from watchkeeper.project.yaml_text import dump
 from watchkeeper.support.errors import UserError
@@ -19,10 +19,11 @@ _PLUGIN_KEYS = {
 }
 
 
-def start_plain(files: Files, *, all_namespaces: bool) -> Project:
+def start_plain(project: Project, *, all_namespaces: bool) -> None:
+    files = project.files
     name = check_project_name(files.root.name)
     _check_empty(files.root, "choose another name, or add to that project with `operator create api`")
-    project = Project(files, name, PLAIN)
+    project.name, project.layout = name, PLAIN
     _write_common(project)
     role_kind = "ClusterRole" if all_namespaces else "Role"
     deployment = manifests.deployment(name, name, image=f"{name}:latest", all_namespaces=all_namespaces)
@@ -30,15 +31,15 @@ def start_plain(files: Files, *, all_namespaces: bool) -> Project:
     files.create("deploy/service_account.yaml", dump(manifests.service_account(name, name)))
     files.create(PLAIN.role, dump(manifests.role(role_kind, name, name, [])))
     files.create(PLAIN.role_binding, dump(manifests.binding(role_kind, name, name, name, name)))
-    return project
 
 
 def start_kustomize(
-    files: Files, *, name: str | None, domain: str, repo: str | None, backend: str
-) -> Project:
+    project: Project, *, name: str | None, domain: str, repo: str | None, backend: str
+) -> None:
+    files = project.files
     name = check_project_name(name or files.root.name.lower(), how=", with --project-name")
     _check_empty(files.root, "run `operator init` in an empty folder", beside_repository_files=True)
-    project = Project(files, name, KUSTOMIZE)
+    project.name, project.layout = name, KUSTOMIZE
     settings = {"domain": check_domain(domain), "layout": [_PLUGIN_KEYS[backend]], "projectName": name}
     settings |= {"repo": repo} if repo else {}
     files.create(PROJECT_FILE, dump(settings | {"resources": [], "version": "3"}))
@@ -54,7 +55,6 @@ def start_kustomize(
         KUSTOMIZE.deployment, dump(manifests.resource("v1", "Namespace", "system", name), deployment)
     )
     _write_rbac(project)
-    return project
 
 
 def _check_empty(folder: Path, fix: str, *, beside_repository_files: bool = False) -> None:

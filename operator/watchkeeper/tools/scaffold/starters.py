@@ -8,7 +8,7 @@ from watchkeeper.backends.helm.authoring.permissions import chart_permissions
 from watchkeeper.backends.helm.authoring.values_schema import spec_schema
 from watchkeeper.kube.kinds import Kind
 from watchkeeper.kube.objects import GVK, Obj
-from watchkeeper.project.layout import Project
+from watchkeeper.project.project import Project
 from watchkeeper.project.rules import MANAGE, Permissions, rule
 from watchkeeper.tools.scaffold.templating import render, render_folder
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from watchkeeper.kube.objects import CRD, Obj
 from watchkeeper.kube.yaml.documents import load_documents
-from watchkeeper.project.layout import Project
 from watchkeeper.project.manifests import WEBHOOK_PORT, resource
+from watchkeeper.project.project import Project
 from watchkeeper.project.rules import Permissions
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.project.yaml_text import Document, KeyPath, dump

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj
-from watchkeeper.kube.yaml.documents import find_crds, find_samples
+from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.scenarios.loader import find_scenarios, load_scenarios
@@ -42,20 +42,18 @@ class Suite:
         return tuple(dict.fromkeys([*self.rounds, *self.scenarios, *named]))
 
 
-def load_suite(
-    project: Path, watches: Sequence[Watch], paths: Sequence[Path] = (), *, samples: bool = True
-) -> Suite:
+def load_suite(project: Project, paths: Sequence[Path] = (), *, samples: bool = True) -> Suite:
     """With no `paths`, the scenarios are those in tests/."""
     files = [each for path in paths for each in (find_scenarios(path) if path.is_dir() else [path])]
-    scenarios = load_scenarios(files if paths else find_scenarios(project / "tests"), project)
-    rounds = _rounds(find_samples(project), watches) if samples else []
+    scenarios = load_scenarios(files if paths else find_scenarios(project.root / "tests"), project.root)
+    rounds = _rounds(project.samples(), project.watches()) if samples else []
     if not scenarios and not rounds:
         raise UserError(
             "there is nothing to test; put a scenario (a YAML file with `steps:`) in tests/, "
             "or a sample resource in deploy/crds or config/samples"
         )
     return Suite(
-        find_crds(project),
+        project.crds(),
         {f"samples-{number}": each for number, each in enumerate(rounds, 1)},
         {_namespace_of(each, number): each for number, each in enumerate(scenarios, 1)},
     )

@@ -2,10 +2,9 @@
 
 import importlib.metadata
 import re
-from pathlib import Path
 
+from watchkeeper.project.project import Project
 from watchkeeper.support.errors import UserError
-from watchkeeper.tools.shipping.dockerfiles import find_dockerfile, read_dockerfile
 
 _WITH_2_18 = "ansible<12"
 _UPSTREAM_BASE = re.compile(r"^\s*(?:FROM|ARG)\b.*[/-]ansible-(?:rhel\d+-)?operator\b", re.I | re.M)
@@ -16,10 +15,10 @@ def build_arguments() -> list[str]:
     return [f"--build-arg=ANSIBLE={_WITH_2_18}"] if _installed().startswith("2.18.") else []
 
 
-def migration_note(project: Path) -> str | None:
+def migration_note(project: Project) -> str | None:
     try:
-        dockerfile = find_dockerfile(project)
-        is_upstreams = _UPSTREAM_BASE.search(read_dockerfile(dockerfile))
+        dockerfile = project.dockerfile()
+        is_upstreams = _UPSTREAM_BASE.search(dockerfile.read_text("utf-8-sig", "replace"))
     except (UserError, OSError):
         return None
     if not is_upstreams or build_arguments():

@@ -6,8 +6,7 @@ import re
 from dataclasses import dataclass
 
 from watchkeeper.kube.objects import CRD, Obj
-from watchkeeper.kube.yaml.documents import find_samples
-from watchkeeper.project.layout import Project
+from watchkeeper.project.project import Project
 from watchkeeper.project.yaml_text import dump
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.shipping.release import WEBHOOK_KINDS, Release
@@ -50,7 +49,7 @@ def write_bundle(project: Project, release: Release, options: BundleOptions) -> 
         raise UserError(f"{version!r} is not a semantic version; give one such as 0.1.0 or 1.0.0-rc.1")
     base = _read(project, f"config/manifests/bases/{package}.clusterserviceversion.yaml") or earlier
     strategy, absorbed = install_strategy(release)
-    csv = service_version(base, package, version, release, strategy, find_samples(files.root))
+    csv = service_version(base, package, version, release, strategy, project.samples())
     if options.capabilities:
         csv["metadata"]["annotations"]["capabilities"] = options.capabilities
 

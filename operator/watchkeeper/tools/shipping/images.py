@@ -12,7 +12,6 @@ import watchkeeper
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.shipping import ansible_release
 from watchkeeper.tools.shipping.builders import Builder
-from watchkeeper.tools.shipping.dockerfiles import read_dockerfile
 
 BASE_IMAGE = f"watchkeeper:{watchkeeper.__version__}"
 
@@ -38,7 +37,7 @@ def ensure_base(
     builder: Builder, dockerfile: Path, arguments: Sequence[str], say: Callable[[str], None]
 ) -> None:
     """Build the base image if the Dockerfile starts from it, and it is missing or from other sources."""
-    wanted = _OUR_BASE.search(read_dockerfile(dockerfile))
+    wanted = _OUR_BASE.search(dockerfile.read_text("utf-8-sig", "replace"))
     chosen = [match[1] for each in arguments if (match := re.search(r"(?:^|=)BASE_IMAGE=(.*)", each))]
     base = chosen[-1] if chosen else wanted and wanted[1]
     if not base or not base.startswith("watchkeeper:"):

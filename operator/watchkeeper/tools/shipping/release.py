@@ -1,15 +1,11 @@
 """The objects that make up a project in a cluster, read from deploy/ or built from config/default."""
 
 import re
-import subprocess
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
-from watchkeeper.kube.crds import as_v1
 from watchkeeper.kube.objects import CRD, Obj, annotations
-from watchkeeper.kube.yaml.documents import find_crds, parse_objects, read_objects
-from watchkeeper.support import programs as binaries
+from watchkeeper.project.project import Project
 from watchkeeper.support.errors import UserError
 
 WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
@@ -30,9 +26,9 @@ class Release:
     namespace: str
 
     @classmethod
-    def load(cls, project: Path, namespace: str | None, default_namespace: str) -> Self:
+    def load(cls, project: Project, namespace: str | None, default_namespace: str) -> Self:
         """Move the objects to `namespace`, else leave them where they say, else use the default."""
-        objects = sorted(_read(project), key=lambda obj: _ORDER.get(obj["kind"], 0))
+        objects = sorted(project.manifests(), key=lambda obj: _ORDER.get(obj["kind"], 0))
         deployment = _operator_deployment(objects)
         written = deployment["metadata"].get("namespace")
         namespace = namespace or written or default_namespace
@@ -72,33 +68,6 @@ def webhook_clients(obj: Obj) -> list[Obj]:
         (obj.get("webhooks") or ()) if obj["kind"] in WEBHOOK_KINDS else [conversion.get("webhook") or {}]
     )
     return [each["clientConfig"] for each in webhooks if (each.get("clientConfig") or {}).get("service")]
-
-
-def _read(project: Path) -> list[Obj]:
-    for folder in (project / "config/default", project / "deploy"):
-        if any((folder / name).exists() for name in ("kustomization.yaml", "kustomization.yml")):
-            objects = _kustomize(folder)
-            break
-    else:
-        files = [path for path in sorted(project.glob("deploy/*")) if path.suffix in (".yaml", ".yml")]
-        if not files:
-            raise UserError(f"{project} has no deploy/ or config/default; run this in an operator's folder")
-        objects = [obj for path in files for obj in read_objects(path)]
-    crds = {crd["metadata"]["name"]: crd for crd in find_crds(project)}
-    crds |= {obj["metadata"]["name"]: as_v1(obj) for obj in objects if obj["kind"] == CRD.kind}
-    groups = {crd["spec"].get("group") for crd in crds.values()}
-    # A resource of the operator's own kinds is a sample, and the user's to create.
-    rest = [
-        obj for obj in objects if obj["kind"] != CRD.kind and obj["apiVersion"].split("/")[0] not in groups
-    ]
-    return [*crds.values(), *rest]
-
-
-def _kustomize(folder: Path) -> list[Obj]:
-    built = subprocess.run([binaries.find("kubectl"), "kustomize", folder], capture_output=True, text=True)
-    if built.returncode:
-        raise UserError(f"kustomize cannot build {folder}: {built.stderr.strip()}")
-    return parse_objects(built.stdout, str(folder))
 
 
 def _containers(deployment: Obj) -> list[Obj]:

@@ -11,10 +11,10 @@ import pytest
 import yaml
 
 from helpers import REPOSITORY, write_project
-from watchkeeper.kube.yaml.documents import find_crds, find_samples
+from watchkeeper.project.project import Project
 from watchkeeper.testing import condition, eventually
 
-SAMPLES = {sample["kind"]: sample for sample in find_samples(REPOSITORY)}
+SAMPLES = {sample["kind"]: sample for sample in Project(REPOSITORY).samples()}
 KINDS = ("Memcached", "Gitea")
 CHILDREN = ("Deployment", "Service", "ConfigMap", "Secret", "PersistentVolumeClaim")
 
@@ -23,7 +23,7 @@ CHILDREN = ("Deployment", "Service", "ConfigMap", "Secret", "PersistentVolumeCla
 def operator(start_module_operator, tmp_path_factory):
     """The root project, less its other examples."""
     entries = yaml.safe_load((REPOSITORY / "watches.yaml").read_text())
-    crds = [crd for crd in find_crds(REPOSITORY) if crd["spec"]["names"]["kind"] in KINDS]
+    crds = [crd for crd in Project(REPOSITORY).crds() if crd["spec"]["names"]["kind"] in KINDS]
     watches = [entry for entry in entries if entry["kind"] in KINDS]
     files = {f"deploy/crds/{crd['metadata']['name']}.yaml": crd for crd in crds}
     project = write_project(tmp_path_factory.mktemp("examples"), watches, files)

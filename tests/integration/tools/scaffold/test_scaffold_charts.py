@@ -10,7 +10,7 @@ import pytest
 
 from helpers import unique_group, write_files
 from scaffolding import operator, refusal, spec_schema, verbs
-from watchkeeper.kube.yaml.documents import find_samples
+from watchkeeper.project.project import Project
 from watchkeeper.testing import ApiError
 
 CHART = {
@@ -144,7 +144,7 @@ def test_a_chart_from_anywhere_names_the_kind_and_gives_the_sample(tmp_path, sou
     operator(tmp_path, "new shop --helm-chart " + options.format(source=source, server=server))
     project = tmp_path / "shop"
     assert (project / "helm-charts/web-shop/values.yaml").read_text() == CHART["values.yaml"]
-    [sample] = find_samples(project)
+    [sample] = Project(project).samples()
     assert (sample["kind"], sample["spec"]["image"]) == ("WebShop", {"tag": "1.10"})
     assert "  # How many.\n" in next(project.glob("deploy/crds/*_cr.yaml")).read_text()
 
@@ -208,7 +208,7 @@ def test_the_api_server_enforces_the_charts_schema(tmp_path, source, sandbox, cl
     project = tmp_path / "shop"
     assert spec_schema(next(project.glob("deploy/crds/*_crd.yaml")))["properties"]["size"]["description"]
     sandbox.install_project(project)
-    [sample] = find_samples(project)
+    [sample] = Project(project).samples()
     free = {"port": 80, "tree": [[[]]], "either": ["a"], "anything": {"a": 1}, "unlisted": {"b": 2}}
     for spec in (sample["spec"], free):
         assert cluster.create(sample | {"spec": spec}, dry_run=True)["spec"] == spec

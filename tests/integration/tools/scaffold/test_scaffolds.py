@@ -8,7 +8,8 @@ import pytest
 
 from helpers import REPOSITORY, unique_group, write_files
 from scaffolding import init, new, operator
-from watchkeeper.kube.yaml.documents import find_crds, find_samples, parse_objects
+from watchkeeper.kube.yaml.documents import parse_objects
+from watchkeeper.project.project import Project
 from watchkeeper.support import programs
 from watchkeeper.testing import ApiError, eventually
 from watchkeeper.tools.shipping.release import Release, operator_container, webhook_services
@@ -24,7 +25,7 @@ def deploy(sandbox, cluster):
     def deploy(project):
         place = f"--kubeconfig={sandbox.kubeconfig} --namespace={cluster.namespace}"
         operator(project, f"deploy --image=app:1 --no-wait {place}")
-        deployed.append(Release.load(project, cluster.namespace, "default"))
+        deployed.append(Release.load(Project(project), cluster.namespace, "default"))
         return deployed[-1]
 
     yield deploy
@@ -89,7 +90,7 @@ def test_a_new_project_works_under_its_own_role(tmp_path, cluster, deploy, run_p
     release = deploy(project)
     admit_pod(cluster, release.deployment)
     running = run_pod(project, release)
-    [sample] = find_samples(project)
+    [sample] = Project(project).samples()
     live_through(cluster, sample)
     assert cluster.get("Lease", "app-operator")["spec"]["holderIdentity"]
     assert "forbidden" not in running.logs.lower()
@@ -114,7 +115,7 @@ def test_an_init_project_of_all_types_works_under_its_own_roles(tmp_path, cluste
     release = deploy(project)
     admit_pod(cluster, release.deployment)
     running = run_pod(project, release)
-    for sample in find_samples(project):
+    for sample in Project(project).samples():
         live_through(cluster, sample)
     assert "forbidden" not in running.logs.lower()
 
@@ -126,7 +127,7 @@ def test_a_chart_for_a_kind_with_no_namespace_works_beside_a_namespaced_role(
     project = new(tmp_path, group=(group := unique_group()), backend="python")
     operator(project, f"create api --group={group} --version=v1 --kind=Portal --type=helm --namespaced=false")
     run_pod(project, deploy(project))
-    resource = cluster.wait_ready(cluster.create(find_samples(project)[1]))
+    resource = cluster.wait_ready(cluster.create(Project(project).samples()[1]))
     child = cluster.in_namespace("default").get("Deployment", "example-portal")
     cluster.delete(resource)
     cluster.wait_gone(child)
@@ -134,14 +135,14 @@ def test_a_chart_for_a_kind_with_no_namespace_works_beside_a_namespaced_role(
 
 def test_the_repositorys_examples_work_under_its_own_role(sandbox, cluster, run_pod):
     operator(REPOSITORY, "generate manifests --check")
-    release = Release.load(REPOSITORY, cluster.namespace, "default")
+    release = Release.load(Project(REPOSITORY), cluster.namespace, "default")
     sandbox.install_project(REPOSITORY)
     # Without its webhook configurations, which would catch the other tests' pods and namespaces.
     for obj in release.of_kind("ServiceAccount", "Role", "RoleBinding"):
         cluster.create(obj)
     admit_pod(cluster, release.deployment)
     running = run_pod(REPOSITORY, release, "--webhook-port=-1")
-    resources = [cluster.create(sample) for sample in find_samples(REPOSITORY)]
+    resources = [cluster.create(sample) for sample in Project(REPOSITORY).samples()]
     assert len(resources) >= 4
     for resource in resources:
         cluster.delete(cluster.wait_ready(resource))
@@ -163,13 +164,14 @@ def with_webhooks(tmp_path, cluster):
             f"create webhook {names} --version=v1 --defaulting --programmatic-validation --conversion",
         )
     yield project
-    for crd in find_crds(project):  # One whose conversion webhook is gone would stall garbage collection.
+    # A CRD whose conversion webhook is gone would stall garbage collection.
+    for crd in Project(project).crds():
         cluster.patch(crd, {"spec": {"conversion": {"strategy": "None", "webhook": None}}})
 
 
 def test_scaffolded_webhooks_default_refuse_and_convert(with_webhooks, cluster, start_operator):
     running = start_operator(with_webhooks, command=("up", "local"), args=["--register-conversion"])
-    for sample in find_samples(with_webhooks)[2:]:
+    for sample in Project(with_webhooks).samples()[2:]:
         assert sample["apiVersion"].endswith("/v2")
         resource = cluster.wait_ready(cluster.create(sample))
         assert resource["metadata"]["labels"] == {"app.kubernetes.io/part-of": "app-operator"}

@@ -5,6 +5,7 @@ from helpers import Kind, config_map, write_files
 from watchkeeper.kube.kinds import Kinds
 from watchkeeper.kube.objects import Ref
 from watchkeeper.project import manifests
+from watchkeeper.project.project import Project
 from watchkeeper.project.rules import Permissions, rule
 from watchkeeper.project.watches.model import Chart, Watch
 from watchkeeper.proxy.ledger import Entry, Ledger
@@ -114,7 +115,7 @@ def test_a_role_that_may_escalate_need_not_hold_what_it_grants(tmp_path, verbs, 
     write_files(tmp_path, {"deploy/role.yaml": manifests.role("ClusterRole", "a", "a", held)})
 
     escalating = least_rules(needs.escalation, all_namespaces=True)
-    comparison = ProjectRoles.find(tmp_path).compare(rules_of(needs), escalating, Permissions())
+    comparison = ProjectRoles.find(Project(tmp_path)).compare(rules_of(needs), escalating, Permissions())
 
     assert comparison.missing == ({} if suffices else {"ClusterRole": granted})
 
@@ -130,7 +131,7 @@ def test_only_bound_roles_count_as_held(tmp_path):
             "viewer.yaml": manifests.role("ClusterRole", "viewer", "a", pods),
         },
     )
-    roles = ProjectRoles.find(tmp_path)
+    roles = ProjectRoles.find(Project(tmp_path))
     needed = {"ClusterRole": pods, "Role": leases}
     comparison = roles.compare(needed, needed, Permissions())
     assert roles.all_namespaces
@@ -140,7 +141,7 @@ def test_only_bound_roles_count_as_held(tmp_path):
 def test_a_malformed_rule_is_named(tmp_path):
     write_files(tmp_path, {"deploy/role.yaml": manifests.role("Role", "a", "a", [{"verbs": "get"}])})
     with pytest.raises(UserError, match=r"role\.yaml: each rule must have lists"):
-        ProjectRoles.find(tmp_path)
+        ProjectRoles.find(Project(tmp_path))
 
 
 @pytest.mark.parametrize("flags", ["--write --check", "--strict"])

@@ -6,7 +6,7 @@ from authoring import run_command
 from helpers import write_files
 from scaffolding import new, operator, refusal, spec_schema, verbs
 from watchkeeper.kube.yaml.documents import read_objects
-from watchkeeper.project.layout import changing_project
+from watchkeeper.project.project import Project
 
 CRD = "deploy/crds/cache.example.com_apps_crd.yaml"
 SPECS = "roles/app/meta/argument_specs.yml"
@@ -17,7 +17,7 @@ RULE = {"rule": "self.replicas <= 9", "message": "too many"}
 
 
 def put(project, path, value):
-    with changing_project(project) as opened, opened.editing(CRD) as document:
+    with Project.scaffolded(project).changing() as opened, opened.editing(CRD) as document:
         document.put(path, value)
 
 

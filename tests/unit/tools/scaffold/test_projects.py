@@ -9,7 +9,8 @@ import yaml
 from helpers import write_files
 from scaffolding import init, invoke, new, operator, refusal, snapshot, verbs
 from watchkeeper.kube.kinds import plural_of
-from watchkeeper.kube.yaml.documents import find_crds, read_objects
+from watchkeeper.kube.yaml.documents import read_objects
+from watchkeeper.project.project import Project
 from watchkeeper.project.rules import missing_rules, rule
 from watchkeeper.project.watches.loader import load_watches
 
@@ -106,7 +107,7 @@ def test_init_takes_a_fresh_repository_and_nothing_else(tmp_path):
     assert (folder / "README.md").read_text() == "Mine"
     assert (folder / "roles/queue").is_dir()
     assert (folder / "config/samples/jobs_v1_queue.yaml").is_file()
-    assert find_crds(folder)[0]["spec"]["scope"] == "Cluster"
+    assert Project(folder).crds()[0]["spec"]["scope"] == "Cluster"
     settings = yaml.safe_load((folder / "PROJECT").read_text())
     assert (settings["repo"], [each["kind"] for each in settings["resources"]]) == ("a.io/op", ["Queue"])
 
@@ -193,7 +194,7 @@ def test_further_versions_are_served_but_not_watched_again(tmp_path, backend):
     project = new(tmp_path, backend=backend)
     operator(project, "create api --group=cache --version=v2 --kind=App")
     operator(project, "create api --group=cache --version=v3beta1 --kind=App")
-    [crd] = find_crds(project)
+    [crd] = Project(project).crds()
     assert [(each["name"], each["storage"]) for each in crd["spec"]["versions"]] == [
         ("v1", True),
         ("v2", False),
@@ -208,7 +209,7 @@ def test_kinds_whose_names_mean_something_in_yaml_or_python_or_clash(tmp_path, b
     for group, kind in (("other", "No"), ("cache", "Class"), ("cache", "None"), ("cache", "Resource")):
         operator(project, f"create api --group={group} --version=v1 --kind={kind}")
     assert len({str(watch.content) for watch in load_watches(project / "watches.yaml").watches}) == 5
-    assert sorted(crd["spec"]["names"]["kind"] for crd in find_crds(project)) == [
+    assert sorted(crd["spec"]["names"]["kind"] for crd in Project(project).crds()) == [
         "Class",
         "No",
         "No",

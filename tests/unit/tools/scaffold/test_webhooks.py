@@ -3,7 +3,8 @@
 import pytest
 
 from scaffolding import init, new, operator, refusal, snapshot, verbs
-from watchkeeper.kube.yaml.documents import find_crds, read_objects
+from watchkeeper.kube.yaml.documents import read_objects
+from watchkeeper.project.project import Project
 from watchkeeper.project.watches.loader import load_watches
 
 CREATE = "create webhook --group=cache --version=v1 --kind=App"
@@ -39,7 +40,7 @@ def test_switching_to_cert_manager_and_back_leaves_no_trace(tmp_path, start):
     operator(project, ALL)
     before = snapshot(project)
     operator(project, "generate manifests --cert-manager")
-    assert "cert-manager.io/inject-ca-from" in find_crds(project)[0]["metadata"]["annotations"]
+    assert "cert-manager.io/inject-ca-from" in Project(project).crds()[0]["metadata"]["annotations"]
     assert not verbs(next(project.rglob("role.yaml")), "ClusterRole", "customresourcedefinitions")
     operator(project, "generate manifests --check")
     operator(project, "generate manifests --cert-manager=false")
@@ -48,13 +49,13 @@ def test_switching_to_cert_manager_and_back_leaves_no_trace(tmp_path, start):
 
 def test_what_the_webhooks_needed_goes_with_them(tmp_path):
     project = new(tmp_path)
-    watches, crds = (project / "watches.yaml").read_text(), find_crds(project)
+    watches, crds = (project / "watches.yaml").read_text(), Project(project).crds()
     arguments = pod(project)["containers"][0]["args"]
     operator(project, ALL)
     (project / "watches.yaml").write_text(watches)
     operator(project, "generate manifests")
     assert not (project / "deploy/webhooks.yaml").exists()
-    assert (find_crds(project), pod(project)["containers"][0]["args"]) == (crds, arguments)
+    assert (Project(project).crds(), pod(project)["containers"][0]["args"]) == (crds, arguments)
     assert not verbs(project / "deploy/role.yaml", "Role", "secrets")
 
 

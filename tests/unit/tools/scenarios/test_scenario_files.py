@@ -2,7 +2,7 @@ import pytest
 
 import scaffolding
 from helpers import Kind, config_map, write_files, write_project
-from watchkeeper.project.watches.loader import load_watches
+from watchkeeper.project.project import Project
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.scenarios.loader import find_scenarios, load_scenarios
 from watchkeeper.tools.scenarios.model import Subject
@@ -89,7 +89,7 @@ def test_samples_of_one_kind_take_turns_beside_the_others(tmp_path):
         tmp_path, [kind.watch(playbook="a.yml") for kind in (database, backup)], files | {"a.yml": []}
     )
 
-    rounds = load_suite(tmp_path, load_watches(tmp_path / "watches.yaml").watches).rounds.values()
+    rounds = load_suite(Project(tmp_path)).rounds.values()
 
     names = [
         [[obj["metadata"]["name"] for obj in part] for part in (each.checked, each.supporting)]
@@ -99,8 +99,9 @@ def test_samples_of_one_kind_take_turns_beside_the_others(tmp_path):
 
 
 def test_an_empty_suite_is_no_pass(tmp_path):
+    (tmp_path / "watches.yaml").touch()
     with pytest.raises(UserError, match="there is nothing to test"):
-        load_suite(tmp_path, [])
+        load_suite(Project(tmp_path))
 
 
 @pytest.mark.parametrize("backend", ["ansible", "helm", "python"])

@@ -4,7 +4,8 @@ import pytest
 import yaml
 
 from scaffolding import init, new, operator, refusal, snapshot
-from watchkeeper.kube.yaml.documents import find_samples, read_objects
+from watchkeeper.kube.yaml.documents import read_objects
+from watchkeeper.project.project import Project
 
 CSV = "bundle/manifests/app-operator.clusterserviceversion.yaml"
 OLM_CERTIFICATES = "/tmp/k8s-webhook-server/serving-certs"
@@ -20,7 +21,7 @@ def test_a_bundle_has_the_projects_crds_samples_permissions_and_deployment(tmp_p
     [csv], [role] = read_objects(project / CSV), read_objects(project / "deploy/role.yaml")
     annotations, spec = csv["metadata"]["annotations"], csv["spec"]
     assert (csv["metadata"]["name"], annotations["capabilities"]) == ("app-operator.v1.2.0", "Basic Install")
-    assert json.loads(annotations["alm-examples"]) == find_samples(project)
+    assert json.loads(annotations["alm-examples"]) == Project(project).samples()
     assert [owned["name"] for owned in spec["customresourcedefinitions"]["owned"]] == [
         "apps.cache.example.com"
     ]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from watchkeeper.backends.python.program import load_program
 from watchkeeper.kube.objects import GVK
-from watchkeeper.project.layout import Project
+from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Handler, Watch
 from watchkeeper.support.errors import UserError
 
