@@ -39,8 +39,8 @@ def command(check: bool, strict: bool, write: bool, scope: str | None, **flags: 
     """
     from watchkeeper.backends.python.authoring import permissions_of
     from watchkeeper.kube.kinds import Kinds
+    from watchkeeper.kube.yaml.writing import dump
     from watchkeeper.project.project import Project
-    from watchkeeper.project.yaml_text import dump
     from watchkeeper.sandbox.environment import confined
     from watchkeeper.tools.rbac.project import runtime_needs, write_roles
     from watchkeeper.tools.rbac.roles import ProjectRoles, role_objects
@@ -126,7 +126,7 @@ def _differences(comparison: "Comparison", path: str) -> str:
 
 
 def _listed(found: "Rules", path: str, heading: str, sign: str) -> Iterator[str]:
-    from watchkeeper.project.yaml_text import dump
+    from watchkeeper.kube.yaml.writing import dump
     from watchkeeper.tools.terminal import coloured_by_sign
 
     for kind, rules in found.items():

@@ -3,33 +3,16 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from watchkeeper.kube import built_in
 from watchkeeper.kube.objects import GVK, Obj
 
-# The groups that every cluster serves, each with its kinds that have no namespace.
-_BUILT_IN = {
-    "": "Namespace Node PersistentVolume ComponentStatus",
-    "admissionregistration.k8s.io": (
-        "MutatingWebhookConfiguration ValidatingWebhookConfiguration MutatingAdmissionPolicy "
-        "MutatingAdmissionPolicyBinding ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding"
-    ),
-    "apiextensions.k8s.io": "CustomResourceDefinition",
-    "apiregistration.k8s.io": "APIService",
-    "apps": "",
-    "autoscaling": "",
-    "batch": "",
-    "certificates.k8s.io": "CertificateSigningRequest ClusterTrustBundle",
-    "coordination.k8s.io": "",
-    "discovery.k8s.io": "",
-    "events.k8s.io": "",
-    "flowcontrol.apiserver.k8s.io": "FlowSchema PriorityLevelConfiguration",
-    "networking.k8s.io": "IngressClass IPAddress ServiceCIDR",
-    "node.k8s.io": "RuntimeClass",
-    "policy": "PodSecurityPolicy",
-    "rbac.authorization.k8s.io": "ClusterRole ClusterRoleBinding",
-    "resource.k8s.io": "DeviceClass ResourceSlice",
-    "scheduling.k8s.io": "PriorityClass",
-    "storage.k8s.io": "CSIDriver CSINode StorageClass VolumeAttachment VolumeAttributesClass",
+# Kubernetes' own current kinds by name. A bare `Event` is that of the core group.
+BY_NAME = {
+    kind: GVK(group, version, kind)
+    for group, version, kind, _ in reversed(built_in.KINDS)
+    if "beta" not in version
 }
+_CLUSTER_SCOPED = {(group, kind) for group, _, kind, namespaced in built_in.KINDS if not namespaced}
 
 
 class Kind(NamedTuple):
@@ -51,7 +34,7 @@ def built_in_group(name: str) -> str | None:
     """Return the group that a short name such as `core`, `apps` or `networking` stands for."""
     if name == "core":
         return ""
-    return next((group for group in _BUILT_IN if name in (group, group.partition(".")[0])), None)
+    return next((group for group in built_in.GROUPS if name in (group, group.partition(".")[0])), None)
 
 
 class Kinds:
@@ -63,9 +46,9 @@ class Kinds:
     def __getitem__(self, gvk: GVK) -> Kind:
         if spec := self._specs.get((gvk.group, gvk.kind)):
             return Kind(gvk, spec["names"]["plural"], spec.get("scope") != "Cluster")
-        if gvk.group in _BUILT_IN:
-            return Kind(gvk, plural_of(gvk.kind), gvk.kind not in _BUILT_IN[gvk.group].split())
-        return Kind(gvk, plural_of(gvk.kind), not gvk.kind.startswith("Cluster"))
+        looks_cluster_scoped = gvk.kind.startswith("Cluster") and gvk.group not in built_in.GROUPS
+        is_cluster_scoped = looks_cluster_scoped or (gvk.group, gvk.kind) in _CLUSTER_SCOPED
+        return Kind(gvk, plural_of(gvk.kind), not is_cluster_scoped)
 
     def is_known(self, gvk: GVK) -> bool:
-        return gvk.group in _BUILT_IN or (gvk.group, gvk.kind) in self._specs
+        return gvk.group in built_in.GROUPS or (gvk.group, gvk.kind) in self._specs

@@ -2,14 +2,9 @@
 
 from typing import Any, NamedTuple, Self
 
-Obj = dict[str, Any]
+from watchkeeper.kube import built_in
 
-# Not every group under k8s.io: the Gateway API's and operator-sdk 0.x's default are custom.
-_BUILT_IN_NAMES = (
-    "admissionregistration apiextensions apiregistration certificates coordination discovery events "
-    "flowcontrol.apiserver networking node rbac.authorization resource scheduling storage"
-)
-_BUILT_IN_GROUPS = frozenset(f"{name}.k8s.io" for name in _BUILT_IN_NAMES.split())
+Obj = dict[str, Any]
 
 
 class GVK(NamedTuple):
@@ -32,7 +27,7 @@ class GVK(NamedTuple):
 
     @property
     def is_built_in(self) -> bool:
-        return "." not in self.group or self.group in _BUILT_IN_GROUPS
+        return "." not in self.group or self.group in built_in.GROUPS
 
     def __str__(self) -> str:
         return f"{self.kind} ({self.api_version})"

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.yaml.documents import parse_objects
+from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.project import manifests
 from watchkeeper.project.project import Project
 from watchkeeper.project.rules import Permissions, missing_rules
-from watchkeeper.project.yaml_text import dump, find_document
+from watchkeeper.project.yaml_text import find_document
 from watchkeeper.support.errors import UserError
 
 _ROLE_KINDS = ("ClusterRole", "Role")

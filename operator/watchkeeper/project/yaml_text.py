@@ -1,4 +1,4 @@
-"""Writes YAML, and edits it as text so that a person's comments and layout stay as they are."""
+"""Edits YAML as text, so that the user's comments and layout stay as they are."""
 
 import copy
 import re
@@ -10,47 +10,12 @@ from typing import Any
 import yaml
 
 from watchkeeper.kube.yaml.documents import load_documents
-from watchkeeper.kube.yaml.rules import scalar_value
+from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.support.errors import UserError
 
 KeyPath = Sequence[str | int]
 
 _COMMENT = re.compile(r" +#.*")
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
-        super().increase_indent(flow, indentless=False)
-
-    def represent_text(self, text: str) -> yaml.Node:
-        # PyYAML would leave `y` and `1e3` bare, and a bare no-break space is taken for a slip.
-        needs_quotes = scalar_value(text) != text or "\u00a0" in text
-        style = "|" if "\n" in text else '"' if needs_quotes else None
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-    def represent_object(self, data: dict[str, Any]) -> yaml.Node:
-        node = self.represent_dict(data)
-        if "verbs" in data or "operations" in data:  # A rule reads best with each of its lists on one line.
-            for _, value in node.value:
-                if isinstance(value, yaml.SequenceNode):
-                    value.flow_style = True
-        return node
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
-_Dumper.add_representer(dict, _Dumper.represent_object)
-
-
-def dump(*documents: Any) -> str:
-    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
-
-
-def scalar(text: str) -> str:
-    """Return the text as a YAML value on one line, quoted if it must be."""
-    return dump([text])[2:].strip()
 
 
 class Document:
@@ -121,21 +86,21 @@ class Document:
         """Take a key out of its mapping, or an item out of its list."""
         rest = copy.copy(self.get(*path[:-1]))
         del rest[path[-1]]
-        _, unreached, way = self._descend(path)
+        _, unreached, parents = self._descend(path)
         if unreached or not rest:
             self.put(path[:-1], rest)
             return
-        parent, position = way[-1]
+        parent, position = parents[-1]
         marks = [(each[0] if isinstance(each, tuple) else each).start_mark for each in parent.value]
         mark, following = marks[position], [*marks, parent.end_mark][position + 1]
         text = self.text[: mark.index - mark.column] + self.text[self._end(following.index, mark.column) :]
         self._accept(text, self._with(path[:-1], rest))
 
     def _has_comment(self, path: KeyPath) -> bool:
-        node, unreached, way = self._descend(path)
-        if unreached or not way or not isinstance(node, yaml.CollectionNode) or node.flow_style:
+        node, unreached, parents = self._descend(path)
+        if unreached or not parents or not isinstance(node, yaml.CollectionNode) or node.flow_style:
             return False
-        parent, position = way[-1]
+        parent, position = parents[-1]
         first = parent.value[position][0] if isinstance(parent, yaml.MappingNode) else node
         return "#" in self.text[first.start_mark.index : node.end_mark.index]
 
@@ -156,10 +121,13 @@ class Document:
         return root
 
     def _descend(self, path: KeyPath) -> tuple[yaml.Node | None, KeyPath, list[tuple[yaml.Node, int]]]:
-        """Follow the path through block collections. Return the last node, the steps left, and the way."""
+        """Follow the path through block collections as far as it goes.
+
+        Return the last node, the steps left, and each node above it with the position of its child.
+        """
         roots = list(yaml.compose_all(self.text, yaml.SafeLoader))
         node = roots[self._index] if roots else None
-        way: list[tuple[yaml.Node, int]] = []
+        parents: list[tuple[yaml.Node, int]] = []
         for step in path:
             if not isinstance(node, yaml.CollectionNode) or node.flow_style:
                 break
@@ -168,9 +136,9 @@ class Document:
             if step not in steps:
                 break
             position = steps.index(step)
-            way.append((node, position))
+            parents.append((node, position))
             node = node.value[position][1] if is_map else node.value[position]
-        return node, path[len(way) :], way
+        return node, path[len(parents) :], parents
 
     def _replaced(self, path: KeyPath, expected: Any, written: str | None = None) -> str:
         """Return the text with the innermost block that holds the path written again from `expected`."""
@@ -180,22 +148,22 @@ class Document:
             text = f"{key}:\n{textwrap.indent(written, '  ')}" if written and is_whole else None
             return textwrap.indent(text or dump({key: _at(expected, path[:depth])}), " " * column)
 
-        node, rest, way = self._descend(path)
+        node, rest, parents = self._descend(path)
         if rest and isinstance(node, yaml.MappingNode) and not node.flow_style:
             column = node.value[0][0].start_mark.column
             end = self._end(node.end_mark.index, column)
-            return self.text[:end] + pair(len(way) + 1, column) + self.text[end:]
-        if node is None or not way:
+            return self.text[:end] + pair(len(parents) + 1, column) + self.text[end:]
+        if node is None or not parents:
             return self._root_replaced(node, written if written and not path else dump(expected))
-        parent, position = way[-1]
+        parent, position = parents[-1]
         if isinstance(parent, yaml.SequenceNode):
             start, column = node.start_mark.index, node.start_mark.column
-            item = textwrap.indent(dump(_at(expected, path[: len(way)])), " " * column).strip(" \n")
+            item = textwrap.indent(dump(_at(expected, path[: len(parents)])), " " * column).strip(" \n")
             return self.text[:start] + item + self.text[node.end_mark.index :]
         key = parent.value[position][0].start_mark
         following = parent.value[position + 1 :]
         end = self._end(following[0][0].start_mark.index if following else parent.end_mark.index, key.column)
-        replacement = pair(len(way), key.column).lstrip(" ")
+        replacement = pair(len(parents), key.column).lstrip(" ")
         if node.end_mark.line == key.line and (comment := _COMMENT.match(self.text, node.end_mark.index)):
             replacement = replacement.replace("\n", comment[0] + "\n", 1)
         return self.text[: key.index] + replacement + self.text[end:]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from watchkeeper.kube.objects import SECRET, Obj
-from watchkeeper.project.yaml_text import dump
+from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.proxy.masking import MASK, Masker
 
 STAMPS = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink")

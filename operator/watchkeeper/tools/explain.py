@@ -8,8 +8,6 @@ import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 
-import yaml
-
 from watchkeeper.controller.children import health
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.controller.status.history import objects_in, read_history
@@ -18,6 +16,7 @@ from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
 from watchkeeper.kube.kind_names import find_kind
 from watchkeeper.kube.objects import SECRET, Obj, Ref, is_deleting
+from watchkeeper.kube.yaml.writing import dump_plain
 from watchkeeper.project.watches.model import Playbook, Role, Watch
 from watchkeeper.proxy.masking import Masker
 from watchkeeper.support.errors import UserError
@@ -121,7 +120,7 @@ def as_text(found: Obj) -> str:
         ]
     if not found["runs"]:
         lines.append("  None is recorded. Check that an operator watches it, and without --run-history=0.")
-    variables = yaml.safe_dump(found["variables"], sort_keys=False, allow_unicode=True)
+    variables = dump_plain(found["variables"], allow_unicode=True)
     lines += ["", "Variables", *(f"  {line}" for line in variables.splitlines()), "", found["resource"]]
     parts = [part for part in ("owns", "reads") if found[part]]
     for part in parts:

@@ -9,6 +9,7 @@ from typing import TypeVar
 import structlog
 from prometheus_client import Counter
 
+from watchkeeper.kube.built_in import REVIEW_GROUPS
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import GVK, Obj
 from watchkeeper.kube.transport import Request, Response
@@ -27,7 +28,6 @@ _ADMISSION_PANICS = Counter("controller_runtime_webhook_panics", "Crashes in adm
 _CONVERSION_PANICS = Counter(
     "controller_runtime_conversion_webhook_panics", "Crashes in conversion.", registry=REGISTRY
 )
-_QUESTION_GROUPS = ("authentication.k8s.io", "authorization.k8s.io")  # A create there stores nothing.
 _NOT_DECLARED = "a webhook may write only if it declares `sideEffects: NoneOnDryRun` in watches.yaml"
 _DRY_RUN = "a webhook may not write during a dry run; skip the write when `dry_run` is true"
 
@@ -117,7 +117,7 @@ class Hook:
         def read_only(request: Request) -> Response | None:
             if not may_change_state(request):
                 return None
-            if (target := parse_target(request)) and target.group in _QUESTION_GROUPS:
+            if (target := parse_target(request)) and target.group in REVIEW_GROUPS:
                 return None
             return Response.refusal(403, _DRY_RUN if is_declared else _NOT_DECLARED)
 

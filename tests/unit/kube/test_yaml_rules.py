@@ -7,11 +7,11 @@ import pytest
 
 from helpers import Kind, write_files
 from watchkeeper.kube.yaml.documents import load_documents
+from watchkeeper.kube.yaml.writing import dump, dump_plain, json_as_yaml
 from watchkeeper.project.project import Project
 from watchkeeper.project.watches.document import read_documents
 from watchkeeper.project.watches.problems import Problems
 from watchkeeper.project.watches.values import to_data, unexpanded
-from watchkeeper.project.yaml_text import dump
 from watchkeeper.proxy import bodies
 from watchkeeper.support import programs
 from watchkeeper.support.errors import UserError
@@ -56,8 +56,14 @@ def test_the_values_in_watches_yaml_are_read_as_kubectl_reads_them(by_kubectl, t
     assert to_data(root, unexpanded)["spec"]["scalars"] == by_kubectl["scalars"]
 
 
-def test_text_that_is_written_out_stays_text():
-    assert load_documents(dump(SCALARS), "") == [SCALARS]
+@pytest.mark.parametrize("write", [dump, dump_plain])
+def test_text_that_is_written_out_stays_text(write):
+    assert load_documents(write(SCALARS), "") == [SCALARS]
+
+
+def test_escaped_json_means_the_same_as_yaml():
+    data = {"a": "\x7f \x85 \u2028 \ufeff \uffff \u00e9"}
+    assert load_documents(json_as_yaml(json.dumps(data, ensure_ascii=False)), "") == [data]
 
 
 def test_a_key_with_no_value_is_left_out_of_a_sample(tmp_path):

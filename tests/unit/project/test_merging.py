@@ -4,8 +4,9 @@ import random
 
 import pytest
 
+from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.project.crds.merging import UNKNOWN, Merge
-from watchkeeper.project.yaml_text import Document, dump
+from watchkeeper.project.yaml_text import Document
 
 # Fields may be called as keywords are.
 NAMES = ("a", "b", "type", "default", "properties", "required", "versions", "storage")

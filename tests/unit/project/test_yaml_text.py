@@ -3,7 +3,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from watchkeeper.project.yaml_text import Document, dump
+from watchkeeper.kube.yaml.writing import dump
+from watchkeeper.project.yaml_text import Document
 from watchkeeper.support.errors import UserError
 
 

@@ -1,1 +1,1 @@
-"""YAML as kubectl, Helm and the API server read it."""
+"""The one place that reads and writes YAML, by the rules of kubectl, Helm and the API server."""

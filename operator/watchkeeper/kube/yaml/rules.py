@@ -32,7 +32,7 @@ _MISPLACED_SPACE = re.compile(r"-?\u00a0|[\w./-]+:\u00a0|\S+\u00a0+$")
 
 
 class Unreadable(yaml.MarkedYAMLError):
-    """The parser took it, and `problem` says in full why it still can't be used."""
+    """Valid YAML that Kubernetes can't use. `problem` gives both the cause and the fix."""
 
     def __init__(self, event: yaml.Event, problem: str) -> None:
         super().__init__(problem=problem, problem_mark=event.start_mark)  # type: ignore[arg-type]
@@ -95,7 +95,7 @@ class _Builder:
     def __init__(self, events: Iterator[yaml.Event], typed_by_hand: bool) -> None:
         self._events = events
         self._typed_by_hand = typed_by_hand
-        self._anchors: dict[str | None, tuple[Any, int]] = {}  # With how many values each stands for.
+        self._anchors: dict[str | None, tuple[Any, int]] = {}  # Each with the number of values in it.
         self._written = self._aliased = 0
 
     def value(self, event: yaml.NodeEvent, depth: int) -> Any:

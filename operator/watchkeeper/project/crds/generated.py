@@ -3,9 +3,10 @@
 from typing import Any
 
 from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.project.crds.merging import UNKNOWN, Merge
 from watchkeeper.project.project import Project
-from watchkeeper.project.yaml_text import Document, dump
+from watchkeeper.project.yaml_text import Document
 from watchkeeper.support.errors import UserError
 
 # kubectl and kustomize pass over a file with this ending.

@@ -4,17 +4,17 @@ from urllib.parse import urlencode
 
 import orjson
 
+from watchkeeper.kube.built_in import REVIEW_GROUPS
 from watchkeeper.kube.transport import JSON, Request, Response, Transport
 from watchkeeper.proxy import bodies
 from watchkeeper.proxy.target import Target, may_change_state, parse_target
 
-_REVIEW_GROUPS = ("authentication.k8s.io", "authorization.k8s.io")
 _WITH_DRY_RUN = ("create", "update", "patch", "delete", "deletecollection")
 
 
 def is_review(target: Target) -> bool:
     """Tell whether the call is a question, though it is sent as a write."""
-    return target.group in _REVIEW_GROUPS and target.plural.endswith("reviews")
+    return target.group in REVIEW_GROUPS and target.plural.endswith("reviews")
 
 
 def has_no_dry_run(request: Request) -> bool:

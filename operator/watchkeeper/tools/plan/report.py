@@ -7,7 +7,7 @@ from dataclasses import asdict
 import click
 
 from watchkeeper.kube.objects import Obj, Ref
-from watchkeeper.project.yaml_text import dump
+from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.tools.helm_objects import is_release_record
 from watchkeeper.tools.plan.changes import Action, Change, Plan
 from watchkeeper.tools.terminal import coloured_by_sign, printable

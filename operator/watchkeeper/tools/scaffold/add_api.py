@@ -6,12 +6,12 @@ import textwrap
 from watchkeeper.backends.python.authoring.new_version import add_model_version
 from watchkeeper.kube.kinds import Kind
 from watchkeeper.kube.objects import CRD, GVK, Obj
+from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.project import manifests, role_files
 from watchkeeper.project.layout import PROJECT_FILE
 from watchkeeper.project.project import Project
 from watchkeeper.project.rules import MANAGE, READ, rule
 from watchkeeper.project.watches.editing import add_entry
-from watchkeeper.project.yaml_text import dump
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.scaffold.generate import generate_manifests
 from watchkeeper.tools.scaffold.starters import Starter, StarterOptions, file_stem, make_starter

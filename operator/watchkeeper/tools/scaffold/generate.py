@@ -7,6 +7,7 @@ from watchkeeper.backends.ansible.authoring import argument_specs
 from watchkeeper.backends.python.authoring import crds_of, permissions_of
 from watchkeeper.kube.kinds import Kind
 from watchkeeper.kube.objects import CRD, GVK, Obj
+from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.project import role_files
 from watchkeeper.project.crds.generated import RECORD_SUFFIX, GeneratedCrd
 from watchkeeper.project.crds.merging import UNKNOWN
@@ -14,7 +15,7 @@ from watchkeeper.project.manifests import free_form
 from watchkeeper.project.project import Project
 from watchkeeper.project.rules import runtime_permissions
 from watchkeeper.project.watches.model import Watch
-from watchkeeper.project.yaml_text import KeyPath, dump
+from watchkeeper.project.yaml_text import KeyPath
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.scaffold.webhook_files import sync_webhooks
 

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.project import manifests
 from watchkeeper.project.layout import KUSTOMIZE, PLAIN, PROJECT_FILE, WATCHES
 from watchkeeper.project.project import Project
 from watchkeeper.project.rules import leader_election_rules, rule
-from watchkeeper.project.yaml_text import dump
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.scaffold.names import check_domain, check_project_name
 from watchkeeper.tools.scaffold.templating import render, render_folder

@@ -3,8 +3,8 @@
 import jinja2
 
 from watchkeeper import __version__
+from watchkeeper.kube.yaml.writing import scalar
 from watchkeeper.project.files import Files
-from watchkeeper.project.yaml_text import scalar
 
 _SUFFIX = ".j2"
 _ENVIRONMENT = jinja2.Environment(

@@ -7,11 +7,12 @@ from typing import Any
 
 from watchkeeper.kube.objects import CRD, Obj
 from watchkeeper.kube.yaml.documents import load_documents
+from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.project.manifests import WEBHOOK_PORT, resource
 from watchkeeper.project.project import Project
 from watchkeeper.project.rules import Permissions
 from watchkeeper.project.watches.model import Watch
-from watchkeeper.project.yaml_text import Document, KeyPath, dump
+from watchkeeper.project.yaml_text import Document, KeyPath
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.scaffold.webhook_manifests import INJECT_CA, WebhookManifests
 

@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass
 
 from watchkeeper.kube.objects import CRD, Obj
+from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.project.project import Project
-from watchkeeper.project.yaml_text import dump
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.shipping.release import WEBHOOK_KINDS, Release
 from watchkeeper.tools.shipping.service_version import install_strategy, service_version

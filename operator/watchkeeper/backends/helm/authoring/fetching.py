@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.yaml.documents import load_documents
-from watchkeeper.project.yaml_text import dump
+from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.support import programs as binaries
 from watchkeeper.support.errors import UserError
 

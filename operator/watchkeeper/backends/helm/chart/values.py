@@ -6,9 +6,8 @@ from typing import Any
 
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.yaml.writing import json_as_yaml
 
-# Helm reads the JSON as YAML, which refuses these characters or takes them for line breaks.
-_UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _SET_SYNTAX = re.compile(r"[\\.,=\[]")
 _SET_DEEPEST, _SET_LAST_INDEX = 30, 65536
 # Well within what Linux and macOS allow for one argument and for all.
@@ -24,8 +23,7 @@ def merged(base: Obj, overrides: Obj) -> Obj:
 
 
 def as_file(values: Obj) -> bytes:
-    text = codec.snapshot(values).decode()
-    return _UNSAFE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode() + b"\n"
+    return json_as_yaml(codec.snapshot(values).decode()).encode() + b"\n"
 
 
 def integer_arguments(values: Obj) -> list[str]:

@@ -5,10 +5,9 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import yaml
-
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.yaml.documents import load_documents
+from watchkeeper.kube.yaml.writing import dump_plain, json_as_yaml
 from watchkeeper.proxy import bodies
 from watchkeeper.proxy.masking import MASK, Masker
 from watchkeeper.support.errors import UserError
@@ -35,7 +34,7 @@ class Manifest:
             changed = [new for obj in objects or () if (new := change(obj))]
             # As JSON, no text can turn into a number or a boolean when Helm reads it.
             documents = "---\n".join(json.dumps(obj, ensure_ascii=False) + "\n" for obj in changed)
-            parts.append(part if changed == (objects or []) else documents)
+            parts.append(part if changed == (objects or []) else json_as_yaml(documents))
         return "".join(parts)
 
     def shown(self, mask: Masker) -> str:
@@ -43,8 +42,8 @@ class Manifest:
         text = "".join(_shown(part, objects, mask) for part, objects in self._parts)
         if len(text) <= _LONGEST_SHOWN:
             return text
-        return "# Too large for a status; `helm get manifest` has all of it.\n" + yaml.safe_dump_all(
-            map(_identity, self.objects), explicit_start=True
+        return "# Too large for a status; `helm get manifest` has all of it.\n" + dump_plain(
+            *map(_identity, self.objects), explicit_start=True
         )
 
 
@@ -78,7 +77,7 @@ def _shown(part: str, objects: list[Obj] | None, mask: Masker) -> str:
     if hidden == objects and mask(part) == part:
         return part
     source = part.partition("\n")[0] + "\n" if part.startswith("# Source: ") else ""
-    return source + yaml.safe_dump_all(hidden, sort_keys=False)
+    return source + dump_plain(*hidden)
 
 
 def _hidden(obj: Obj, mask: Masker) -> Obj:
