@@ -54,19 +54,10 @@ def bundle(image: str | None, channels: str, **options: Any) -> None:
     from watchkeeper.project.project import Project
     from watchkeeper.tools.shipping.bundle import BundleOptions, write_bundle
     from watchkeeper.tools.shipping.images import check_image_name
-    from watchkeeper.tools.shipping.release import Release
 
     if image is not None:
         check_image_name(image)
+    listed = tuple(channel.strip() for channel in channels.split(",") if channel.strip())
     with Project.scaffolded(Path.cwd()).changing() as project:
-        release = Release.load(project, None, "default")
-        try:
-            release.set_image(image)
-        except UserError:  # The Deployment has only a placeholder.
-            release.set_image(f"{project.name}:latest")
-            project.files.notes.append(
-                f"The bundle runs the image {project.name}:latest; name another with --image."
-            )
-        listed = tuple(channel.strip() for channel in channels.split(",") if channel.strip())
-        write_bundle(project, release, BundleOptions(channels=listed, **options))
+        write_bundle(project, BundleOptions(image, channels=listed, **options))
     report(project.files, "docker build -f bundle.Dockerfile -t BUNDLE_IMAGE .")

@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from watchkeeper.cli._deployment import cluster_options, namespace_option, timeout_option, with_cluster
-from watchkeeper.support.errors import UserError
 
 
 @click.command()
@@ -29,7 +28,6 @@ def command(
     Its namespace, its CRDs and the resources that users made stay.
     """
     from watchkeeper.kube.client import Client
-    from watchkeeper.kube.objects import Ref
     from watchkeeper.project.project import Project
     from watchkeeper.tools.shipping.dependents import check_nothing_needs_it
     from watchkeeper.tools.shipping.release import Release
@@ -39,14 +37,8 @@ def command(
         project = Project.beside(Path("watches.yaml"))
         release = Release.load(project, namespace, default_namespace)
         if not force:
-            try:
-                watches = project.watches()
-            except UserError as error:
-                fix = "Mend that, or pass --force to skip the check for resources that need the operator."
-                raise UserError(f"{error}\n{fix}") from error
-            await check_nothing_needs_it(client, release, watches)
-        was_there = await client.find(Ref.of(release.deployment))
-        await undeploy(client, release, delete_crds=delete_crds, timeout=timeout, say=click.echo)
+            await check_nothing_needs_it(client, release, project)
+        was_there = await undeploy(client, release, delete_crds=delete_crds, timeout=timeout, say=click.echo)
         kept = "The namespace stays" if delete_crds else "The namespace, the CRDs and their resources stay"
         if was_there:
             click.echo(f"The operator is gone from {release.namespace}. {kept}.")

@@ -6,7 +6,7 @@ from typing import Any
 from watchkeeper.kube.objects import CRD, Obj
 
 VALIDATIONS = "x-kubernetes-validations"
-_PRESERVE = "x-kubernetes-preserve-unknown-fields"
+PRESERVE_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
 
 
 def as_v1(crd: Obj) -> Obj:
@@ -69,7 +69,7 @@ def _make_structural(schema: Any) -> None:
     if schema.get("type") == "array":
         schema.setdefault("items", {})
     if schema.get("type", "object") == "object" and not schema.get("x-kubernetes-int-or-string"):
-        schema[_PRESERVE] = True
+        schema[PRESERVE_UNKNOWN] = True
     properties = schema.get("properties") or {}
     for child in (*properties.values(), schema.get("items"), schema.get("additionalProperties")):
         _make_structural(child)

@@ -1,12 +1,13 @@
-"""The builders of an operator's own objects, which every layout and every type of operator shares."""
+"""Builds the operator's own objects, which are the same for every layout and every backend."""
 
 from collections.abc import Sequence
 
+from watchkeeper.kube.crds import PRESERVE_UNKNOWN
 from watchkeeper.kube.kinds import Kind
 from watchkeeper.kube.objects import CRD, Obj
 
 RBAC_GROUP = "rbac.authorization.k8s.io"
-PRESERVE_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
+INJECT_CA = "cert-manager.io/inject-ca-from"
 HEALTH_PORT, METRICS_PORT, WEBHOOK_PORT = 6789, 8443, 9443
 
 

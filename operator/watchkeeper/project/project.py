@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import re
 import subprocess
 from collections.abc import Iterator
 from functools import cached_property
@@ -15,6 +16,7 @@ from watchkeeper.kube.yaml.documents import load_documents, parse_objects, witho
 from watchkeeper.project import layout as layouts
 from watchkeeper.project.files import Files
 from watchkeeper.project.layout import KUSTOMIZE, LAYOUTS, PLAIN, PROJECT_FILE, WATCHES, Layout
+from watchkeeper.project.roles import ProjectRoles
 from watchkeeper.project.watches.loader import LoadedWatches, load_watches
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.project.yaml_text import Document, find_document
@@ -119,8 +121,16 @@ class Project:
         rest = [obj for obj in objects if obj["apiVersion"].split("/")[0] not in groups]
         return [*crds.values(), *(obj for obj in rest if obj["kind"] != CRD.kind)]
 
-    def role_file(self) -> str | None:
-        return next((each.role for each in LAYOUTS if (self.root / each.role).is_file()), None)
+    def roles(self) -> ProjectRoles | None:
+        main = next((each.role for each in LAYOUTS if (self.root / each.role).is_file()), None)
+        if main is None:
+            return None
+        paths = self.files.entries(main.rpartition("/")[0])
+        # Other files may be templates that are not YAML yet.
+        beside = [path for path in paths if re.search(b"roleRef|verbs", self.files.read_bytes(path))]
+        return ProjectRoles.of(
+            self.root, main, {path: self.objects(path) for path in sorted({main, *beside})}
+        )
 
     def dockerfile(self) -> Path:
         for name in layouts.DOCKERFILES:
@@ -137,8 +147,8 @@ class Project:
     def _written_manifests(self) -> list[Obj]:
         for folder in (self.root / each for each in layouts.KUSTOMIZE_FOLDERS):
             if any((folder / name).exists() for name in ("kustomization.yaml", "kustomization.yml")):
-                command = [programs.find("kubectl"), "kustomize", folder]
-                built = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+                command = [str(programs.find("kubectl")), "kustomize", str(folder)]
+                built = subprocess.run(command, capture_output=True, text=True)
                 if built.returncode:
                     raise UserError(f"kustomize cannot build {folder}: {built.stderr.strip()}")
                 return parse_objects(built.stdout, str(folder))

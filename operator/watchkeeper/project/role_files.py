@@ -10,11 +10,10 @@ from watchkeeper.kube.yaml.documents import parse_objects
 from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.project import manifests
 from watchkeeper.project.project import Project
+from watchkeeper.project.roles import CLUSTER_ROLE, ROLE, ROLE_KINDS, Rules
 from watchkeeper.project.rules import Permissions, missing_rules
 from watchkeeper.project.yaml_text import find_document
 from watchkeeper.support.errors import UserError
-
-_ROLE_KINDS = ("ClusterRole", "Role")
 
 
 class _Marks(NamedTuple):
@@ -48,7 +47,7 @@ def keep_current(project: Project, generated: Permissions) -> None:
 
 
 def replace_marked(project: Project, content: Permissions, generated: Permissions) -> None:
-    """Make the rules between both kinds of marks exactly what the person's own rules lack."""
+    """Make the rules between both kinds of marks exactly what the user's own rules lack."""
     with _rewriting(project):
         _remove_marked(project, _GENERATED)
         _remove_marked(project, _CONTENT)
@@ -56,10 +55,10 @@ def replace_marked(project: Project, content: Permissions, generated: Permission
         _add(project, generated, _GENERATED.begin, _GENERATED.end)
 
 
-def removed_rules(project: Project) -> dict[str, list[Obj]]:
+def removed_rules(project: Project) -> Rules:
     """Return what each kind of role allowed before this command, and no longer does."""
     removed = {}
-    for kind in _ROLE_KINDS:
+    for kind in ROLE_KINDS:
         before, after = (
             [rule for path in _paths(project) for rule in _rules_in(read(path), path, kind)]
             for read in (project.files.original, project.files.read)
@@ -71,11 +70,12 @@ def removed_rules(project: Project) -> dict[str, list[Obj]]:
 
 @contextmanager
 def _rewriting(project: Project) -> Iterator[None]:
+    """Put a file's text back afterwards if it still allows exactly the same."""
     files = project.files
     before = {path: files.read(path) for path in _paths(project)}
     yield
     for path, text in before.items():
-        if _meaning(text, path) == _meaning(files.read(path), path):  # The marks may stay where they were.
+        if _meaning(text, path) == _meaning(files.read(path), path):
             files.write(path, text)
 
 
@@ -88,7 +88,7 @@ def _remove_marked(project: Project, marks: _Marks) -> None:
     begin, end = (
         rf"^ *{re.escape(mark.partition(' keeps')[0].strip())}.*\n?" for mark in (marks.begin, marks.end)
     )
-    # A block ends within its document and holds no other mark, or a lost mark would take other rules along.
+    # A block can't span documents or hold another BEGIN. Otherwise a lost END would delete the user's rules.
     block = re.compile(rf"{begin}(?:(?!---| *# BEGIN rules).*\n)*?{end}", re.M)
     for path in _paths(project):
         text = block.sub("", project.files.read(path))
@@ -107,16 +107,16 @@ def _meaning(text: str, path: str) -> list[list[Obj]]:
 def _add(project: Project, permissions: Permissions, opening: str, closing: str) -> None:
     layout = project.layout
     objects = parse_objects(project.files.read(layout.role), layout.role)
-    main_kind = next((obj["kind"] for obj in objects if obj["kind"] in _ROLE_KINDS), None)
+    main_kind = next((obj["kind"] for obj in objects if obj["kind"] in ROLE_KINDS), None)
     if main_kind is None:
         raise UserError(f"{layout.role} has no Role or ClusterRole in it; restore it")
     own_path = layout.own_role if project.files.exists(layout.own_role) else layout.role
 
-    needed: dict[tuple[str, str], list[Obj]] = {(layout.role, "ClusterRole"): list(permissions.cluster)}
+    needed: dict[tuple[str, str], list[Obj]] = {(layout.role, CLUSTER_ROLE): list(permissions.cluster)}
     needed.setdefault((layout.role, main_kind), []).extend(permissions.watched)
-    needed.setdefault((own_path, "Role"), []).extend(permissions.own)
+    needed.setdefault((own_path, ROLE), []).extend(permissions.own)
     for (path, kind), rules in needed.items():
-        everywhere = _rules(project, layout.role, main_kind) if main_kind == "ClusterRole" else []
+        everywhere = _rules(project, layout.role, main_kind) if main_kind == CLUSTER_ROLE else []
         held = _rules(project, path, kind) + everywhere
         if missing := missing_rules(rules, held):
             _ensure_role(project, path, kind)

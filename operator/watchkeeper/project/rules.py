@@ -30,9 +30,13 @@ class Permissions:
     cluster: list[Obj] = field(default_factory=list)  # Cluster-wide, whatever it watches.
     own: list[Obj] = field(default_factory=list)  # Only in the namespace of its pod.
 
+    def within(self, *, watched: bool) -> list[Obj]:
+        """Return the rules for the watched namespaces, or else those for the whole cluster."""
+        return self.watched if watched else self.cluster
+
     def allow(self, kind: Kind, verbs: Iterable[str], subresource: str = "") -> None:
         resource = f"{kind.plural}/{subresource}" if subresource else kind.plural
-        (self.watched if kind.namespaced else self.cluster).append(rule(kind.gvk.group, [resource], verbs))
+        self.within(watched=kind.namespaced).append(rule(kind.gvk.group, [resource], verbs))
 
     def __add__(self, other: "Permissions") -> "Permissions":
         return Permissions(self.watched + other.watched, self.cluster + other.cluster, self.own + other.own)
@@ -51,7 +55,7 @@ def runtime_permissions(watches: Iterable[Watch], kinds: Kinds) -> Permissions:
         # Some clusters ask for this before they accept an owner reference that blocks deletion.
         needed.allow(kind, ("update",), "finalizers")
         # A resource with no namespace has its Events and its release in `default`, wherever the operator is.
-        beside = needed.watched if kind.namespaced else needed.cluster
+        beside = needed.within(watched=kind.namespaced)
         beside.append(rule("", ["events"], ["create", "patch"]))
         for trigger in watch.triggers:
             needed.allow(kinds[trigger.gvk], READ)
@@ -61,7 +65,7 @@ def runtime_permissions(watches: Iterable[Watch], kinds: Kinds) -> Permissions:
 
 
 class _Grant(NamedTuple):
-    """One verb on one thing. A non-resource URL has None for its group."""
+    """One verb on one resource or URL. A non-resource URL has None for its group."""
 
     group: str | None
     resource: str

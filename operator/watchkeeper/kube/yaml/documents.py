@@ -50,7 +50,7 @@ def explaining_errors(content: str | bytes, source: str) -> Iterator[None]:
 
 
 def parse_objects(content: str | bytes, source: str) -> list[Obj]:
-    """Return the Kubernetes objects in what a person wrote."""
+    """Return the Kubernetes objects in a file that the user wrote."""
     with explaining_errors(content, source):
         documents = [each for each in yaml_rules.documents(content, typed_by_hand=True) if each is not None]
     objects: list[Obj] = []

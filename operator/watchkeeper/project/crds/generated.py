@@ -1,4 +1,4 @@
-"""Writes generated parts into a CRD's file, and keeps what a person wrote there."""
+"""Writes generated parts into a CRD's file, and keeps what the user wrote there."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from watchkeeper.project.project import Project
 from watchkeeper.project.yaml_text import Document
 from watchkeeper.support.errors import UserError
 
-# kubectl and kustomize pass over a file with this ending.
+# kubectl and kustomize ignore a file with this ending.
 RECORD_SUFFIX = ".generated"
 _HEADER = "# What `operator generate manifests` last generated. It tells your edits apart, so commit it.\n"
 _MOST_PLACES = 20
@@ -27,7 +27,7 @@ class GeneratedCrd:
         self.is_disputed = False
 
     def merged(self, part: str, present: Any, new: Obj, *, assumed: Any = UNKNOWN) -> Obj:
-        """Return what the file should hold. `assumed` is what was generated, whatever the record says."""
+        """Return what the file should hold. `assumed` stands in for the record of the last result."""
         before = self._record().get(part, UNKNOWN) if assumed is UNKNOWN else assumed
         self.record(part, new)
         if self._discard_edits or not isinstance(present, dict):

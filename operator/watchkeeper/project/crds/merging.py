@@ -1,4 +1,4 @@
-"""Merges what is generated for a CRD with what a person wrote in it. It does no I/O."""
+"""Merges what is generated for a CRD with what the user wrote in it. It does no I/O."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,14 +9,14 @@ from watchkeeper.kube.objects import Obj
 ABSENT: Any = object()
 UNKNOWN: Any = object()  # There is no record of what was generated before.
 
-# Lists that merge item by item, with the key that names an item. Text names itself.
+# Lists that merge item by item, with the key that identifies an item. A string is its own key.
 _LISTS = {
     **dict.fromkeys(("versions", "additionalPrinterColumns"), "name"),
     **dict.fromkeys(("required", "shortNames", "categories"), ""),
     VALIDATIONS: "rule",
 }
 _WHOLE_VALUES = ("default", "example")
-# The API server drops what the schema leaves out, so these come back if a person removes them.
+# The API server drops what the schema leaves out, so these come back if the user removes them.
 _COLLECTIONS = ("properties", "versions")
 
 
@@ -24,11 +24,11 @@ _COLLECTIONS = ("properties", "versions")
 class Merge:
     """A three-way merge of what was generated `before`, what is `present` in the file, and what is `new`.
 
-    What a person wrote wins. The lists hold places, as in `versions.v1.spec.size.minimum`.
+    What the user wrote wins. The lists hold places, as in `versions.v1.spec.size.minimum`.
     """
 
     kept: list[str] = field(default_factory=list)
-    disputed: list[str] = field(default_factory=list)  # Kept, though the source may have changed as well.
+    disputed: list[str] = field(default_factory=list)  # Edits that were kept, though the source may differ.
     dropped: list[str] = field(default_factory=list)  # Edited by hand, and since removed or retyped.
 
     def value(self, before: Any, present: Any, new: Any, path: tuple[str, ...], key: str = "") -> Any:
@@ -61,8 +61,8 @@ class Merge:
             earlier = before.get(name, ABSENT) if isinstance(before, dict) else before
             if key in _COLLECTIONS and name not in present:
                 earlier = ABSENT
-            is_noise = has_keywords and name in ("properties", "schema", "openAPIV3Schema")
-            place = path if is_noise else (*path, name)
+            is_implied = has_keywords and name in ("properties", "schema", "openAPIV3Schema")
+            place = path if is_implied else (*path, name)
             sides = present.get(name, ABSENT), new.get(name, ABSENT)
             merged[name] = self.value(earlier, *sides, place, name if has_keywords else "")
         if has_keywords:
@@ -94,12 +94,12 @@ def _same_shape(one: Obj, other: Obj) -> bool:
 
 
 def _keep_valid(merged: Obj, present: Obj, new: Obj) -> None:
-    """Undo the mixtures that no resource could satisfy, or that the API server would refuse."""
+    """Undo a merge that no resource could satisfy, or that the API server would refuse."""
     required, fields = merged.get("required"), merged.get("properties")
     if isinstance(required, list):
         gone = set(present.get("properties") or ()) - set(fields if isinstance(fields, dict) else ())
         merged["required"] = [name for name in required if name not in gone] or ABSENT
-    # The server checks a default against the rules beside it, and `{}` has none of the fields they name.
+    # The server validates a default, and `{}` would fail a rule or a required field that the user added.
     is_stricter = any(merged.get(key, ABSENT) != new.get(key, ABSENT) for key in (VALIDATIONS, "required"))
     if is_stricter and merged.get("default") == new.get("default") == {} and "default" not in present:
         merged["default"] = ABSENT

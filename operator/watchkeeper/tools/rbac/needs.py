@@ -1,4 +1,4 @@
-"""From the ledgers of runs to the rules that they need. It does no I/O."""
+"""Works out the rules that runs need from their ledgers. It does no I/O."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,35 +7,36 @@ from watchkeeper.kube.discovery import ApiResource
 from watchkeeper.kube.kinds import Kinds
 from watchkeeper.kube.objects import GVK, Obj, Ref
 from watchkeeper.project.manifests import RBAC_GROUP
+from watchkeeper.project.roles import binds
 from watchkeeper.project.rules import READ, Permissions, missing_rules, rule
 from watchkeeper.project.watches.model import Chart, Watch
 from watchkeeper.proxy.ledger import Ledger
 from watchkeeper.proxy.ownership import mode_of, references
 from watchkeeper.proxy.target import Target
 
-# Over WebSocket these are a `get`; over SPDY, and to newer servers in either case, a `create`.
-_TUNNELS = ("exec", "attach", "portforward")
-_NOT_KEPT = ("events", "reviews")
+# These need `get` over WebSocket, and `create` over SPDY. Newer servers ask for `create` with both.
+_STREAMING = ("exec", "attach", "portforward")
+_NEVER_CHANGED = ("events", "reviews")
 
 
 @dataclass
 class Needs:
-    """`homes` are the namespaces that a Role would be bound in. With none, the operator watches all."""
+    """`namespaces` are those in which a Role would be bound. With none, the operator watches all."""
 
     kinds: Kinds
-    homes: Collection[str]
+    namespaces: Collection[str]
     permissions: Permissions = field(default_factory=Permissions)
-    # To write roles and bind them takes one of these two: holding their rules, or the right to grant any.
+    # To write and bind a role, the operator must either hold its rules or have `escalate` and `bind`.
     granted: Permissions = field(default_factory=Permissions)
     escalation: Permissions = field(default_factory=Permissions)
     _elsewhere: set[str] = field(default_factory=set)
     _created: set[tuple[str, str]] = field(default_factory=set)
-    _references: dict[str, list[Obj]] = field(default_factory=dict)  # Each object's last, by its UID.
+    _references: dict[str, list[Obj]] = field(default_factory=dict)  # The latest owners, by an object's UID.
 
     def add_watch(self, resource: ApiResource, namespace: str) -> None:
         """The runtime watches the kinds that runs own or read."""
-        is_home = resource.namespaced and (not self.homes or namespace in self.homes)
-        _part(self.permissions, is_home).append(rule(resource.gvk.group, [resource.plural], READ))
+        is_watched = resource.namespaced and (not self.namespaces or namespace in self.namespaces)
+        self.permissions.within(watched=is_watched).append(rule(resource.gvk.group, [resource.plural], READ))
 
     def add_run(
         self, ledger: Ledger, written: Sequence[Obj], watch: Watch | None, namespace: str | None
@@ -48,18 +49,18 @@ class Needs:
             if target.plural.startswith("selfsubject"):  # Everyone may ask about themselves.
                 continue
             verbs = _verbs(target, is_new=(target.group, target.namespace, target.name) in created)
-            if "create" in verbs and not target.subresource and not target.plural.endswith(_NOT_KEPT):
+            if "create" in verbs and not target.subresource and not target.plural.endswith(_NEVER_CHANGED):
                 self._created.add((target.group, target.plural))
                 verbs += _later_verbs(watch)
-            is_home = self._is_home(target.namespace, namespace)
-            _part(self.permissions, is_home).append(rule(target.group, [target.resource], verbs))
+            is_watched = self._is_watched(target.namespace, namespace)
+            self.permissions.within(watched=is_watched).append(rule(target.group, [target.resource], verbs))
         for obj in written:
-            is_home = self._is_home(obj["metadata"].get("namespace", ""), namespace)
+            is_watched = self._is_watched(obj["metadata"].get("namespace", ""), namespace)
             entry = ledger.objects.get(Ref.of(obj))
             is_new = entry is None or entry.created
-            _part(self.permissions, is_home).extend(self._for_owners_of(obj, is_new=is_new))
+            self.permissions.within(watched=is_watched).extend(self._for_owners_of(obj, is_new=is_new))
             if GVK.of(obj).group == RBAC_GROUP:
-                self._add_granting(obj, written, is_home)
+                self._add_granting(obj, written, is_watched)
 
     def notes(self, held: Sequence[Obj]) -> list[str]:
         notes = []
@@ -80,10 +81,10 @@ class Needs:
             )
         return notes
 
-    def _is_home(self, namespace: str, resource_namespace: str | None) -> bool:
-        if not namespace or not self.homes:
+    def _is_watched(self, namespace: str, resource_namespace: str | None) -> bool:
+        if not namespace or not self.namespaces:
             return bool(namespace)
-        if namespace in self.homes and resource_namespace in (None, namespace):
+        if namespace in self.namespaces and resource_namespace in (None, namespace):
             return True
         self._elsewhere.add(namespace)
         return False
@@ -102,22 +103,24 @@ class Needs:
                 owner = self.kinds[GVK.parse(reference["apiVersion"], reference["kind"])]
                 yield rule(owner.gvk.group, [f"{owner.plural}/finalizers"], ["update"])
 
-    def _add_granting(self, obj: Obj, written: Sequence[Obj], is_home: bool) -> None:
+    def _add_granting(self, obj: Obj, written: Sequence[Obj], is_watched: bool) -> None:
         role = obj.get("roleRef") or obj
         plural = [f"{role['kind'].lower()}s"]
         if obj.get("aggregationRule"):
-            _part(self.permissions, is_home).append(rule(RBAC_GROUP, plural, ["escalate"]))
+            self.permissions.within(watched=is_watched).append(rule(RBAC_GROUP, plural, ["escalate"]))
         elif role is obj:
-            _part(self.granted, is_home).extend(obj.get("rules") or ())
-            _part(self.escalation, is_home).append(rule(RBAC_GROUP, plural, ["escalate"]))
-        elif any(_is_bound_by(each, obj) for each in written):
-            _part(self.escalation, is_home).append(rule(RBAC_GROUP, plural, ["bind"]))
+            self.granted.within(watched=is_watched).extend(obj.get("rules") or ())
+            self.escalation.within(watched=is_watched).append(rule(RBAC_GROUP, plural, ["escalate"]))
+        elif any(
+            binds(obj, each["kind"], each["metadata"].get("name"))
+            for each in written
+            if not each.get("aggregationRule")
+        ):
+            self.escalation.within(watched=is_watched).append(rule(RBAC_GROUP, plural, ["bind"]))
         else:
-            _part(self.permissions, is_home).append(rule(RBAC_GROUP, plural, ["bind"], [role["name"]]))
-
-
-def _part(permissions: Permissions, is_home: bool) -> list[Obj]:
-    return permissions.watched if is_home else permissions.cluster
+            self.permissions.within(watched=is_watched).append(
+                rule(RBAC_GROUP, plural, ["bind"], [role["name"]])
+            )
 
 
 def _later_verbs(watch: Watch | None) -> list[str]:
@@ -128,14 +131,8 @@ def _later_verbs(watch: Watch | None) -> list[str]:
 
 
 def _verbs(target: Target, *, is_new: bool) -> list[str]:
-    if target.subresource in _TUNNELS:
+    if target.subresource in _STREAMING:
         return ["get", "create"]
     if is_new and target.verb in ("patch", "update") and not target.subresource:
         return [target.verb, "create"]  # Server-side apply of an object that is not there yet.
     return [target.verb]
-
-
-def _is_bound_by(role: Obj, binding: Obj) -> bool:
-    bound = binding["roleRef"]
-    is_named = (role["kind"], role["metadata"]["name"]) == (bound["kind"], bound["name"])
-    return is_named and not role.get("aggregationRule")

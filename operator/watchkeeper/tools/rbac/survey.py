@@ -9,11 +9,11 @@ from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.kinds import Kinds
 from watchkeeper.manager.settings import ElectionSettings, Settings
 from watchkeeper.project import manifests
+from watchkeeper.project.roles import CLUSTER_ROLE, Rules, least_rules, role_objects
 from watchkeeper.project.rules import Permissions
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.sandbox import Sandbox
 from watchkeeper.tools.rbac.needs import Needs
-from watchkeeper.tools.rbac.roles import CLUSTER_ROLE, Rules, least_rules, role_objects
 from watchkeeper.tools.rbac.tasks import tasks_not_run
 from watchkeeper.tools.scenarios.runner import Record, Result, run_suite, sandbox_for
 from watchkeeper.tools.scenarios.suite import Suite

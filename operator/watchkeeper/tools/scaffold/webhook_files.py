@@ -8,13 +8,13 @@ from typing import Any
 from watchkeeper.kube.objects import CRD, Obj
 from watchkeeper.kube.yaml.documents import load_documents
 from watchkeeper.kube.yaml.writing import dump
-from watchkeeper.project.manifests import WEBHOOK_PORT, resource
+from watchkeeper.project.manifests import INJECT_CA, WEBHOOK_PORT, resource
 from watchkeeper.project.project import Project
 from watchkeeper.project.rules import Permissions
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.project.yaml_text import Document, KeyPath
 from watchkeeper.support.errors import UserError
-from watchkeeper.tools.scaffold.webhook_manifests import INJECT_CA, WebhookManifests
+from watchkeeper.tools.scaffold.webhook_manifests import WebhookManifests
 
 _HEADER = "# Written by `operator generate manifests` from watches.yaml. Edit that instead.\n"
 _DEFAULT = "config/default/kustomization.yaml"

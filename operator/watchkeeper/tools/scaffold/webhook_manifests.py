@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 from watchkeeper.kube.kinds import Kinds
 from watchkeeper.kube.objects import CRD, GVK, Obj
-from watchkeeper.project.manifests import WEBHOOK_PORT, pod_labels, resource
+from watchkeeper.project.manifests import INJECT_CA, WEBHOOK_PORT, pod_labels, resource
 from watchkeeper.project.rules import READ, Permissions, rule
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.webhooks import configurations
 from watchkeeper.webhooks.configurations import CONFIGURATION_KINDS, OPERATOR_LABEL, Names, webhooks_of
 
-INJECT_CA = "cert-manager.io/inject-ca-from"
 _CERT_MANAGER = "cert-manager.io/v1"
 _CERT_FOLDER = "/etc/webhook-certs"
 _PORT_NAME = "webhook-server"

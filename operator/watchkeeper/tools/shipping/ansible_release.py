@@ -11,17 +11,17 @@ _UPSTREAM_BASE = re.compile(r"^\s*(?:FROM|ARG)\b.*[/-]ansible-(?:rhel\d+-)?opera
 
 
 def build_arguments() -> list[str]:
-    """Give the base image 2.18 if that is what the project is tried with here."""
+    """Give the base image ansible-core 2.18 if that is the release installed here."""
     return [f"--build-arg=ANSIBLE={_WITH_2_18}"] if _installed().startswith("2.18.") else []
 
 
 def migration_note(project: Project) -> str | None:
     try:
         dockerfile = project.dockerfile()
-        is_upstreams = _UPSTREAM_BASE.search(dockerfile.read_text("utf-8-sig", "replace"))
+        starts_from_upstream = _UPSTREAM_BASE.search(dockerfile.read_text("utf-8-sig", "replace"))
     except (UserError, OSError):
         return None
-    if not is_upstreams or build_arguments():
+    if not starts_from_upstream or build_arguments():
         return None
     return (
         f"Note: {dockerfile.name} starts from ansible-operator, whose ansible-core is 2.18 or older. "

@@ -1,4 +1,4 @@
-"""Docker, Podman and Buildah behind one face."""
+"""Builds and pushes images with Docker, Podman or Buildah."""
 
 import shutil
 import subprocess
@@ -20,13 +20,13 @@ class Builder:
     @classmethod
     def choose(cls, name: str | None) -> Self:
         """Return the named builder, or else the first that works."""
-        faults = []
+        problems = []
         for builder in map(cls, [name] if name else BUILDERS):
-            if not (fault := builder._fault()):
+            if not (problem := builder._problem()):
                 return builder
-            faults.append(f"{builder.name} {fault}")
+            problems.append(f"{builder.name} {problem}")
         fix = "choose another with --image-builder" if name else "install or start one of them"
-        raise UserError(f"cannot build or push images: {'; '.join(faults)}; {fix}")
+        raise UserError(f"cannot build or push images: {'; '.join(problems)}; {fix}")
 
     def inspect(self, image: str) -> str | None:
         """Return the builder's description of a local image, or None if it has no such image."""
@@ -48,7 +48,7 @@ class Builder:
         if subprocess.run([self.name, *arguments], stdin=subprocess.DEVNULL).returncode:
             raise UserError(f"{self.name} could not {purpose}; its reason is above")
 
-    def _fault(self) -> str | None:
+    def _problem(self) -> str | None:
         if not shutil.which(self.name):
             return "is not installed"
         try:  # A client may be installed without its daemon or virtual machine.

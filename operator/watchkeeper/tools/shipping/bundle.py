@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from watchkeeper.kube.objects import CRD, Obj
 from watchkeeper.kube.yaml.writing import dump
+from watchkeeper.project.manifests import INJECT_CA
 from watchkeeper.project.project import Project
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.shipping.release import WEBHOOK_KINDS, Release
@@ -19,17 +20,18 @@ _CSV_HEADER = f"{_MARK}, which keeps edits to descriptions, icon, links and the 
 _SEMVER = re.compile(r"(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)(-[a-z0-9]+([.-][a-z0-9]+)*)?", re.ASCII)
 _NAME = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", re.ASCII)
 # The kinds that OLM installs from a bundle.
-_CARRIED = frozenset(
+_INSTALLABLE = frozenset(
     {CRD.kind, "ClusterRole", "ClusterRoleBinding", "ConfigMap", "NetworkPolicy", "PodDisruptionBudget"}
     | {"PodMonitor", "PriorityClass", "PrometheusRule", "Role", "RoleBinding", "Secret", "Service"}
     | {"ServiceAccount", "ServiceMonitor", "VerticalPodAutoscaler"}
 )
 # OLM makes its own of these.
-_PROVIDED = frozenset({"Namespace", "Issuer", "Certificate", *WEBHOOK_KINDS})
+_MADE_BY_OLM = frozenset({"Namespace", "Issuer", "Certificate", *WEBHOOK_KINDS})
 
 
 @dataclass(frozen=True)
 class BundleOptions:
+    image: str | None = None
     version: str | None = None
     package: str | None = None
     channels: tuple[str, ...] = ()
@@ -37,7 +39,13 @@ class BundleOptions:
     capabilities: str | None = None
 
 
-def write_bundle(project: Project, release: Release, options: BundleOptions) -> None:
+def write_bundle(project: Project, options: BundleOptions) -> None:
+    release = Release.load(project, None, "default")
+    try:
+        release.set_image(options.image)
+    except UserError:  # The Deployment has only a placeholder.
+        release.set_image(image := f"{project.name}:latest")
+        project.files.notes.append(f"The bundle runs the image {image}; name another with --image.")
     files, package = project.files, options.package or project.name
     path = f"{_MANIFESTS}/{package}.clusterserviceversion.yaml"
     labels = _labels(project, package, options)
@@ -48,16 +56,16 @@ def write_bundle(project: Project, release: Release, options: BundleOptions) -> 
     if not _SEMVER.fullmatch(version):
         raise UserError(f"{version!r} is not a semantic version; give one such as 0.1.0 or 1.0.0-rc.1")
     base = _read(project, f"config/manifests/bases/{package}.clusterserviceversion.yaml") or earlier
-    strategy, absorbed = install_strategy(release)
+    strategy, replaced = install_strategy(release)
     csv = service_version(base, package, version, release, strategy, project.samples())
     if options.capabilities:
         csv["metadata"]["annotations"]["capabilities"] = options.capabilities
 
     manifests = {path: csv}
     for obj in release.objects:
-        if obj in absorbed or obj["kind"] in _PROVIDED:
+        if obj in replaced or obj["kind"] in _MADE_BY_OLM:
             continue
-        if obj["kind"] in _CARRIED:
+        if obj["kind"] in _INSTALLABLE:
             manifests[_path(obj)] = _for_bundle(obj)
         else:
             files.notes.append(
@@ -78,7 +86,7 @@ def write_bundle(project: Project, release: Release, options: BundleOptions) -> 
 
 
 def _write_dockerfile(project: Project, labels: dict[str, str]) -> None:
-    """Set the labels and add the missing lines. Lines that a person wrote stay."""
+    """Set the labels and add the missing lines. Lines that the user wrote stay."""
     files, path = project.files, "bundle.Dockerfile"
     lines = files.read(path).splitlines() if files.exists(path) else ["FROM scratch", ""]
     for name, value in labels.items():
@@ -136,5 +144,5 @@ def _path(obj: Obj) -> str:
 def _for_bundle(obj: Obj) -> Obj:
     obj = copy.deepcopy(obj)
     obj["metadata"].pop("namespace", None)
-    (obj["metadata"].get("annotations") or {}).pop("cert-manager.io/inject-ca-from", None)
+    (obj["metadata"].get("annotations") or {}).pop(INJECT_CA, None)
     return obj

@@ -1,11 +1,10 @@
-"""What still needs an operator, and so stands in the way of undeploying it."""
-
-from collections.abc import Sequence
+"""Checks that no resource still needs the operator or its CRDs before they are removed."""
 
 from watchkeeper.controller.status.writer import FIELD_MANAGER
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, UnknownKind
 from watchkeeper.kube.objects import CRD, GVK, Obj, Ref
+from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.shipping.release import Release, operator_container, webhook_services
@@ -14,7 +13,12 @@ _OUR_FINALIZERS = ("watchkeeper.dev/", "helm.sdk.operatorframework.io/", "uninst
 _NAMES_SHOWN = 10
 
 
-async def check_nothing_needs_it(client: Client, release: Release, watches: Sequence[Watch]) -> None:
+async def check_nothing_needs_it(client: Client, release: Release, project: Project) -> None:
+    try:
+        watches = project.watches()
+    except UserError as error:
+        fix = "Mend that, or pass --force to skip the check for resources that need the operator."
+        raise UserError(f"{error}\n{fix}") from error
     deployment = await client.find(Ref.of(release.deployment))
     if deployment is None:
         return
@@ -43,8 +47,8 @@ async def check_crd_serves_no_other(client: Client, crd: Obj, deployment: Obj) -
     watched = _watched_namespaces(deployment)
     if "" in watched or crd["spec"]["scope"] != "Namespaced":
         return
-    unknown = "Delete the CRD with kubectl if you are sure."
-    resources = await _resources(client, _stored_kind(crd), "", unknown)
+    fix = "Delete the CRD with kubectl if you are sure."
+    resources = await _resources(client, _stored_kind(crd), "", fix)
     if others := [str(Ref.of(obj)) for obj in resources if obj["metadata"]["namespace"] not in watched]:
         raise UserError(
             f"nothing was removed, because the CRD {crd['metadata']['name']} has resources in namespaces "

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.crds import without_service_conversion
 from watchkeeper.kube.errors import ApiError, UnknownKind
+from watchkeeper.kube.kinds import BY_NAME
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
 from watchkeeper.kube.waiting import Poll, wait_until_established
+from watchkeeper.project.roles import bound_accounts
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.shipping.provenance import (
     DEPLOY_MANAGER,
@@ -39,7 +41,10 @@ async def deploy(client: Client, release: Release, timeout: float | None, say: S
     await retry_stuck_pods(client, release.deployment)
     for obj in release.objects:
         if obj["kind"] == "ClusterRoleBinding":
-            obj["subjects"] = [*obj.get("subjects", ()), *await other_tenants(client, obj, release.namespace)]
+            obj["subjects"] = [
+                *obj.get("subjects", ()),
+                *await other_installations(client, obj, release.namespace),
+            ]
         if obj["kind"] not in WEBHOOK_KINDS:
             await _apply(client, obj, say, is_operator=obj is release.deployment)
     await wait_until_established(client, release.of_kind(CRD.kind))
@@ -53,17 +58,17 @@ async def deploy(client: Client, release: Release, timeout: float | None, say: S
         await _wait_until_trusted(client, [obj for obj in release.objects if webhook_clients(obj)], timeout)
 
 
-async def other_tenants(client: Client, binding: Obj, namespace: str) -> list[Obj]:
+async def other_installations(client: Client, binding: Obj, namespace: str) -> list[Obj]:
     """Return the subjects of a live ClusterRoleBinding that are the same operator in other namespaces."""
     written = binding.get("subjects") or ()
     ours = {subject["name"] for subject in written if subject.get("namespace") == namespace}
     live = await client.find(Ref.of(binding)) or {}
     return [
         subject
-        for subject in live.get("subjects") or ()
-        if subject["kind"] == "ServiceAccount" and subject["name"] in ours and subject not in written
-        if subject.get("namespace")  # A RoleBinding's subject with none is in the binding's own.
-        if await client.find(Ref(GVK("", "v1", "ServiceAccount"), subject["namespace"], subject["name"]))
+        for subject in bound_accounts(live)
+        if subject["name"] in ours and subject not in written
+        if subject.get("namespace")  # With no namespace, a subject is in that of its RoleBinding.
+        if await client.find(Ref(BY_NAME["ServiceAccount"], subject["namespace"], subject["name"]))
     ]
 
 
@@ -72,7 +77,7 @@ def describe(obj: Obj) -> str:
 
 
 async def _apply(client: Client, obj: Obj, say: Say, *, is_operator: bool = False) -> None:
-    """The operator's Deployment is ours once it is applied, whoever made it."""
+    """Mark an object that someone else made, so that undeploy leaves it. The Deployment is never marked."""
     try:
         before = await client.find(Ref.of(obj))
         is_others = before is not None and not is_operator and not was_deployed(before, obj)

@@ -82,7 +82,7 @@ def _for_base(arguments: Sequence[str]) -> list[str]:
 
 
 def _base_sources() -> dict[str, Path]:
-    """Return the base image's build context, laid out as in the repository, from wherever we run."""
+    """Return the base image's build context, from the repository or from an installed wheel."""
     home = _PACKAGE.parent.parent
     if _PACKAGE.parent.name != "operator" or not all((home / name).is_file() for name in _BUILD_FILES):
         distribution = importlib.metadata.distribution("watchkeeper")

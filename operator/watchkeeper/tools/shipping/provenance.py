@@ -1,4 +1,4 @@
-"""Whether a live object came from a project's manifests. A name alone proves nothing."""
+"""Tells whether a live object came from a project's manifests, or only has the same name."""
 
 import json
 from typing import Any
@@ -6,7 +6,8 @@ from typing import Any
 from watchkeeper.kube.objects import Obj, annotations
 
 DEPLOY_MANAGER = "watchkeeper-deploy"
-INSTALL_MANAGER = "watchkeeper-install"  # Not deploy's, whose additions to a CRD must stay.
+# With deploy's field manager, `install` would remove what `deploy` added to a CRD.
+INSTALL_MANAGER = "watchkeeper-install"
 PREEXISTING = "watchkeeper.dev/preexisting"
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

@@ -1,11 +1,13 @@
-"""The objects that make up a project in a cluster, read from deploy/ or built from config/default."""
+"""A project's manifests, made ready for one namespace and image."""
 
 import re
 from dataclasses import dataclass
 from typing import Self
 
 from watchkeeper.kube.objects import CRD, Obj, annotations
+from watchkeeper.project.manifests import INJECT_CA
 from watchkeeper.project.project import Project
+from watchkeeper.project.roles import bound_accounts
 from watchkeeper.support.errors import UserError
 
 WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
@@ -14,12 +16,11 @@ WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration
 _ORDER = {"Namespace": -2, CRD.kind: -1, "Deployment": 1, **dict.fromkeys(WEBHOOK_KINDS, 2)}
 _PLACEHOLDERS = ("REPLACE_IMAGE", "controller:latest")
 _NAMESPACE_NAME = re.compile(r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?")
-_INJECT_CA = "cert-manager.io/inject-ca-from"
 
 
 @dataclass(frozen=True)
 class Release:
-    """`objects` are in the order to apply them in. A namespace on a cluster-scoped one means nothing."""
+    """`objects` are in the order to apply them in. Cluster-scoped ones get a namespace that is ignored."""
 
     objects: list[Obj]
     deployment: Obj
@@ -103,15 +104,11 @@ def _move(obj: Obj, old: str, new: str, accounts: set[str]) -> None:
     meta = obj["metadata"]
     if obj["kind"] == "Namespace" and meta["name"] == old:
         meta["name"] = new
-    subjects = [
-        subject
-        for subject in obj.get("subjects") or ()
-        if subject.get("kind") == "ServiceAccount" and subject.get("name") in accounts
-    ]
+    subjects = [subject for subject in bound_accounts(obj) if subject.get("name") in accounts]
     for mention in (meta, *subjects, *webhook_services(obj)):
         if mention.get("namespace") in (None, "", old, "REPLACE_NAMESPACE"):
             mention["namespace"] = new
-    if (source := annotations(obj).get(_INJECT_CA, "")).startswith(f"{old}/"):
-        meta["annotations"][_INJECT_CA] = new + source.removeprefix(old)
+    if (source := annotations(obj).get(INJECT_CA, "")).startswith(f"{old}/"):
+        meta["annotations"][INJECT_CA] = new + source.removeprefix(old)
     if obj["kind"] == "Certificate" and (names := obj.get("spec", {}).get("dnsNames")):
         obj["spec"]["dnsNames"] = [name.replace(f".{old}.svc", f".{new}.svc") for name in names]

@@ -6,20 +6,21 @@ from urllib.parse import urlencode
 
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.objects import EVENT, GVK, Obj, Ref, annotations
+from watchkeeper.kube.kinds import BY_NAME
+from watchkeeper.kube.objects import EVENT, Obj, Ref, annotations
 from watchkeeper.kube.transport import Request
 from watchkeeper.kube.waiting import Poll
 from watchkeeper.support.durations import format_duration
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.shipping.provenance import was_deployed
 
-_POD, _REPLICA_SET = GVK("", "v1", "Pod"), GVK("apps", "v1", "ReplicaSet")
+_POD, _REPLICA_SET = BY_NAME["Pod"], BY_NAME["ReplicaSet"]
 _REVISION = "deployment.kubernetes.io/revision"
 _LOG_LINES = 20
 _PUSH = (
     "check the image's name, and that it was pushed (`operator push`) to a registry that the nodes can read"
 )
-# Why a container waits, when waiting longer won't help, and what would.
+# The reasons for which a container will never start, each with its fix.
 _STUCK = {
     "ImagePullBackOff": _PUSH,
     "ErrImageNeverPull": "load the image onto the nodes, or change imagePullPolicy",
@@ -70,7 +71,7 @@ def _is_observed(deployment: Obj) -> bool:
 
 
 def _is_refused(replica_set: Obj | None) -> bool:
-    # Not every failure: a quota may have room a moment later.
+    # Only this failure is final. A quota, for example, may have room a moment later.
     return any("violates PodSecurity" in each for each in _conditions(replica_set or {}, "True"))
 
 
@@ -110,7 +111,7 @@ def _conditions(obj: Obj, status: str) -> list[str]:
 async def _explain_pod(client: Client, pod: Obj) -> list[str]:
     ref = Ref.of(pod)
     findings = [f"Pod {ref.name} is {pod['status'].get('phase')}.", *_conditions(pod, "False")[-1:]]
-    with suppress(KubeError):  # Whatever we may not read, the rest is still worth showing.
+    with suppress(KubeError):  # The rest is worth showing even if Events can't be read.
         about_pod = f"type=Warning,involvedObject.uid={pod['metadata']['uid']}"
         events = await client.list(EVENT, ref.namespace, fields=about_pod)
         findings += dict.fromkeys(f"{event.get('reason')}: {event.get('message')}" for event in events)

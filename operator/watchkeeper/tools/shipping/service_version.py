@@ -5,6 +5,7 @@ import json
 
 from watchkeeper.kube.objects import CRD, Obj
 from watchkeeper.project.manifests import WEBHOOK_PORT, from_field
+from watchkeeper.project.roles import BINDING_KINDS, ROLE_KINDS, binds, bound_accounts
 from watchkeeper.tools.shipping.release import WEBHOOK_KINDS, Release, operator_container, webhook_services
 
 _TARGET_NAMESPACES = "metadata.annotations['olm.targetNamespaces']"
@@ -20,17 +21,16 @@ def install_strategy(release: Release) -> tuple[Obj, list[Obj]]:
     deployment = copy.deepcopy(release.deployment)
     account = deployment["spec"]["template"]["spec"].get("serviceAccountName", "default")
     services = {service["name"] for obj in release.objects for service in webhook_services(obj)}
-    absorbed = [release.deployment]
-    absorbed += [obj for obj in release.of_kind("ServiceAccount") if obj["metadata"]["name"] == account]
-    absorbed += [obj for obj in release.of_kind("Service") if obj["metadata"]["name"] in services]
-    rules: dict[str, list[Obj]] = {"RoleBinding": [], "ClusterRoleBinding": []}
-    for binding in release.of_kind(*rules):
-        subjects = [(each.get("kind"), each.get("name")) for each in binding.get("subjects") or ()]
-        reference = binding.get("roleRef") or {}
-        for role in release.of_kind(reference.get("kind", "")):
-            if ("ServiceAccount", account) in subjects and role["metadata"]["name"] == reference.get("name"):
+    replaced = [release.deployment]
+    replaced += [obj for obj in release.of_kind("ServiceAccount") if obj["metadata"]["name"] == account]
+    replaced += [obj for obj in release.of_kind("Service") if obj["metadata"]["name"] in services]
+    rules: dict[str, list[Obj]] = {kind: [] for kind in BINDING_KINDS}
+    for binding in release.of_kind(*BINDING_KINDS):
+        is_ours = any(each.get("name") == account for each in bound_accounts(binding))
+        for role in release.of_kind(*ROLE_KINDS):
+            if is_ours and binds(binding, role["kind"], role["metadata"]["name"]):
                 rules[binding["kind"]] += role.get("rules") or ()
-                absorbed += [binding, role]
+                replaced += [binding, role]
 
     _adapt_pod(deployment, has_webhooks=bool(services))
     entry = {"name": deployment["metadata"]["name"], "label": deployment["metadata"].get("labels") or {}}
@@ -38,7 +38,7 @@ def install_strategy(release: Release) -> tuple[Obj, list[Obj]]:
     for key, kind in (("permissions", "RoleBinding"), ("clusterPermissions", "ClusterRoleBinding")):
         if rules[kind]:
             spec[key] = [{"serviceAccountName": account, "rules": rules[kind]}]
-    return {"strategy": "deployment", "spec": spec}, absorbed
+    return {"strategy": "deployment", "spec": spec}, replaced
 
 
 def _adapt_pod(deployment: Obj, *, has_webhooks: bool) -> None:
@@ -60,7 +60,7 @@ def _adapt_pod(deployment: Obj, *, has_webhooks: bool) -> None:
 def service_version(
     base: Obj, package: str, version: str, release: Release, strategy: Obj, samples: list[Obj]
 ) -> Obj:
-    """Return `base`, which holds what a person wrote, with all that follows from the project."""
+    """Return `base`, which holds what the user wrote, with all that follows from the project."""
     crds, written = release.of_kind(CRD.kind), base.get("spec") or {}
     groups = {crd["spec"]["group"] for crd in crds}
     examples = [sample for sample in samples if sample["apiVersion"].partition("/")[0] in groups]
@@ -83,7 +83,7 @@ def service_version(
         "install": strategy,
         "webhookdefinitions": webhooks,
     }
-    if written.get("version") not in (None, "0.0.0", version):  # The bundle that was here is the one before.
+    if written.get("version") not in (None, "0.0.0", version):  # The bundle on disk is the previous version.
         if _numbers(str(written["version"])) <= _numbers(version):
             spec["replaces"] = f"{package}.v{written['version']}"
         else:
@@ -114,10 +114,13 @@ def _owned(crds: list[Obj], written: list[Obj]) -> list[Obj]:
 
 def _install_modes(written: list[Obj], webhooks: list[Obj]) -> list[Obj]:
     # A CRD has one conversion webhook for the whole cluster, so OLM allows only one such operator.
-    is_single = any(hook["type"] == "ConversionWebhook" for hook in webhooks)
+    has_conversion = any(hook["type"] == "ConversionWebhook" for hook in webhooks)
     chosen = {mode.get("type"): mode.get("supported") for mode in written}
     return [
-        {"type": mode, "supported": mode == "AllNamespaces" if is_single else bool(chosen.get(mode, True))}
+        {
+            "type": mode,
+            "supported": mode == "AllNamespaces" if has_conversion else bool(chosen.get(mode, True)),
+        }
         for mode in ("OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces")
     ]
 

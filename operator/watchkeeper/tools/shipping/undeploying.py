@@ -4,24 +4,26 @@ from dataclasses import dataclass
 
 from watchkeeper.kube.client import Client, Propagation
 from watchkeeper.kube.errors import ApiError, UnknownKind
-from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
+from watchkeeper.kube.kinds import BY_NAME
+from watchkeeper.kube.objects import CRD, NAMESPACE, Obj, Ref
 from watchkeeper.kube.waiting import Poll
+from watchkeeper.project.roles import BINDING_KINDS, binds
 from watchkeeper.support.durations import format_duration
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.shipping.dependents import check_crd_serves_no_other
-from watchkeeper.tools.shipping.deploying import Say, describe, other_tenants
+from watchkeeper.tools.shipping.deploying import Say, describe, other_installations
 from watchkeeper.tools.shipping.provenance import was_deployed
 from watchkeeper.tools.shipping.release import WEBHOOK_KINDS, Release, webhook_services
 
-_BINDINGS = ("RoleBinding", "ClusterRoleBinding")
-_BOUND_BY = {"Role": _BINDINGS[:1], "ClusterRole": _BINDINGS}
+_BOUND_BY = {"Role": BINDING_KINDS[:1], "ClusterRole": BINDING_KINDS}
 _NOT_DEPLOYED = "it was not deployed from this project's manifests"
 
 
-async def undeploy(client: Client, release: Release, *, delete_crds: bool, timeout: float, say: Say) -> None:
+async def undeploy(client: Client, release: Release, *, delete_crds: bool, timeout: float, say: Say) -> bool:
+    """Return whether the operator's Deployment was there."""
     is_shared = False
     for binding in release.of_kind("ClusterRoleBinding"):
-        is_shared |= bool(await other_tenants(client, binding, release.namespace))
+        is_shared |= bool(await other_installations(client, binding, release.namespace))
     if delete_crds and is_shared:
         raise UserError("this operator is also deployed in other namespaces; undeploy those before its CRDs")
     removal = _Removal(client, release, is_shared, timeout, say)
@@ -42,6 +44,7 @@ async def undeploy(client: Client, release: Release, *, delete_crds: bool, timeo
     # Roles and accounts come last, when only other people's bindings and pods are left to use them.
     for obj in sorted(rest, key=lambda obj: obj["kind"] in (*_BOUND_BY, "ServiceAccount")):
         await removal.remove(obj)
+    return deployment is not None
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class _Removal:
             return
         if not was_deployed(live, written):
             self.say(f"{describe(live)} kept: {_NOT_DEPLOYED}")
-        elif live["kind"] in _BINDINGS and (others := await self._other_subjects(live, written)):
+        elif live["kind"] in BINDING_KINDS and (others := await self._other_subjects(live, written)):
             await self.client.replace(live | {"subjects": others})
             self.say(f"{describe(live)} kept for its other subjects")
         elif reason := await self._reason_to_keep(live):
@@ -83,7 +86,7 @@ class _Removal:
         ]
         for kind in WEBHOOK_KINDS if services else ():
             try:
-                found = await self.client.list(GVK("admissionregistration.k8s.io", "v1", kind))
+                found = await self.client.list(BY_NAME[kind])
             except ApiError as error:
                 if error.status != 403 or self.release.of_kind(kind):
                     raise
@@ -98,7 +101,7 @@ class _Removal:
                     self.say(f"{describe(live)} no longer calls the operator")
 
     async def delete(self, objects: list[Obj], propagation: Propagation = "Background") -> None:
-        """Delete objects that were read from the cluster, and wait. One made anew meanwhile stays."""
+        """Delete objects that were read from the cluster, and wait. One that was recreated stays."""
         poll = Poll(self.timeout)
         uids = {Ref.of(obj): obj["metadata"]["uid"] for obj in objects}
         for ref in [
@@ -121,12 +124,12 @@ class _Removal:
 
     async def _other_subjects(self, live: Obj, written: Obj) -> list[Obj]:
         """Return the operator in other namespaces, and whoever was added to the binding by hand."""
-        tenants = await other_tenants(self.client, written, self.release.namespace)
+        elsewhere = await other_installations(self.client, written, self.release.namespace)
         ours = {(each["kind"], each["name"]) for each in written.get("subjects") or ()}
         subjects = live.get("subjects") or ()
         if self.is_shared and live["kind"] == "ClusterRoleBinding":
             return [each for each in subjects if each.get("namespace") != self.release.namespace]
-        return [each for each in subjects if each in tenants or (each["kind"], each["name"]) not in ours]
+        return [each for each in subjects if each in elsewhere or (each["kind"], each["name"]) not in ours]
 
     async def _reason_to_keep(self, live: Obj) -> str | None:
         ref = Ref.of(live)
@@ -142,13 +145,13 @@ class _Removal:
     async def _users_of(self, ref: Ref) -> list[Obj]:
         if ref.gvk.kind == "ServiceAccount":
             selector = f"spec.serviceAccountName={ref.name},status.phase!=Succeeded,status.phase!=Failed"
-            pods = await self.client.list(GVK("", "v1", "Pod"), ref.namespace, fields=selector)
+            pods = await self.client.list(BY_NAME["Pod"], ref.namespace, fields=selector)
             return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
         return [
             binding
             for kind in _BOUND_BY.get(ref.gvk.kind, ())
-            for binding in await self.client.list(GVK("rbac.authorization.k8s.io", "v1", kind), ref.namespace)
-            if (binding["roleRef"]["kind"], binding["roleRef"]["name"]) == (ref.gvk.kind, ref.name)
+            for binding in await self.client.list(BY_NAME[kind], ref.namespace)
+            if binds(binding, ref.gvk.kind, ref.name)
         ]
 
 

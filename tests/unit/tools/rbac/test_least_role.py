@@ -6,17 +6,17 @@ from watchkeeper.kube.kinds import Kinds
 from watchkeeper.kube.objects import Ref
 from watchkeeper.project import manifests
 from watchkeeper.project.project import Project
+from watchkeeper.project.roles import least_rules
 from watchkeeper.project.rules import Permissions, rule
 from watchkeeper.project.watches.model import Chart, Watch
 from watchkeeper.proxy.ledger import Entry, Ledger
 from watchkeeper.proxy.target import Target
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.rbac.needs import Needs
-from watchkeeper.tools.rbac.roles import ProjectRoles, least_rules
 
 
-def needs_of(*calls, written=(), homes=("home",), **watch):
-    ledger, needs = Ledger(), Needs(Kinds(), homes)
+def needs_of(*calls, written=(), namespaces=("home",), **watch):
+    ledger, needs = Ledger(), Needs(Kinds(), namespaces)
     for verb, resource, namespace in calls:
         plural, _, subresource = resource.partition("/")
         ledger.called(Target(verb, "", "v1", plural, namespace, "a", subresource), 200)
@@ -25,7 +25,7 @@ def needs_of(*calls, written=(), homes=("home",), **watch):
 
 
 def rules_of(needs):
-    return least_rules(needs.permissions + needs.granted, all_namespaces=not needs.homes)
+    return least_rules(needs.permissions + needs.granted, all_namespaces=not needs.namespaces)
 
 
 def test_calls_outside_the_resources_namespace_need_a_cluster_role():
@@ -36,7 +36,7 @@ def test_calls_outside_the_resources_namespace_need_a_cluster_role():
         "ClusterRole": [rule("", ["pods", "services"], ["list"])],
     }
     assert "(other)" in confined.notes([])[0]
-    assert list(rules_of(needs_of(*calls, homes=()))) == ["ClusterRole"]
+    assert list(rules_of(needs_of(*calls, namespaces=()))) == ["ClusterRole"]
 
 
 OWNER = {"apiVersion": "v1", "kind": "Pod", "name": "owner", "uid": "1"}
@@ -115,7 +115,7 @@ def test_a_role_that_may_escalate_need_not_hold_what_it_grants(tmp_path, verbs, 
     write_files(tmp_path, {"deploy/role.yaml": manifests.role("ClusterRole", "a", "a", held)})
 
     escalating = least_rules(needs.escalation, all_namespaces=True)
-    comparison = ProjectRoles.find(Project(tmp_path)).compare(rules_of(needs), escalating, Permissions())
+    comparison = Project(tmp_path).roles().compare(rules_of(needs), escalating, Permissions())
 
     assert comparison.missing == ({} if suffices else {"ClusterRole": granted})
 
@@ -131,7 +131,7 @@ def test_only_bound_roles_count_as_held(tmp_path):
             "viewer.yaml": manifests.role("ClusterRole", "viewer", "a", pods),
         },
     )
-    roles = ProjectRoles.find(Project(tmp_path))
+    roles = Project(tmp_path).roles()
     needed = {"ClusterRole": pods, "Role": leases}
     comparison = roles.compare(needed, needed, Permissions())
     assert roles.all_namespaces
@@ -141,7 +141,7 @@ def test_only_bound_roles_count_as_held(tmp_path):
 def test_a_malformed_rule_is_named(tmp_path):
     write_files(tmp_path, {"deploy/role.yaml": manifests.role("Role", "a", "a", [{"verbs": "get"}])})
     with pytest.raises(UserError, match=r"role\.yaml: each rule must have lists"):
-        ProjectRoles.find(Project(tmp_path))
+        Project(tmp_path).roles()
 
 
 @pytest.mark.parametrize("flags", ["--write --check", "--strict"])

@@ -9,10 +9,11 @@ import yaml
 
 from watchkeeper.backends.ansible.authoring.argument_defaults import Unusable, as_default
 from watchkeeper.backends.ansible.snake_case import snake_case_keys
+from watchkeeper.kube.crds import PRESERVE_UNKNOWN
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.yaml.documents import explaining_errors
 from watchkeeper.kube.yaml.rules import NO_BREAK_SPACE, PARSER, Unreadable, has_misplaced_space
-from watchkeeper.project.manifests import PRESERVE_UNKNOWN, free_form
+from watchkeeper.project.manifests import free_form
 from watchkeeper.project.watches.model import Playbook, Role, Watch
 from watchkeeper.support.errors import UserError
 

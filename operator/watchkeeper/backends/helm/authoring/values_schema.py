@@ -11,8 +11,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from watchkeeper.backends.helm.authoring.fetching import SourceChart
+from watchkeeper.kube.crds import PRESERVE_UNKNOWN
 from watchkeeper.kube.objects import Obj
-from watchkeeper.project.manifests import PRESERVE_UNKNOWN, free_form
+from watchkeeper.project.manifests import free_form
 from watchkeeper.support.errors import UserError
 
 _FILE = "values.schema.json"
