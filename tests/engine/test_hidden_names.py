@@ -2,8 +2,9 @@
 
 from engines import show, write_playbook
 from helpers import Kind, write_files
+from watchkeeper.backends.ansible.declaration import AnsibleOptions, Role
 from watchkeeper.backends.ansible.variables import variables_for
-from watchkeeper.project.watches.model import Role, Watch
+from watchkeeper.project.watches.model import Watch
 
 
 def test_every_name_that_ansible_overrides_is_warned_of(fast, tmp_path):
@@ -15,7 +16,7 @@ def test_every_name_that_ansible_overrides_is_warned_of(fast, tmp_path):
 
     names = in_a_roles_loop_and_template("{{ q('varnames', '.') | join(' ') }}")
     names += ["none", "self", "size", "template_path"]  # Before 2.19, `varnames` leaves out a template's own.
-    watch = Watch(Kind().gvk, Role(tmp_path / "roles/r"), snake_case="none")
+    watch = Watch(Kind().gvk, Role(tmp_path / "roles/r"), options=(AnsibleOptions(snake_case="none"),))
     variables = variables_for(watch, Kind().new(spec=dict.fromkeys(names, "mine")))
     passed = [name for name in names if name not in variables.ignored]
     probes = "".join(f"{{% if {name} != 'mine' %}}{name} {{% endif %}}" for name in passed)

@@ -1,16 +1,21 @@
-"""How a process starts a kind of backend. Each is imported and started only if watches.yaml needs it."""
+"""The part of a backend that runs content. Each is imported and started only if watches.yaml needs it."""
 
-import importlib
+import pkgutil
 from abc import ABC, abstractmethod
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from watchkeeper.controller.backend import Backend
 from watchkeeper.kube.client import Client
-from watchkeeper.project.watches.model import Chart, Content, Handler, Watch
+from watchkeeper.project.watches.content import Content
+from watchkeeper.project.watches.model import Watch
+from watchkeeper.project.watches.webhooks import Webhook
 from watchkeeper.proxy.proxy import Proxy
+
+if TYPE_CHECKING:  # Most operators have no webhooks, and never load them.
+    from watchkeeper.webhooks.hooks import Runner
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Environment:
 
 
 class Provider(ABC):
-    """Holds what all the backends of one kind share, such as the Ansible engine."""
+    """Holds what all the entries of one backend share in a process, such as the Ansible engine."""
 
     def __init__(self, environment: Environment) -> None:
         self.environment = environment
@@ -50,6 +55,10 @@ class Provider(ABC):
     async def backend(self, watch: Watch) -> Backend:
         """Raises UserError. It is called again for an entry that is reloaded."""
 
+    async def webhook(self, watch: Watch, webhook: Webhook) -> "Runner":
+        """Raises UserError. A backend whose declaration says `serves_webhooks` must define it."""
+        raise NotImplementedError
+
 
 class Providers:
     def __init__(self, environment: Environment) -> None:
@@ -58,16 +67,16 @@ class Providers:
         self._closing = AsyncExitStack()
 
     async def of(self, content: Content) -> Provider:
-        name = (
-            "helm" if isinstance(content, Chart) else "python" if isinstance(content, Handler) else "ansible"
-        )
+        name = content.backend().provider
         if name not in self._started:
-            module = importlib.import_module(f"watchkeeper.backends.{name}.provider")
-            provider: Provider = getattr(module, f"{name.title()}Provider")(self._environment)
+            provider: Provider = pkgutil.resolve_name(name)(self._environment)
             self._closing.push_async_callback(provider.close)
             await provider.start()
             self._started[name] = provider
         return self._started[name]
+
+    async def webhook(self, watch: Watch, webhook: Webhook) -> "Runner":
+        return await (await self.of(webhook.content)).webhook(watch, webhook)
 
     async def close(self) -> None:
         await self._closing.aclose()

@@ -10,8 +10,6 @@ from watchkeeper.backends.provider import BackendSettings
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.leases import Timing
 from watchkeeper.manager.settings import (
-    CHART_PERIOD,
-    DEFAULT_PERIOD,
     Address,
     ElectionSettings,
     Settings,
@@ -23,7 +21,7 @@ from watchkeeper.support.logs import LogSettings
 Flags = Mapping[str, Any]
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
-_PERIODS = {"ansible-operator": DEFAULT_PERIOD, "helm-operator": CHART_PERIOD}
+_PERIODS = {"ansible-operator": 36_000.0, "helm-operator": 60.0}  # Upstream's defaults, for every entry.
 
 
 def log_settings(flags: Flags, *, local: bool) -> LogSettings:

@@ -1,31 +1,25 @@
 """What the scaffolding commands share."""
 
-import contextlib
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from watchkeeper.cli._runtime_flags import switch
-from watchkeeper.support.errors import UserError
+from watchkeeper.project.backend import REGISTRY
 
 if TYPE_CHECKING:
     from watchkeeper.project.files import Files
-    from watchkeeper.project.project import Project
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-BACKENDS = ("ansible", "helm", "python")
-_CHART_GROUP, _CHART_VERSION = "charts", "v1alpha1"
 
-
-class Backend(click.Choice[str]):
+class BackendName(click.Choice[str]):
     """Also takes operator-sdk's long names, such as `ansible.sdk.operatorframework.io/v1`."""
 
     def __init__(self) -> None:
-        super().__init__(BACKENDS, case_sensitive=False)
+        super().__init__(sorted(REGISTRY), case_sensitive=False)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         return super().convert(str(value).partition("/")[0].partition(".")[0], param, ctx)
@@ -53,67 +47,6 @@ def api_options(function: F) -> F:
     for option in reversed(options):
         function = option(function)
     return function
-
-
-@dataclass(frozen=True)
-class NewApi:
-    kind: str | None
-    plural: str | None
-    namespaced: bool
-    generate_role: bool
-    generate_playbook: bool
-    helm_chart: str | None
-    helm_chart_repo: str | None
-    helm_chart_version: str | None
-
-    def backend(self, chosen: str | None, default: str) -> str:
-        """Return the type that was chosen, else the one that the options imply."""
-        if (self.helm_chart_repo or self.helm_chart_version) and not self.helm_chart:
-            raise UserError("--helm-chart-repo and --helm-chart-version need --helm-chart, the chart's name")
-        implied = {"helm": "--helm-chart"} if self.helm_chart else {}
-        if self.generate_role or self.generate_playbook:
-            implied["ansible"] = "--generate-role" if self.generate_role else "--generate-playbook"
-        backend = chosen or next(iter(implied), default)
-        for other, option in implied.items():
-            if other != backend:
-                raise UserError(f"{option} is for the type {other}, not {backend}; leave out one of them")
-        return backend
-
-    def add_to(
-        self,
-        project: "Project",
-        backend: str,
-        group: str | None,
-        version: str | None,
-        playbook: str | None = None,
-    ) -> None:
-        from watchkeeper.kube.objects import GVK
-        from watchkeeper.tools.scaffold.add_api import add_api
-        from watchkeeper.tools.scaffold.names import camel_case, custom_kind
-        from watchkeeper.tools.scaffold.starters import StarterOptions
-
-        with self._chart() as chart:
-            kind = self.kind or (camel_case(chart.name) if chart else None)
-            if backend == "helm":
-                group = project.full_group(_CHART_GROUP) if group is None else group
-                version = version or _CHART_VERSION
-            if kind is None or version is None:
-                raise UserError(
-                    f"give {'--kind, such as Memcached' if kind is None else '--version, such as v1'}"
-                )
-            gvk = GVK(project.domain if group is None else group, version, kind)
-            options = StarterOptions(backend, self.generate_role, self.generate_playbook, playbook, chart)
-            add_api(project, custom_kind(gvk, self.plural, namespaced=self.namespaced), options)
-
-    @contextlib.contextmanager
-    def _chart(self) -> Iterator[Any]:
-        from watchkeeper.backends.helm.authoring.fetching import fetch_chart
-
-        if self.helm_chart is None:
-            yield None
-            return
-        with fetch_chart(self.helm_chart, self.helm_chart_repo, self.helm_chart_version) as chart:
-            yield chart
 
 
 def report(files: "Files", next_steps: str = "") -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from watchkeeper.cli._runtime_flags import switch
-from watchkeeper.cli._scaffold import Backend, NewApi, api_options, cert_manager_option, report
+from watchkeeper.cli._scaffold import BackendName, api_options, cert_manager_option, report
 from watchkeeper.support.errors import UserError
 
 _WEBHOOK_TYPES = {
@@ -24,7 +24,7 @@ def command() -> None:
 @command.command()
 @click.option("--group", help="The group, such as cache. The project's domain is added to it.")
 @click.option("--version", help="The version, such as v1alpha1.")
-@click.option("--type", "--plugins", "chosen", type=Backend(), help="What reconciles it; as the project.")
+@click.option("--type", "--plugins", "chosen", type=BackendName(), help="What reconciles it; as the project.")
 @api_options
 @click.option("--force", is_flag=True, help="Replace the kind's files if they exist.")
 @switch("--resource", help="Accepted for kubebuilder's sake; always true.", default=True)
@@ -40,7 +40,7 @@ def api(
 ) -> None:
     """Add a kind: its CRD, sample, content, permissions and test."""
     from watchkeeper.project.project import Project
-    from watchkeeper.project.watches.editing import backend_of
+    from watchkeeper.tools.scaffold.new_api import NewApi, usual_backend
 
     if not (resource and controller):
         raise UserError(
@@ -49,7 +49,7 @@ def api(
     new = NewApi(**options)
     with Project.scaffolded(Path.cwd(), force=force).changing() as project:
         new.add_to(
-            project, new.backend(chosen, backend_of(project)), group and project.full_group(group), version
+            project, new.backend(chosen, usual_backend(project)), group and project.full_group(group), version
         )
     report(project.files, "operator up local --sandbox --samples")
 
@@ -75,14 +75,15 @@ def webhook(
     **flags: object,
 ) -> None:
     """Add webhooks to a kind, with their Service, configurations and certificates."""
+    from watchkeeper.project.backend import backend_named
     from watchkeeper.project.project import Project
-    from watchkeeper.project.watches.editing import backend_of
     from watchkeeper.tools.scaffold.add_webhook import add_webhooks, find_kind
+    from watchkeeper.tools.scaffold.new_api import usual_backend
 
     types = [webhook_type for flag, webhook_type in _WEBHOOK_TYPES.items() if flags[flag]]
     if not types:
         raise UserError("give at least one of --defaulting, --programmatic-validation and --conversion")
     with Project.scaffolded(Path.cwd(), force=force).changing() as project:
         gvk = find_kind(project, group, version, kind)
-        add_webhooks(project, gvk, types, chosen or backend_of(project, gvk), cert_manager)
+        add_webhooks(project, gvk, types, backend_named(chosen or usual_backend(project, gvk)), cert_manager)
     report(project.files, "operator up local --sandbox --samples")

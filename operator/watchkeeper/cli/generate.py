@@ -13,7 +13,7 @@ _CAPABILITY_LEVELS = ("Basic Install", "Seamless Upgrades", "Full Lifecycle", "D
 
 @click.group("generate")
 def command() -> None:
-    """Write manifests or an OLM bundle from the project in this folder."""
+    """Write manifests, an OLM bundle or the schema of watches.yaml from the project in this folder."""
 
 
 @command.command()
@@ -35,6 +35,19 @@ def manifests(check: bool, discard_edits: bool, cert_manager: bool | None) -> No
         report(project.files)
     if check or not project.files.changed:
         click.echo("The manifests are up to date.")
+
+
+@command.command()
+def schema() -> None:
+    """Write the JSON Schema of watches.yaml for editors, as this version of Watchkeeper reads the file."""
+    from watchkeeper.project.project import Project
+    from watchkeeper.project.watches.editing import write_schema
+
+    with Project(Path.cwd()).changing() as project:
+        write_schema(project)
+    report(project.files)
+    if not project.files.changed:
+        click.echo("The schema is up to date.")
 
 
 @command.command()

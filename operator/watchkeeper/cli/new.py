@@ -7,16 +7,14 @@ from typing import Any
 
 import click
 
-from watchkeeper.cli._scaffold import Backend, NewApi, api_options, report
+from watchkeeper.cli._scaffold import BackendName, api_options, report
 from watchkeeper.support.errors import UserError
-
-_CHART_API_VERSION = "charts.example.com/v1alpha1"
 
 
 @click.command("new")
 @click.argument("name")
 @click.option("--api-version", help="GROUP/VERSION, such as cache.example.com/v1alpha1.")
-@click.option("--type", "chosen", type=Backend(), help="What reconciles the kind.  [default: python]")
+@click.option("--type", "chosen", type=BackendName(), help="What reconciles the kind.  [default: python]")
 @api_options
 @click.option("--cluster-scoped", is_flag=True, help="Watch all namespaces, with a ClusterRole.")
 def command(
@@ -25,16 +23,20 @@ def command(
     """Make a working operator in the new folder NAME, with plain manifests in deploy/."""
     from watchkeeper.project.project import Project
     from watchkeeper.tools.scaffold.names import check_project_name, split_api_version
+    from watchkeeper.tools.scaffold.new_api import NewApi
     from watchkeeper.tools.scaffold.new_project import start_plain
 
     api = NewApi(**options)
-    backend = api.backend(chosen, "python")
-    if api_version is None and backend != "helm":
+    backend = api.backend(chosen)
+    if not api_version and backend.default_api:
+        api_version = "{}.example.com/{}".format(*backend.default_api)
+    if api_version is None:
         raise UserError("give --api-version, such as cache.example.com/v1alpha1")
-    group, version = split_api_version(api_version or _CHART_API_VERSION)
+    group, version = split_api_version(api_version)
     check_project_name(Path(name).name or name)
     with Project(Path(name).absolute()).changing() as project:
         start_plain(project, all_namespaces=cluster_scoped or not api.namespaced)
         project.files.save()
-        dataclasses.replace(api, generate_role=True).add_to(project, backend, group, version, "playbook.yml")
+        with_role = dataclasses.replace(api, generate_role=True, playbook_path="playbook.yml")
+        with_role.add_to(project, backend, group, version)
     report(project.files, f"cd {shlex.quote(name)} && operator up local --sandbox --samples")

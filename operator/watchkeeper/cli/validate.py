@@ -1,16 +1,10 @@
 """`operator validate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from watchkeeper.support.errors import UserError
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from watchkeeper.project.watches.model import Watch
 
 
 @click.command("validate")
@@ -28,7 +22,7 @@ def command(
     watches_file: Path, ansible_roles_path: str | None, ansible_collections_path: str | None, strict: bool
 ) -> None:
     """Check watches.yaml and all that it names, with no cluster."""
-    from watchkeeper.backends.ansible.authoring import syntax
+    from watchkeeper.backends.authoring import by_backend
     from watchkeeper.project.project import Project
     from watchkeeper.tools.shipping.ansible_release import migration_note
 
@@ -40,24 +34,12 @@ def command(
         click.echo(f"Warning: {warning}", err=True)
     if note := migration_note(project):
         click.echo(note, err=True)
-    checks = _content_checks()
-    errors = [error for watch in loaded.watches for check in checks for error in check(watch)]
-    # All at once, since Ansible takes a while to start.
-    errors += syntax.check(
-        *loaded.watches, roles_path=ansible_roles_path, collections_path=ansible_collections_path
-    )
+    errors = [
+        error for authoring, own in by_backend(loaded.watches) for error in authoring.check(project, own)
+    ]
     if errors:
         raise UserError("\n".join(dict.fromkeys(errors)))
     if strict and loaded.warnings:
         raise UserError("--strict allows no warnings; mend those above")
     for watch in loaded.watches:
         click.echo(f"{watch.location}: {watch.gvk} is valid")
-
-
-def _content_checks() -> "list[Callable[[Watch], list[str]]]":
-    """Return each backend's `check`. It is given every watch, and lists the errors in its own content."""
-    from watchkeeper.backends.helm.authoring import check as charts
-    from watchkeeper.backends.python import program
-    from watchkeeper.webhooks import functions
-
-    return [charts.check, program.check, functions.check]

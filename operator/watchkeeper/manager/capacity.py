@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from watchkeeper.project.watches.model import Chart, Handler, Watch
+from watchkeeper.project.backend import Backend
+from watchkeeper.project.watches.model import Watch
 
 MIB = 1 << 20
 _RUNS_PER_CPU = 4  # Runs spend much of their time waiting for the API server.
-_HANDLERS_PER_CPU = 8
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Capacity:
 
     def runs_per_kind(self, watch: Watch) -> int:
         # At least two, so that one long run doesn't hold up every other resource.
-        return self.cpus * _HANDLERS_PER_CPU if isinstance(watch.content, Handler) else max(2, self.cpus)
+        return max(2, self.cpus * (watch.content.backend().runs_per_cpu if watch.content else 1))
 
     def runs_in_all(self, watches: Sequence[Watch], wanted: int) -> int:
         """`wanted` is the most that any one kind may run: only memory overrules that."""
@@ -51,11 +51,10 @@ class Capacity:
 
 
 def memory_needs(watches: Sequence[Watch]) -> tuple[int, int]:
-    """Return the bytes when idle and for each run, with a margin over docs/performance.md."""
-    contents = [watch.content for watch in watches if watch.content]
-    has_charts = any(isinstance(content, Chart) for content in contents)
-    has_ansible = any(not isinstance(content, Chart | Handler) for content in contents)
-    return (190 if has_ansible else 90) * MIB, (80 if has_charts else 60 if has_ansible else 1) * MIB
+    """Return the bytes when idle and for each run."""
+    used = [watch.content.backend() for watch in watches if watch.content]
+    idle = max((backend.idle_mib for backend in used), default=Backend.idle_mib)
+    return idle * MIB, max((backend.run_mib for backend in used), default=Backend.run_mib) * MIB
 
 
 def _numbers(path: Path) -> list[int]:

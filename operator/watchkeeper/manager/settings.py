@@ -8,10 +8,8 @@ from typing import NamedTuple
 from watchkeeper.backends.provider import BackendSettings
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.leases import Timing
-from watchkeeper.project.watches.model import Chart, Watch
-
-CHART_PERIOD = 60.0
-DEFAULT_PERIOD = 36_000.0
+from watchkeeper.project.backend import Backend
+from watchkeeper.project.watches.model import Watch
 
 
 class Address(NamedTuple):
@@ -67,7 +65,7 @@ class Settings:
             return watch.reconcile_period
         if self.reconcile_period is not None:
             return self.reconcile_period
-        return CHART_PERIOD if isinstance(watch.content, Chart) else DEFAULT_PERIOD
+        return watch.content.backend().period if watch.content else Backend.period
 
     def concurrency_for(self, watch: Watch) -> int | None:
         suffix = f"{watch.gvk.kind}_{watch.gvk.group}".upper().replace(".", "_")

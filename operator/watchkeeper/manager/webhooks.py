@@ -51,7 +51,9 @@ class Webhooks:
         """Serve these webhooks, in place of any before. After a UserError the earlier ones stay."""
         if self.address is None and not self._can_serve(watches):
             return
-        endpoints = await build_endpoints(watches, self._providers, self._runtime.proxy, self._own_writes)
+        endpoints = await build_endpoints(
+            watches, self._providers.webhook, self._runtime.proxy, self._own_writes
+        )
         self._server.endpoints = self._server.endpoints | endpoints  # Until the old are unregistered.
         if self.address is None:
             await self._listen(watches)

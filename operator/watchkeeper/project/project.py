@@ -36,7 +36,8 @@ class Project:
         self.root = root
         self.files = Files(root, force=force)
         self.watches_file = root / WATCHES
-        self._search_paths: dict[str, str | None] = {}
+        self.roles_path: str | None = None
+        self.collections_path: str | None = None
         self._watches: dict[int, LoadedWatches] = {}  # By `files.saves`, since they are read from disk.
         self._objects: dict[bytes, list[Obj]] = {}  # By a file's content.
 
@@ -47,7 +48,7 @@ class Project:
         """Return the project in a watches file's folder. The paths replace Ansible's search paths."""
         project = cls(watches_file.absolute().parent)
         project.watches_file = watches_file
-        project._search_paths = {"roles_path": roles_path, "collections_path": collections_path}
+        project.roles_path, project.collections_path = roles_path, collections_path
         return project
 
     @classmethod
@@ -77,7 +78,8 @@ class Project:
     def loaded_watches(self) -> LoadedWatches:
         """Return the entries and the warnings. They name content on disk, so only saved changes count."""
         if (saves := self.files.saves) not in self._watches:
-            self._watches = {saves: load_watches(self.watches_file, **self._search_paths)}
+            paths = {"roles_path": self.roles_path, "collections_path": self.collections_path}
+            self._watches = {saves: load_watches(self.watches_file, **paths)}
         return self._watches[saves]
 
     def watches(self) -> tuple[Watch, ...]:

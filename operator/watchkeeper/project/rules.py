@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from watchkeeper.kube.kinds import Kind, Kinds
 from watchkeeper.kube.objects import Obj
-from watchkeeper.project.watches.model import Chart, Watch
+from watchkeeper.project.watches.model import Watch
 
 READ = ("get", "list", "watch")
 MANAGE = (*READ, "create", "update", "patch", "delete")
@@ -59,8 +59,7 @@ def runtime_permissions(watches: Iterable[Watch], kinds: Kinds) -> Permissions:
         beside.append(rule("", ["events"], ["create", "patch"]))
         for trigger in watch.triggers:
             needed.allow(kinds[trigger.gvk], READ)
-        if isinstance(watch.content, Chart):  # Helm keeps each release in a Secret.
-            beside.append(rule("", ["secrets"], MANAGE))
+        beside += watch.content.backend().rules
     return needed
 
 

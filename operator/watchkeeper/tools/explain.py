@@ -6,8 +6,8 @@ and can show nothing that the caller may not read.
 
 import asyncio
 from collections.abc import Sequence
-from pathlib import Path
 
+from watchkeeper.backends.authoring import Authoring, authoring_of
 from watchkeeper.controller.children import health
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.controller.status.history import objects_in, read_history
@@ -17,7 +17,8 @@ from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
 from watchkeeper.kube.kind_names import find_kind
 from watchkeeper.kube.objects import SECRET, Obj, Ref, is_deleting
 from watchkeeper.kube.yaml.writing import dump_plain
-from watchkeeper.project.watches.model import Playbook, Role, Watch
+from watchkeeper.project.backend import backends
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.masking import Masker
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.terminal import printable
@@ -84,20 +85,9 @@ async def _look(client: Client, ref: Ref, mask: Masker) -> Obj:
 
 
 def _variables(resource: Obj, history: Obj, watch: Watch | None) -> Obj:
-    if watch is None and "snakeCase" in history:
-        watch = Watch(Ref.of(resource).gvk, Role(Path()), snake_case=history["snakeCase"], legacy_meta=False)
-    if watch is None or not isinstance(watch.content, Role | Playbook):
-        overrides = (
-            {"overrideValues": sorted(watch.override_values)} if watch and watch.override_values else {}
-        )
-        return {"spec": resource.get("spec"), **overrides}
-    from watchkeeper.backends.ansible.variables import resource_variable, variables_for
-
-    whole = resource_variable(watch.gvk)
-    return variables_for(watch, resource).merged | {
-        whole: "(the whole resource)",
-        f"{whole}_spec": "(its spec)",
-    }
+    key = watch.content and watch.content.key if watch else history.get("content")
+    found = (each for each in backends().values() if any(content.key == key for content in each.contents))
+    return next(map(authoring_of, found), Authoring()).variables(resource, watch, history)
 
 
 def as_text(found: Obj) -> str:

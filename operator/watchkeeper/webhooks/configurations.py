@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from watchkeeper.kube.objects import GVK, Obj
-from watchkeeper.project.watches.model import Watch, Webhook
+from watchkeeper.project.watches.model import Watch
+from watchkeeper.project.watches.webhooks import Webhook
 
 GROUP = "admissionregistration.k8s.io"
 MUTATING = GVK(GROUP, "v1", "MutatingWebhookConfiguration")

@@ -13,7 +13,7 @@ from watchkeeper.kube.built_in import REVIEW_GROUPS
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import GVK, Obj
 from watchkeeper.kube.transport import Request, Response
-from watchkeeper.project.watches.model import Handler, Webhook
+from watchkeeper.project.watches.webhooks import Webhook
 from watchkeeper.proxy.proxy import Proxy
 from watchkeeper.proxy.session import Gate, Session, admit_all
 from watchkeeper.proxy.target import may_change_state, parse_target
@@ -67,8 +67,7 @@ class Hook:
         self.gvk = gvk
         self.webhook = webhook
         self.runner = runner
-        content = webhook.content
-        self.name = f"{webhook.type} webhook {content if isinstance(content, Handler) else content.path.name}"
+        self.name = f"{webhook.type} webhook {webhook.content}"
         self._proxy = proxy
         self._free = asyncio.Semaphore(runner.slots)
         self._calls: set[asyncio.Task[object]] = set()

@@ -7,12 +7,14 @@ import pytest
 from click.testing import CliRunner
 
 from helpers import REPOSITORY, write_files
+from watchkeeper.backends.ansible.declaration import Role
+from watchkeeper.backends.helm.declaration import Chart
 from watchkeeper.cli import _runtime_settings, run
 from watchkeeper.cli.main import main
 from watchkeeper.kube.objects import GVK
 from watchkeeper.manager.capacity import MIB, Capacity
 from watchkeeper.manager.liveness import STUCK_SECONDS, stuck_watch
-from watchkeeper.project.watches.model import Chart, Role, Watch
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.durations import format_duration, parse_duration
 
 GVK_ = GVK("my-cache.example.com", "v1", "Memcached")

@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from watchkeeper.backends.ansible.declaration import Playbook
 from watchkeeper.kube.objects import GVK
-from watchkeeper.project.watches.model import Playbook, Webhook
+from watchkeeper.project.watches.webhooks import Webhook
 from watchkeeper.webhooks.configurations import entries
 
 POD, WIDGET = GVK("", "v1", "Pod"), GVK("example.com", "v1", "Widget")

@@ -10,6 +10,7 @@ import structlog
 
 from watchkeeper.backends.ansible import conditions
 from watchkeeper.backends.ansible.artifacts import Artifacts, Transcript, upstream_inventory
+from watchkeeper.backends.ansible.declaration import AnsibleOptions, Playbook, Role
 from watchkeeper.backends.ansible.engine import Event
 from watchkeeper.backends.ansible.legacy_meta import contents_of, wants_legacy_meta
 from watchkeeper.backends.ansible.output import metrics
@@ -21,7 +22,7 @@ from watchkeeper.backends.provider import BackendSettings
 from watchkeeper.controller.backend import Backend, Outcome, Run, Step
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.objects import GVK, Obj, Ref, annotations, is_deleting
-from watchkeeper.project.watches.model import Playbook, Role, Watch
+from watchkeeper.project.watches.model import Watch
 
 log = structlog.get_logger("runner")
 
@@ -43,7 +44,11 @@ class AnsibleBackend(Backend):
     def __init__(
         self, watch: Watch, settings: BackendSettings, runner: AnsibleRunner, artifacts: Artifacts
     ) -> None:
-        self._watch = replace(watch, legacy_meta=wants_legacy_meta(watch, settings.ansible_roles_path))
+        legacy_meta = wants_legacy_meta(
+            watch, settings.ansible_roles_path
+        )  # It reads files, so it is settled once.
+        self._options = replace(AnsibleOptions.of(watch), legacy_meta=legacy_meta)
+        self._watch = replace(watch, options=(self._options,))
         self._contents = contents_of(watch)
         self._settings = settings
         self._runner = runner
@@ -126,7 +131,7 @@ class AnsibleBackend(Backend):
             if output := transcript.text():
                 keep = _annotated_number(run.resource, "max-runner-artifacts")
                 self._artifacts.save(
-                    ref, run.id, output, self._watch.max_runner_artifacts if keep is None else keep
+                    ref, run.id, output, self._options.max_runner_artifacts if keep is None else keep
                 )
                 if os.environ.get("ANSIBLE_DEBUG_LOGS", "").lower() in ("1", "t", "true"):
                     task_log.print_whole(output)

@@ -2,15 +2,16 @@
 
 import re
 
+from watchkeeper.backends.ansible.declaration import AnsibleOptions, Playbook, Role
 from watchkeeper.backends.ansible.reachable import reachable_files
-from watchkeeper.project.watches.model import Playbook, Role, Watch
+from watchkeeper.project.watches.model import Watch
 
 _MENTION = re.compile(r"""(?<![\w./-])meta(\.(name|namespace)\b|\[\s*['"](name|namespace)['"]\s*\])""")
 
 
 def wants_legacy_meta(watch: Watch, roles_flag: str | None = None) -> bool:
-    if watch.legacy_meta is not None:
-        return watch.legacy_meta
+    if (chosen := AnsibleOptions.of(watch).legacy_meta) is not None:
+        return chosen
     return any(
         _MENTION.search(text)
         for content in contents_of(watch)

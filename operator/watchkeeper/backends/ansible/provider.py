@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from typing import TYPE_CHECKING
 
 import structlog
 
@@ -14,7 +15,11 @@ from watchkeeper.backends.ansible.proxy_variables import exempting_our_proxy
 from watchkeeper.backends.ansible.runner import AnsibleRunner
 from watchkeeper.backends.provider import Environment, Provider
 from watchkeeper.project.watches.model import Watch
+from watchkeeper.project.watches.webhooks import Webhook
 from watchkeeper.support.metrics import REGISTRY
+
+if TYPE_CHECKING:
+    from watchkeeper.webhooks.hooks import Runner
 
 log = structlog.get_logger("runner")
 
@@ -48,3 +53,8 @@ class AnsibleProvider(Provider):
 
     async def backend(self, watch: Watch) -> AnsibleBackend:
         return AnsibleBackend(watch, self.environment.settings, self.runner, self._artifacts)
+
+    async def webhook(self, watch: Watch, webhook: Webhook) -> "Runner":
+        from watchkeeper.backends.ansible.webhooks import PlaybookRunner
+
+        return PlaybookRunner(watch, webhook, self.runner)

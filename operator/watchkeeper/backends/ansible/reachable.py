@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from watchkeeper.backends.ansible.declaration import Playbook, Role
 from watchkeeper.backends.ansible.search_paths import roles_path
-from watchkeeper.project.watches.model import Playbook, Role
 
 _COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
 _NAME = re.compile(r"[\w.-]+")

@@ -12,11 +12,11 @@ from typing import Any
 import orjson
 
 from watchkeeper.backends.ansible import search_paths
+from watchkeeper.backends.ansible.declaration import Playbook, Role
 from watchkeeper.backends.ansible.engine import CUT_MARK, Engine, Event, Launch
 from watchkeeper.backends.ansible.engine.server.temp_folder import explain
 from watchkeeper.backends.ansible.output.report import Report, Reporter
 from watchkeeper.backends.provider import Environment
-from watchkeeper.project.watches.model import Playbook, Role
 from watchkeeper.proxy.session import Session
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.logs import Mask

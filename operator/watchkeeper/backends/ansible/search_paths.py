@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from watchkeeper.project.watches.model import Playbook, Role
+from watchkeeper.backends.ansible.declaration import Playbook, Role
 
 OUR_COLLECTIONS = Path(__file__).parent / "collections"
 _OUR_PLUGINS = OUR_COLLECTIONS / "ansible_collections/operator_sdk/util/plugins"

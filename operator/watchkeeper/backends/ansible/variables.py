@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from watchkeeper.backends.ansible.declaration import AnsibleOptions
 from watchkeeper.backends.ansible.legacy_meta import wants_legacy_meta
 from watchkeeper.backends.ansible.snake_case import snake_case_keys
 from watchkeeper.kube.objects import GVK, Obj, is_deleting
@@ -46,8 +47,9 @@ class Variables:
 
 
 def variables_for(watch: Watch, resource: Obj) -> Variables:
+    options = AnsibleOptions.of(watch)
     spec = found if isinstance(found := resource.get("spec"), dict) else {}
-    from_resource = snake_case_keys(spec, watch.snake_case)
+    from_resource = snake_case_keys(spec, options.snake_case)
     ignored = [name for name in from_resource if is_reserved(name)]
     for name in ignored:
         del from_resource[name]
@@ -63,7 +65,7 @@ def variables_for(watch: Watch, resource: Obj) -> Variables:
     from_watch = dict(watch.vars)
     if watch.finalizer and is_deleting(resource):
         from_watch |= watch.finalizer.vars
-    if watch.mark_unsafe:
+    if options.mark_unsafe:
         return Variables(from_resource, from_watch, ignored, overridden)
     return Variables({}, from_resource | from_watch, ignored, overridden)
 

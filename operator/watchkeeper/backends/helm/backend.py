@@ -158,7 +158,7 @@ class HelmBackend(Backend):
         only_children = all(
             cause.reason in (Reason.CHILD_CHANGED, Reason.CHILD_DELETED) for cause in run.causes
         )
-        if not only_children and (update.failure or self._source.watch.dry_run_option == "server"):
+        if not only_children and (update.failure or self._source.options.dry_run_option == "server"):
             return False
         if update.deployed is None:
             return True

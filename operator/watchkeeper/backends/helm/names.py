@@ -4,6 +4,7 @@ import re
 import string
 import uuid
 
+from watchkeeper.backends.helm.declaration import HelmOptions
 from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
@@ -14,9 +15,10 @@ _FIELD = re.compile(r"\{\{-? *\.(Name|Namespace|Kind) *(?:\| *lower *)?-?\}\}")
 
 
 def check_template(watch: Watch) -> None:
-    if watch.release_name and not _NAME.fullmatch(_FIELD.sub("x", watch.release_name)):
+    template = HelmOptions.of(watch).release_name
+    if template and not _NAME.fullmatch(_FIELD.sub("x", template)):
         raise UserError(
-            f"{watch.location}: releaseName {watch.release_name!r} can't make a release's name; use "
+            f"{watch.location}: releaseName {template!r} can't make a release's name; use "
             "lower-case letters, digits and dashes with {{ .Name }}, {{ .Namespace }} or {{ .Kind }}"
         )
 

@@ -6,10 +6,11 @@ from watchkeeper.backends.helm.binary import Helm
 from watchkeeper.backends.helm.chart import overrides
 from watchkeeper.backends.helm.chart.capabilities import Capabilities
 from watchkeeper.backends.helm.chart.folder import ChartFolder
+from watchkeeper.backends.helm.declaration import Chart, HelmOptions
 from watchkeeper.backends.helm.source import Source
 from watchkeeper.backends.provider import Provider
 from watchkeeper.controller.backend import Backend
-from watchkeeper.project.watches.model import Chart, Watch
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 
 
@@ -22,7 +23,8 @@ class HelmProvider(Provider):
 
     async def backend(self, watch: Watch) -> Backend:
         source = Source(
-            watch,
+            HelmOptions.of(watch),
+            watch.timeout,
             open_chart(watch),
             await overrides.evaluate(self._helm, watch),
             self.environment.settings.suppress_override_values,

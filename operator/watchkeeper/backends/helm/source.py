@@ -9,12 +9,12 @@ from watchkeeper.backends.helm.chart.capabilities import Capabilities
 from watchkeeper.backends.helm.chart.folder import ChartFolder
 from watchkeeper.backends.helm.chart.overrides import Overrides
 from watchkeeper.backends.helm.commands import Commands
+from watchkeeper.backends.helm.declaration import HelmOptions
 from watchkeeper.backends.helm.release.comparison import Inputs
 from watchkeeper.controller.backend import Run
 from watchkeeper.controller.queue.causes import Reason
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj, Ref
-from watchkeeper.project.watches.model import Watch
 
 # Runs that follow each other closely share one look at the folder, and one at the cluster.
 _CHART_SECONDS = 1.0
@@ -23,7 +23,8 @@ _CAPABILITIES_SECONDS = 5.0
 
 @dataclass(frozen=True)
 class Source:
-    watch: Watch
+    options: HelmOptions
+    timeout: float | None
     chart: ChartFolder
     overrides: Overrides
     hides_overrides: bool
@@ -31,7 +32,7 @@ class Source:
     capabilities: Capabilities
 
     def release_name(self, resource: Ref) -> str:
-        return names.wanted_name(self.watch.release_name, resource)
+        return names.wanted_name(self.options.release_name, resource)
 
     def values(self, spec: Obj) -> Obj:
         return values.merged(spec, self.overrides.values)
@@ -48,13 +49,13 @@ class Source:
         chart = self.chart.refresh(_CHART_SECONDS if is_recheck else 0.0)
         max_age = 0.0 if is_asked else _CAPABILITIES_SECONDS
         seen = await self.capabilities.seen_by(chart.mentions, codec.snapshot(given), max_age)
-        return Inputs.of([chart.digest, chart.has_crds and self.watch.crds], given, seen)
+        return Inputs.of([chart.digest, chart.has_crds and self.options.crds], given, seen)
 
     async def write_crds(self, run: Run, given: Obj) -> None:
-        if self.chart.facts.has_crds and self.watch.crds != "skip":
+        if self.chart.facts.has_crds and self.options.crds != "skip":
             version = await self.capabilities.version(_CAPABILITIES_SECONDS)
             enabled = await crds.enabled_crds(self.helm, self.chart, given, version)
-            await crds.write_crds(run, enabled, update=self.watch.crds == "update")
+            await crds.write_crds(run, enabled, update=self.options.crds == "update")
 
     def hide_credentials(self, run: Run, given: Obj) -> None:
         hidden = self.overrides.texts.values() if self.hides_overrides else ()

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from watchkeeper.project.watches.model import Handler
+from watchkeeper.backends.python.declaration import Handler
 from watchkeeper.project.watches.problems import nearest
 from watchkeeper.support.errors import UserError
 

@@ -12,8 +12,9 @@ from watchkeeper.api.client import AsyncClient
 from watchkeeper.api.reconciler import Declarations
 from watchkeeper.api.resource import Resource
 from watchkeeper.backends.python.calling import is_async
+from watchkeeper.backends.python.declaration import Handler
 from watchkeeper.backends.python.importing import import_function
-from watchkeeper.project.watches.model import Handler, Watch
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 
 ResourceClass = type[Resource[Any, Any]]

@@ -1,14 +1,20 @@
-"""Starts backends for `handler:` entries."""
+"""What all handlers of one process share."""
 
 import asyncio
+from typing import TYPE_CHECKING
 
 from watchkeeper.backends.provider import Environment, Provider
 from watchkeeper.backends.python.backend import PythonBackend
+from watchkeeper.backends.python.importing import forget_project
 from watchkeeper.backends.python.program import load_program
 from watchkeeper.backends.python.threads import Job
 from watchkeeper.controller.backend import Backend
 from watchkeeper.kube.objects import Ref
 from watchkeeper.project.watches.model import Watch
+from watchkeeper.project.watches.webhooks import Webhook
+
+if TYPE_CHECKING:
+    from watchkeeper.webhooks.hooks import Runner
 
 
 class PythonProvider(Provider):
@@ -17,6 +23,14 @@ class PythonProvider(Provider):
         # Calls that outlived their runs. Kept here, to survive a reload.
         self._stragglers: dict[Ref, Job] = {}
 
+    async def start(self) -> None:
+        forget_project()  # A module that was imported earlier may have made a client for another cluster.
+
     async def backend(self, watch: Watch) -> Backend:
         program = await asyncio.to_thread(load_program, watch)  # Imports may take seconds.
         return PythonBackend(watch, program, self._stragglers)
+
+    async def webhook(self, watch: Watch, webhook: Webhook) -> "Runner":
+        from watchkeeper.backends.python.webhooks import FunctionRunner
+
+        return await asyncio.to_thread(FunctionRunner, watch, webhook)

@@ -78,9 +78,9 @@ def next_history(
         record["slowest"] = [
             f"{round(step.seconds * 1000)}ms {shorten(ledger.mask(step.name), 120)}" for step in slowest
         ]
-    history = old | {"runs": [record, *old["runs"]][:keep], "content": type(watch.content).__name__.lower()}
-    if history["content"] in ("role", "playbook"):
-        history["snakeCase"] = watch.snake_case
+    assert watch.content is not None
+    history = old | {"runs": [record, *old["runs"]][:keep], "content": watch.content.key}
+    history |= watch.content.backend().recorded(watch)
     if ledger.objects:
         history |= _objects(finished, old, dependents)
     return history

@@ -1,133 +1,108 @@
-"""Finds the role, playbook, chart or handler that an entry names."""
+"""What an entry, a finalizer or a webhook names to run, and how that is found on disk."""
 
+import functools
 import os
-import re
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, make_dataclass
 from pathlib import Path
+from typing import Annotated, ClassVar, Self
 
-from watchkeeper.project.watches.model import Chart, Handler, Playbook, Role
+from pydantic import Field
+
+from watchkeeper.project.backend import Backend, backends
+from watchkeeper.project.watches.keys import Inline, Keys, Text
 from watchkeeper.project.watches.problems import nearest, quote
 from watchkeeper.project.watches.section import Section
 
-RUNNABLE_KEYS = ("playbook", "role", "handler")
-
-# Unlike Path's methods, these answer False for a name that is too long or may not be read.
-_is_file, _is_folder = os.path.isfile, os.path.isdir
-
 _IMAGE_HOMES = (Path("/opt/ansible"), Path("/opt/helm"))
-_DEFAULT_COLLECTIONS = ("/usr/share/ansible/collections", "~/.ansible/collections")
-_COLLECTION_ROLE = re.compile(r"(\w+)\.(\w+)\.([\w-]+)")
 
 
-def chosen_key(section: Section, keys: Sequence[str]) -> str | None:
-    """Return the one key among `keys` that says what to run."""
-    given = [key for key in keys if section.text(key)]
-    if given == ["playbook", "role"]:
-        section.ignore(["role"], "the playbook runs instead")
-    elif len(given) > 1:
-        section.error(given[1], f"can't be used together with {given[0]}; keep one")
-    return given[0] if given else None
+@dataclass(frozen=True)
+class SearchPath:
+    project: Path  # The folder of watches.yaml.
+    roles: str | None = None  # These two are the flags of the same names.
+    collections: str | None = None
 
+    @property
+    def roots(self) -> list[Path]:
+        return list(dict.fromkeys([self.project, Path.cwd()]))
 
-class ContentFinder:
-    """What is not found is recorded as an error, and returned as it was named."""
-
-    def __init__(self, project: Path, roles_path: str | None, collections_path: str | None) -> None:
-        self._project = project
-        self._roots = list(dict.fromkeys([project, Path.cwd()]))
-        self._role_folders = _split(roles_path or os.environ.get("ANSIBLE_ROLES_PATH"))
-        collections = (
-            collections_path
-            or os.environ.get("ANSIBLE_COLLECTIONS_PATH")
-            or os.environ.get("ANSIBLE_COLLECTIONS_PATHS")
-        )
-        # Ansible also searches sys.path, which is where the `ansible` distribution keeps its collections.
-        self._collection_folders = [*(_split(collections) or _DEFAULT_COLLECTIONS), *filter(None, sys.path)]
-
-    def runnable(self, section: Section, key: str) -> Role | Playbook | Handler:
-        if key == "role":
-            return self._role(section)
-        return self._playbook(section) if key == "playbook" else self._handler(section)
-
-    def chart(self, section: Section) -> Chart:
-        name = section.text("chart") or ""
-        places = self._places(name)
-        found = next((place for place in places if _is_file(place / "Chart.yaml")), None)
-        if found is None and any(map(os.path.exists, places)):
-            section.error("chart", f"{quote(name)} has no Chart.yaml in it; name an unpacked chart's folder")
-        elif found is None:
-            _not_found(section, "chart", name, places)
-        return Chart(found or places[0], self._project)
-
-    def _playbook(self, section: Section) -> Playbook:
-        name = section.text("playbook") or ""
-        places = self._places(name)
-        found = next(filter(_is_file, places), None)
-        if found is None and any(map(_is_folder, places)):
-            section.error("playbook", f"{quote(name)} is a folder; name a file, or use `role:` for a role")
-        elif found is None:
-            _not_found(section, "playbook", name, places)
-        return Playbook(found or places[0])
-
-    def _role(self, section: Section) -> Role:
-        name = section.text("role") or ""
-        if in_collection := next(filter(_is_folder, self._collection_places(name)), None):
-            return Role(in_collection, name)
-        places = self._role_places(name)
-        found = next(filter(_is_folder, places), None)
-        if found is None and (parts := _COLLECTION_ROLE.fullmatch(name)):
-            install = f"ansible-galaxy collection install {parts[1]}.{parts[2]}"
-            section.error(
-                "role", f"{quote(name)} is in no installed collection; check it, or run `{install}`"
-            )
-        elif found is None:
-            _not_found(section, "role", name, places)
-        return Role(found or places[0])
-
-    def _handler(self, section: Section) -> Handler:
-        name = section.text("handler") or ""
-        module, _, function = name.partition(":")
-        if module.endswith(".py") or not all(part.isidentifier() for part in [*module.split("."), function]):
-            section.error("handler", f"{quote(name)} is not a function's name; write package.module:function")
-        return Handler(module, function, self._project, section.problems.location(section.line_of("handler")))
-
-    def _collection_places(self, name: str) -> Iterator[Path]:
-        if parts := _COLLECTION_ROLE.fullmatch(name):
-            for folder in self._collection_folders:
-                for place in self._places(folder):
-                    top = place if place.name == "ansible_collections" else place / "ansible_collections"
-                    yield top / parts[1] / parts[2] / "roles" / parts[3]
-
-    def _role_places(self, name: str) -> list[Path]:
-        if Path(name).is_absolute():
-            return self._places(name)
-        listed = [place for folder in self._role_folders for place in self._places(folder)]
-        return _unique(
-            [place for folder in listed for place in (folder / name, folder / "roles" / name)]
-            + [place for root in self._roots for place in (root / "roles" / name, root / name)]
-        )
-
-    def _places(self, name: str) -> list[Path]:
+    def places(self, name: str) -> list[Path]:
+        """Return where a path may lead. One that is written for an image also leads into the project."""
         # Path.expanduser would raise for a UID that has no home, as in a pod.
         path = Path(os.path.expanduser(name) if name.startswith("~/") else name)  # noqa: PTH111
         if not path.is_absolute():
-            return _unique(root / path for root in self._roots)
+            return unique(root / path for root in self.roots)
         inside = [path.relative_to(home) for home in _IMAGE_HOMES if path.is_relative_to(home)]
-        return _unique([path, *(root / rest for rest in inside for root in self._roots)])
+        return unique([path, *(root / rest for rest in inside for root in self.roots)])
 
 
-def _split(search_path: str | None) -> list[str]:
-    return [folder for folder in (search_path or "").split(os.pathsep) if folder]
+class Content(ABC):
+    """A backend has a frozen dataclass for each of its keys. Its docstring describes the key in editors."""
+
+    key: ClassVar[str]
+    wins_over: ClassVar[str | None] = None  # A key that may stand beside this one, and is then ignored.
+
+    @classmethod
+    @abstractmethod
+    def find(cls, name: str, section: Section, search: SearchPath) -> Self:
+        """Record an error in `section` if there is no such thing, and return it as it was named."""
+
+    @property
+    @abstractmethod
+    def folder(self) -> Path:
+        """The folder that holds its files."""
+
+    @abstractmethod
+    def __str__(self) -> str:
+        """Return a short name for messages."""
+
+    @classmethod
+    def backend(cls) -> Backend:
+        return next(backend for backend in backends().values() if cls in backend.contents)
 
 
-def _unique(paths: Iterable[Path]) -> list[Path]:
+class ContentKeys:
+    """The keys of those backends that suit one place in the file. At most one of them may be given."""
+
+    def __init__(self, suits: Callable[[Backend], bool]) -> None:
+        self._suits = suits
+        self.inline = Inline(self.find, lambda: [_declared(content) for content in self.types()])
+
+    def types(self) -> list[type[Content]]:
+        return [content for each in backends().values() if self._suits(each) for content in each.contents]
+
+    def names(self) -> list[str]:
+        return [content.key for content in self.types()]
+
+    def chosen(self, section: Section) -> type[Content] | None:
+        given = [content for content in self.types() if section.text(content.key)]
+        if others := [content.key for content in given[1:]]:
+            if others == [given[0].wins_over]:
+                section.ignore(others, f"the {given[0].key} runs instead")
+            else:
+                section.error(others[0], f"can't be used together with {given[0].key}; keep one")
+        return given[0] if given else None
+
+    def find(self, section: Section, search: SearchPath) -> Content | None:
+        content = self.chosen(section)
+        return content.find(section.text(content.key) or "", section, search) if content else None
+
+
+@functools.cache
+def _declared(content: type[Content]) -> type[Keys]:
+    key = content.key, Annotated[Text, Field(description=content.__doc__)], None
+    return make_dataclass(content.__name__, [key], bases=(Keys,), frozen=True)
+
+
+def unique(paths: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(Path(os.path.normpath(path)) for path in paths))
 
 
-def _not_found(section: Section, key: str, name: str, places: list[Path]) -> None:
+def not_found(name: str, places: Sequence[Path], *, if_variable: str = "set the variable in it") -> str:
     if "${" in name:
-        fix = "set the variable in it" if key != "chart" else "variables are not expanded here"
+        fix = if_variable
     elif "\\" in name:
         fix = "write paths with `/`"
     elif close := nearest(places[0].name, _neighbours(places)):
@@ -135,10 +110,10 @@ def _not_found(section: Section, key: str, name: str, places: list[Path]) -> Non
     else:
         fix = "create it, or correct the path"
     looked = ", ".join(str(place)[:200] for place in places)
-    section.error(key, f"{quote(name)} was not found (looked for {looked}); {fix}")
+    return f"{quote(name)} was not found (looked for {looked}); {fix}"
 
 
-def _neighbours(places: list[Path]) -> Iterator[str]:
+def _neighbours(places: Sequence[Path]) -> Iterator[str]:
     for place in places:
         try:
             yield from (path.name for path in place.parent.iterdir())

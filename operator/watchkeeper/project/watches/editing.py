@@ -4,10 +4,12 @@ from typing import Any
 
 from watchkeeper.kube.objects import GVK, Obj
 from watchkeeper.kube.yaml.documents import load_documents
-from watchkeeper.project.layout import PROJECT_FILE, WATCHES
+from watchkeeper.project.layout import WATCHES
 from watchkeeper.project.project import Project
-from watchkeeper.project.watches.model import Chart, Handler
+from watchkeeper.project.watches.schema import SCHEMA_FILE, schema_text
 from watchkeeper.project.yaml_text import Document
+
+_MODELINE = "# yaml-language-server: $schema="
 
 
 def add_entry(project: Project, gvk: GVK, keys: Obj) -> None:
@@ -26,16 +28,12 @@ def add_entry(project: Project, gvk: GVK, keys: Obj) -> None:
             document.append([], [gvk._asdict() | keys])
 
 
-def backend_of(project: Project, gvk: GVK | None = None) -> str:
-    """Return the type of the kind's content; else the project's plugin, or the type of its first entry."""
-    contents = {watch.gvk: watch.content for watch in project.watches() if watch.content}
-    if gvk not in contents and project.files.exists(PROJECT_FILE):
-        plugins = str(project.document(PROJECT_FILE).get("layout"))
-        return next((name for name in ("ansible", "helm") if f"{name}." in plugins), "python")
-    content = contents.get(gvk) if gvk in contents else next(iter(contents.values()), None)
-    if content is None or isinstance(content, Handler):
-        return "python"
-    return "helm" if isinstance(content, Chart) else "ansible"
+def write_schema(project: Project) -> None:
+    """Write the JSON Schema, and point editors to it unless the file names a schema already."""
+    text = project.files.read(WATCHES)
+    project.files.write(SCHEMA_FILE, schema_text())
+    if _MODELINE not in text:
+        project.files.write(WATCHES, f"{_MODELINE}./{SCHEMA_FILE}\n{text}")
 
 
 def _find(project: Project, gvk: GVK) -> tuple[Document, int] | None:

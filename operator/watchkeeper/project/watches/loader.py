@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from watchkeeper.kube.objects import GVK
-from watchkeeper.project.watches.content import ContentFinder
+from watchkeeper.project.watches.content import SearchPath
 from watchkeeper.project.watches.document import ListNode, MapNode, Node, is_null, read_documents
-from watchkeeper.project.watches.entry import read_entry
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.project.watches.problems import Problems
-from watchkeeper.project.watches.webhooks import WebhookReader
+from watchkeeper.project.watches.section import Section
+from watchkeeper.project.watches.values import expand_keeping_unset
+from watchkeeper.project.watches.webhooks import Webhook, check_apart
 
 
 @dataclass(frozen=True)
@@ -29,16 +30,17 @@ def load_watches(
     problems = Problems(path.name)
     documents = read_documents(path, problems)
     # The file itself is not resolved: mounted from a ConfigMap, it links into a folder that comes and goes.
-    finder = ContentFinder(path.parent.resolve(), roles_path, collections_path)
-    webhooks = WebhookReader(finder)
-    watches: dict[GVK, Watch] = {}
+    search = SearchPath(path.parent.resolve(), roles_path, collections_path)
+    keys, watches, webhooks = Watch.names(), dict[GVK, Watch](), list[tuple[GVK, Webhook]]()
     for node in _entries(documents, problems):
-        watch = read_entry(node, problems, finder, webhooks)
+        watch = Watch.read(Section(node, keys, problems, expand_keeping_unset), search)
+        webhooks += [(watch.gvk, webhook) for webhook in watch.webhooks]
         first = watches.setdefault(watch.gvk, watch)
         if first is not watch and watch.gvk.kind:
             problems.error(
                 node.line, f"{watch.gvk} is already watched at {first.location}; merge the two entries"
             )
+    check_apart(webhooks)
     problems.raise_errors()
     if not watches:
         problems.warn(1, "there are no entries; add one with `operator create api`")

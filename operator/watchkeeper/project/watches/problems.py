@@ -1,7 +1,7 @@
 """Collects what is wrong with one file, so that all of it is reported together."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
 from watchkeeper.support.errors import UserError
@@ -59,6 +59,10 @@ class Problems:
 
 def quote(text: str) -> str:
     return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "...")
+
+
+def either(words: Sequence[str]) -> str:
+    return f"{', '.join(words[:-1])} or {words[-1]}"
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:

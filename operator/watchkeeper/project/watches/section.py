@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
-from watchkeeper.kube.objects import GVK
 from watchkeeper.kube.yaml.rules import BOOLEANS
 from watchkeeper.project.watches.document import ListNode, MapNode, Node, Scalar, is_null, repeated_key
 from watchkeeper.project.watches.problems import Problems, nearest, quote
@@ -13,7 +12,6 @@ from watchkeeper.support.durations import parse_duration
 
 T = TypeVar("T")
 
-GVK_KEYS = ("group", "version", "kind")
 _LONGEST_DURATION = 40
 
 
@@ -24,6 +22,7 @@ class Section:
         self.line = node.line
         self.problems = problems
         self.expand = expand
+        self.usable = True  # Once an error makes this False, the mapping is left out of its list.
         self._pairs: dict[str, tuple[Scalar, Node]] = {}
         spellings = {name.lower(): name for name in known}
         written: set[str] = set()
@@ -101,22 +100,6 @@ class Section:
         except ValueError as error:
             self.error(key, str(error))
             return None
-
-    def gvk(self) -> GVK:
-        gvk = GVK(
-            self.text("group") or "", self.required("version", "v1"), self.required("kind", "Memcached")
-        )
-        if "/" in gvk.version:
-            group, _, version = gvk.version.rpartition("/")
-            self.error("version", f"has a group in it; write `group: {group}` and `version: {version}`")
-        for key, value in zip(GVK_KEYS, gvk, strict=True):
-            if "${" in value:
-                self.error(key, f"{quote(value)} has a variable that is not set; set it, or write the value")
-            elif not re.fullmatch(r"([\w./-]*\w)?", value, re.ASCII):
-                self.error(key, f"{quote(value)} is not a name; write it as `kubectl api-resources` shows it")
-        if gvk.kind[:1].islower():
-            self.problems.warn(self.line_of("kind"), f"letter case counts in a kind; check {quote(gvk.kind)}")
-        return gvk
 
     def data(self, key: str) -> dict[str, Any]:
         node = self._get(key, MapNode, "a mapping of `name: value` lines")

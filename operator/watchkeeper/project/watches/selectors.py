@@ -1,34 +1,88 @@
-"""Reads label selectors."""
+"""The keys of a label selector."""
 
 import re
-from typing import Any, get_args
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Self
+
+from pydantic import ValidateAs
 
 from watchkeeper.kube.selectors import Operator, Requirement, Selector
+from watchkeeper.project.watches.keys import (
+    TEXT_MAP_SCHEMA,
+    Choice,
+    Keys,
+    Texts,
+    list_of,
+    mapping_of,
+    read_by,
+    required,
+)
 from watchkeeper.project.watches.problems import quote
 from watchkeeper.project.watches.section import Section
 
-_OPERATORS: dict[str, Operator] = {name: name for name in get_args(Operator)}
 _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _LABEL_KEY = re.compile(rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}")
 _LABEL_VALUE = re.compile(rf"(?:{_NAME})?")
 _RULE = "use up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end"
 
 
-def read_selector(parent: Section, key: str) -> Selector:
-    labels, expressions = _read(parent, key)
-    return Selector((*(Requirement(name, "In", (value,)) for name, value in labels.items()), *expressions))
+@dataclass(frozen=True)
+class Expression(Keys):
+    """What one label must be."""
+
+    key: Annotated[str, required("tier")]
+    """The label."""
+    operator: Annotated[Operator, Choice(required=True)]
+    """How it is compared with `values`."""
+    values: Texts = ()
+    """For In and NotIn."""
+
+    def checked(self, section: Section) -> Self:
+        if self.operator in ("In", "NotIn") and not self.values:
+            section.error("operator", f"{self.operator} needs values; add `values: [a, b]`")
+        if self.operator in ("Exists", "DoesNotExist") and self.values:
+            section.error("values", f"{self.operator} takes no values; remove them, or use In or NotIn")
+        if self.key:
+            check_label(section, "key", self.key, *self.values)
+        return self
 
 
-def read_selector_manifest(parent: Section, key: str) -> dict[str, Any] | None:
-    """Return the selector in the API's own form."""
-    if key not in parent:
-        return None
-    labels, requirements = _read(parent, key)
-    expressions = [
-        {"key": each.key, "operator": each.operator} | ({"values": list(each.values)} if each.values else {})
-        for each in requirements
-    ]
-    return {name: part for name, part in (("matchLabels", labels), ("matchExpressions", expressions)) if part}
+@dataclass(frozen=True)
+class LabelSelector(Keys):
+    """Selects the objects that meet all of it."""
+
+    match_labels: Annotated[Mapping[str, str], read_by(Section.text_map), TEXT_MAP_SCHEMA] = field(
+        default_factory=dict
+    )
+    """Labels that must have these values."""
+    match_expressions: Annotated[tuple[Expression, ...], list_of(Expression)] = ()
+    """Further requirements."""
+
+    def checked(self, section: Section) -> Self:
+        for label, value in self.match_labels.items():
+            check_label(section, "matchLabels", label, value)
+        return self
+
+    def matcher(self) -> Selector:
+        labels = [Requirement(name, "In", (value,)) for name, value in self.match_labels.items()]
+        others = [Requirement(each.key, each.operator, each.values) for each in self.match_expressions]
+        return Selector((*labels, *others))
+
+    def manifest(self) -> dict[str, Any]:
+        expressions = [
+            {"key": each.key, "operator": each.operator}
+            | ({"values": list(each.values)} if each.values else {})
+            for each in self.match_expressions
+        ]
+        parts = {"matchLabels": self.match_labels, "matchExpressions": expressions}
+        return {name: part for name, part in parts.items() if part}
+
+
+Matcher = Annotated[Selector, ValidateAs(LabelSelector, LabelSelector.matcher), mapping_of(LabelSelector)]
+SelectorManifest = Annotated[
+    Mapping[str, Any] | None, ValidateAs(LabelSelector, LabelSelector.manifest), mapping_of(LabelSelector)
+]
 
 
 def check_label(section: Section, key: str, label: str, *values: str) -> None:
@@ -37,27 +91,3 @@ def check_label(section: Section, key: str, label: str, *values: str) -> None:
     for value in values:
         if not _LABEL_VALUE.fullmatch(value):
             section.error(key, f"{quote(value)} is not a label's value; {_RULE}")
-
-
-def _read(parent: Section, key: str) -> tuple[dict[str, str], list[Requirement]]:
-    section = parent.section(key, ("matchLabels", "matchExpressions"))
-    if section is None:
-        return {}, []
-    labels = section.text_map("matchLabels")
-    for label, value in labels.items():
-        check_label(section, "matchLabels", label, value)
-    expressions = section.sections("matchExpressions", ("key", "operator", "values"))
-    return labels, [_requirement(expression) for expression in expressions]
-
-
-def _requirement(section: Section) -> Requirement:
-    label, values = section.required("key", "tier"), tuple(section.texts("values"))
-    section.required("operator", "In")
-    operator: Operator = section.choice("operator", _OPERATORS, "In" if values else "Exists")
-    if operator in ("In", "NotIn") and not values:
-        section.error("operator", f"{operator} needs values; add `values: [a, b]`")
-    if operator in ("Exists", "DoesNotExist") and values:
-        section.error("values", f"{operator} takes no values; remove them, or use In or NotIn")
-    if label:
-        check_label(section, "key", label, *values)
-    return Requirement(label, operator, values)

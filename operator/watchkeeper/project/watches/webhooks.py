@@ -1,120 +1,141 @@
-"""Reads the `webhooks` of each entry, and keeps their paths apart."""
+"""The keys of a webhook."""
 
 import re
-from typing import Literal
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Annotated, Literal, Self
+
+from pydantic import ValidateAs, WithJsonSchema
 
 from watchkeeper.kube.objects import GVK
-from watchkeeper.project.watches.content import RUNNABLE_KEYS, ContentFinder, chosen_key
-from watchkeeper.project.watches.model import Webhook
-from watchkeeper.project.watches.problems import quote
+from watchkeeper.project.watches.content import Content, ContentKeys
+from watchkeeper.project.watches.keys import (
+    Choice,
+    Inline,
+    Keys,
+    Location,
+    WholeNumber,
+    list_of,
+    read_by,
+    required,
+)
+from watchkeeper.project.watches.problems import either, quote
 from watchkeeper.project.watches.section import Section
-from watchkeeper.project.watches.selectors import read_selector_manifest
+from watchkeeper.project.watches.selectors import SelectorManifest
 
-WebhookType = Literal["validating", "mutating", "conversion"]
-
-_TYPES: dict[str, WebhookType] = {
-    "validating": "validating",
-    "mutating": "mutating",
-    "conversion": "conversion",
-}
-_POLICIES: dict[str, Literal["Fail", "Ignore"]] = {"Fail": "Fail", "Ignore": "Ignore"}
-_EFFECTS: dict[str, Literal["None", "NoneOnDryRun"]] = {"None": "None", "NoneOnDryRun": "NoneOnDryRun"}
+_CONTENT = ContentKeys(lambda backend: backend.serves_webhooks)
 _OPERATIONS = ("CREATE", "UPDATE", "DELETE", "CONNECT")
-_ADMISSION_KEYS = ("operations", "failurePolicy", "namespaceSelector", "objectSelector", "matchConditions")
-_KEYS = ("type", *RUNNABLE_KEYS, "path", "timeoutSeconds", "sideEffects", *_ADMISSION_KEYS)
 _URL_PATH = re.compile(r"(/[\w.~-]+)+/?|/", re.ASCII)
 _SERVICE_PATH = re.compile(r"(/[a-z0-9]([-a-z0-9.]*[a-z0-9])?)*/?")
 
 
-def default_path(webhook_type: WebhookType, gvk: GVK) -> str:
-    if webhook_type == "conversion":
-        return "/convert"
-    verb = "mutate" if webhook_type == "mutating" else "validate"
-    return f"/{verb}-{gvk.group.replace('.', '-')}-{gvk.version}-{gvk.kind.lower()}"
-
-
-class WebhookReader:
-    def __init__(self, finder: ContentFinder) -> None:
-        self._finder = finder
-        self._by_path: dict[str, Webhook] = {}
-        self._converters: dict[tuple[str, str], Webhook] = {}
-
-    def read(self, entry: Section, gvk: GVK) -> tuple[Webhook, ...]:
-        webhooks = (self._read_one(section, gvk) for section in entry.sections("webhooks", _KEYS))
-        return tuple(webhook for webhook in webhooks if webhook)
-
-    def _read_one(self, section: Section, gvk: GVK) -> Webhook | None:
-        section.required("type", "validating")
-        webhook_type = section.choice("type", _TYPES, None)
-        key = chosen_key(section, RUNNABLE_KEYS)
-        if key is None:
-            section.problems.error(
-                section.line, "the webhook has nothing to run; add playbook, role or handler"
-            )
-            return None
-        content = self._finder.runnable(section, key)
-        if webhook_type is None:
-            return None
-        if webhook_type == "conversion":
-            section.ignore(_ADMISSION_KEYS, "a conversion webhook is called for every object")
-        webhook = Webhook(
-            type=webhook_type,
-            content=content,
-            path=_path(section) or default_path(webhook_type, gvk),
-            location=section.location,
-            operations=_operations(section),
-            failure_policy=section.choice("failurePolicy", _POLICIES, "Fail"),
-            timeout_seconds=section.integer("timeoutSeconds", 1, 30) or Webhook.timeout_seconds,
-            side_effects=section.choice("sideEffects", _EFFECTS, "None"),
-            namespace_selector=read_selector_manifest(section, "namespaceSelector"),
-            object_selector=read_selector_manifest(section, "objectSelector"),
-            match_conditions=_conditions(section),
-        )
-        self._claim(section, webhook, gvk)
-        return webhook
-
-    def _claim(self, section: Section, webhook: Webhook, gvk: GVK) -> None:
-        first = self._by_path.setdefault(webhook.path, webhook)
-        if first is not webhook and not first.type == webhook.type == "conversion":
-            section.error(
-                "path", f"{webhook.path} is taken by {first.location}; give one of them another path"
-            )
-        if webhook.type == "conversion":
-            first = self._converters.setdefault((gvk.group, gvk.kind), webhook)
-            if first is not webhook:
-                section.error(
-                    "type", f"{gvk.kind} is converted by {first.location}; keep one for all versions"
-                )
-
-
-def _path(section: Section) -> str | None:
-    given = section.text("path")
+def _read_path(section: Section, key: str) -> str | None:
+    given = section.text(key)
     if given is None:
         return None
     path = "/" + given.removeprefix("/")
     if not _URL_PATH.fullmatch(path):
-        section.error("path", f"{quote(given)} is not a URL's path; write one such as /validate-pods")
+        section.error(key, f"{quote(given)} is not a URL's path; write one such as /validate-pods")
     elif not _SERVICE_PATH.fullmatch(path):
         message = f"the API server won't call {quote(path)} through a Service; use a-z, 0-9, `-` and `.`"
-        section.problems.warn(section.line_of("path"), message)
+        section.problems.warn(section.line_of(key), message)
     return path
 
 
-def _operations(section: Section) -> tuple[str, ...]:
-    given = [operation.upper() for operation in section.texts("operations")]
+def _read_operations(section: Section, key: str) -> tuple[str, ...] | None:
+    given = [operation.upper() for operation in section.texts(key)]
     for operation in given:
         if operation not in (*_OPERATIONS, "*"):
-            section.error(
-                "operations", f"{quote(operation)} is not allowed; use {', '.join(_OPERATIONS)} or '*'"
+            section.error(key, f"{quote(operation)} is not allowed; use {', '.join(_OPERATIONS)} or '*'")
+    return _OPERATIONS if "*" in given else tuple(dict.fromkeys(given)) or None
+
+
+@dataclass(frozen=True)
+class MatchCondition(Keys):
+    """The webhook is called only if this holds."""
+
+    name: Annotated[str, required("not-system")]
+    """A name of its own among the webhook's conditions."""
+    expression: Annotated[str, required("request.namespace != 'kube-system'")]
+    """A CEL expression."""
+
+
+@dataclass(frozen=True)
+class Webhook(Keys):
+    """Content that the API server calls before it stores an object, or to convert one."""
+
+    type: Annotated[Literal["validating", "mutating", "conversion"], Choice(required=True)]
+    """Whether it refuses objects, changes them, or converts them between versions."""
+    content: Annotated[Content, _CONTENT.inline]
+    path: Annotated[str, read_by(_read_path)] = ""
+    """The path of its URL. By default it is made from the type and the kind."""
+    location: Location = field(default="", compare=False)
+    timeout_seconds: Annotated[int, WholeNumber(1, 30)] = 10
+    """How long the API server waits for the answer."""
+    side_effects: Annotated[Literal["None", "NoneOnDryRun"], Choice()] = "None"
+    """NoneOnDryRun lets it write to the cluster, except in a dry run."""
+
+    # These keys, from `operations` on, apply to admission only.
+    operations: Annotated[
+        tuple[str, ...],
+        read_by(_read_operations),
+        WithJsonSchema({"type": "array", "items": {"enum": [*_OPERATIONS, "*"]}}),
+    ] = ("CREATE", "UPDATE")
+    """The requests that it is called for."""
+    failure_policy: Annotated[Literal["Fail", "Ignore"], Choice()] = "Fail"
+    """What becomes of a request if the webhook gives no answer."""
+    namespace_selector: SelectorManifest = None
+    """Call it only for objects in namespaces with these labels."""
+    object_selector: SelectorManifest = None
+    """Call it only for objects with these labels."""
+    match_conditions: Annotated[
+        tuple[Annotated[Mapping[str, str], ValidateAs(MatchCondition, asdict)], ...], list_of(MatchCondition)
+    ] = ()
+    """Call it only for requests that meet all of these."""
+
+    # Records an error at one of its keys, for the checks that span entries.
+    report: Annotated[Callable[[str, str], None], Inline(lambda section, _: section.error)] = field(
+        default_factory=lambda: print, compare=False, repr=False
+    )
+
+    @classmethod
+    def prepare(cls, section: Section) -> None:
+        if _CONTENT.chosen(section) is None:
+            section.problems.error(
+                section.line, f"the webhook has nothing to run; add {either(_CONTENT.names())}"
             )
-    return _OPERATIONS if "*" in given else tuple(dict.fromkeys(given)) or Webhook.operations
+            section.usable = False
+        if (section.text("type") or "").lower() == "conversion":
+            section.ignore(cls.names(start="operations"), "a conversion webhook is called for every object")
+
+    def checked(self, section: Section) -> Self:
+        names: set[str | None] = set()
+        for condition in section.sections("matchConditions", MatchCondition.names()):
+            if (name := condition.text("name")) and name in names:
+                condition.error("name", f"{quote(name)} is used twice; give each condition its own name")
+            names.add(name)
+        return self
+
+    def default_path(self, gvk: GVK) -> str:
+        if self.type == "conversion":
+            return "/convert"
+        verb = "mutate" if self.type == "mutating" else "validate"
+        return f"/{verb}-{gvk.group.replace('.', '-')}-{gvk.version}-{gvk.kind.lower()}"
 
 
-def _conditions(webhook: Section) -> tuple[dict[str, str], ...]:
-    conditions: dict[str, str] = {}
-    for section in webhook.sections("matchConditions", ("name", "expression")):
-        name = section.required("name", "not-system")
-        if name and name in conditions:
-            section.error("name", f"{quote(name)} is used twice; give each condition its own name")
-        conditions[name] = section.required("expression", "request.namespace != 'kube-system'")
-    return tuple({"name": name, "expression": expression} for name, expression in conditions.items())
+def check_apart(webhooks: Iterable[tuple[GVK, Webhook]]) -> None:
+    """Only conversions may share a path, and a kind has one for all its versions."""
+    by_path: dict[str, Webhook] = {}
+    converters: dict[tuple[str, str], Webhook] = {}
+    for gvk, webhook in webhooks:
+        first = by_path.setdefault(webhook.path, webhook)
+        if first is not webhook and not first.type == webhook.type == "conversion":
+            webhook.report(
+                "path", f"{webhook.path} is taken by {first.location}; give one of them another path"
+            )
+        if webhook.type == "conversion":
+            first = converters.setdefault((gvk.group, gvk.kind), webhook)
+            if first is not webhook:
+                webhook.report(
+                    "type", f"{gvk.kind} is converted by {first.location}; keep one for all versions"
+                )

@@ -8,16 +8,15 @@ from pathlib import Path
 import structlog
 import watchfiles
 
-from watchkeeper.backends.ansible.reachable import reachable_files
+from watchkeeper.backends.authoring import authoring_of
 from watchkeeper.controller.queue.causes import Cause, Reason
 from watchkeeper.manager.manager import Manager, read_watches
-from watchkeeper.project.watches.model import Chart, Content, Handler, Playbook, Role, Watch
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 
 log = structlog.get_logger("local")
 
 _QUIET_MILLISECONDS = 50  # An editor's save is several changes.
-_NOT_HANDLERS = {"roles", "playbooks", "collections", "tests"}
 # Besides watchfiles' own list, which has editors' scratch files and bytecode.
 _IGNORED = watchfiles.DefaultFilter(
     ignore_entity_patterns=(*watchfiles.DefaultFilter.ignore_entity_patterns, r"\.(retry|log)$")
@@ -58,7 +57,7 @@ class Reloader:
     def _folders(self) -> set[Path]:
         roots = {
             self._file.parent,
-            *(_home(content) for watch in self._watches for content in _contents(watch)),
+            *(content.folder.resolve() for watch in self._watches for content in watch.contents),
         }
         return {folder for root in roots for folder in _source_folders(root)}
 
@@ -66,13 +65,12 @@ class Reloader:
         try:
             watches = read_watches(self._manager.settings) if self._file in paths else self._watches
             before = {watch.gvk: watch for watch in self._watches}
-            edited = [watch for watch in watches if is_affected(watch, paths, self._file.parent)]
-            # Ansible and Helm read their files at each run; Python's modules are loaded with the backend.
+            edited = [watch for watch in watches if _is_affected(watch, paths)]
             anew = [
                 watch
                 for watch in watches
                 if watch != before.get(watch.gvk)
-                or (watch in edited and any(isinstance(content, Handler) for content in _contents(watch)))
+                or (watch in edited and any(content.backend().loads_files_once for content in watch.contents))
             ]
             if anew or len(watches) != len(before):
                 await self._manager.reload(watches, anew)
@@ -88,40 +86,8 @@ class Reloader:
             log.info(f"Reloaded {', '.join(kinds)}")
 
 
-def is_affected(watch: Watch, paths: Collection[Path], project: Path) -> bool:
-    for content in _contents(watch):
-        if isinstance(content, Handler):
-            code = [path for path in paths if path.suffix == ".py" and path.is_relative_to(project)]
-            if any(_NOT_HANDLERS.isdisjoint(path.relative_to(project).parts) for path in code):
-                return True
-        elif any(path.is_relative_to(place) for place in _places(content) for path in paths):
-            return True
-    return False
-
-
-def _places(content: Role | Playbook | Chart) -> set[Path]:
-    """Return the files that the content may use, and the whole folder of each role among them."""
-    places = {content.path}
-    if not isinstance(content, Chart):
-        for file, _ in reachable_files(content, None):
-            roles = (folder for folder in file.parents if folder.parent.name == "roles")
-            places.add(next(roles, file))
-    return {place.resolve() for place in places}
-
-
-def _contents(watch: Watch) -> list[Content]:
-    listed = (
-        watch.content,
-        watch.finalizer and watch.finalizer.content,
-        *(hook.content for hook in watch.webhooks),
-    )
-    return [content for content in listed if content]
-
-
-def _home(content: Content) -> Path:
-    if isinstance(content, Handler):
-        return content.folder.resolve()
-    return (content.path.parent if isinstance(content, Playbook) else content.path).resolve()
+def _is_affected(watch: Watch, paths: Collection[Path]) -> bool:
+    return any(authoring_of(content.backend()).is_affected(content, paths) for content in watch.contents)
 
 
 def _source_folders(root: Path) -> Iterator[Path]:

@@ -18,7 +18,7 @@ from watchkeeper.kube.client import Client, connect
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import Obj, Ref, is_deleting, labels
 from watchkeeper.manager.settings import Settings
-from watchkeeper.project.watches.model import Chart, Handler, Watch
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ledger import Ledger
 from watchkeeper.proxy.masking import Masker
 from watchkeeper.proxy.ownership import Owner
@@ -121,12 +121,8 @@ def _pruning_notes(ref: Ref, outcome: Outcome) -> list[str]:
 
 def _notes(watch: Watch, resource: Obj) -> list[str]:
     ref, notes = Ref.of(resource), []
-    if isinstance(watch.content, Handler):
-        notes.append(
-            "Python handlers do run: only their calls to the cluster through Watchkeeper are dry runs."
-        )
-    elif not isinstance(watch.content, Chart):
-        notes.append("Lookups and filters do run: a `pipe` or `url` lookup acts as it always does.")
+    if watch.content and (caveat := watch.content.backend().plan_caveat):
+        notes.append(caveat)
     if is_deleting(resource):
         notes.append(f"{ref} is being deleted, so this is the plan of its finalizer.")
     elif is_set(resource, PAUSED):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from watchkeeper.backends.python.authoring import permissions_of
+from watchkeeper.backends.authoring import by_backend, declared_permissions
 from watchkeeper.kube.kinds import Kinds
 from watchkeeper.kube.objects import Obj
 from watchkeeper.manager.settings import Settings
@@ -57,10 +57,12 @@ def find_least_role(
     kinds = Kinds(suite.crds)
     with confined():  # Handlers are imported here, and must not find the user's cluster.
         runtime = runtime_permissions(watches, kinds) + _for_webhooks(project)
-        declared = permissions_of(watches, kinds)
+        declared = declared_permissions(watches, kinds)
     everywhere = scope == "cluster" if scope else current is None or current.all_namespaces
     survey = Survey(suite, settings, watches, everywhere, timeout, say, lambda result: say(as_text(result)))
     findings = survey.run(runtime)
+    for authoring, own in by_backend(watches) if findings.rules else ():
+        findings.tasks_not_run += authoring.tasks_not_run(project, own, findings.outcomes)
 
     name = current.name if current else project.root.resolve().name.lower()
     least = LeastRole(findings, role_objects(findings.rules, name), current.path if current else "")

@@ -9,7 +9,7 @@ from watchkeeper.kube.objects import GVK, Obj, Ref
 from watchkeeper.project.manifests import RBAC_GROUP
 from watchkeeper.project.roles import binds
 from watchkeeper.project.rules import READ, Permissions, missing_rules, rule
-from watchkeeper.project.watches.model import Chart, Watch
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ledger import Ledger
 from watchkeeper.proxy.ownership import mode_of, references
 from watchkeeper.proxy.target import Target
@@ -125,8 +125,8 @@ class Needs:
 
 def _later_verbs(watch: Watch | None) -> list[str]:
     """Return what the runtime will do to a created object some day, even if no test got that far."""
-    if watch and isinstance(watch.content, Chart):
-        return ["get", "patch", "delete"]
+    if watch and watch.content and (verbs := watch.content.backend().child_verbs):
+        return list(verbs)
     return ["get", "delete"] if watch and watch.prune else []
 
 

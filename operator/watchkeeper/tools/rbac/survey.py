@@ -14,7 +14,6 @@ from watchkeeper.project.rules import Permissions
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.sandbox import Sandbox
 from watchkeeper.tools.rbac.needs import Needs
-from watchkeeper.tools.rbac.tasks import tasks_not_run
 from watchkeeper.tools.scenarios.runner import Record, Result, run_suite, sandbox_for
 from watchkeeper.tools.scenarios.suite import Suite
 
@@ -29,6 +28,7 @@ class Findings:
     escalating: Rules = field(default_factory=dict)  # The same for a role that may `escalate` and `bind`.
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # None if the rules are proved.
+    outcomes: Sequence[object] = ()  # Of the runs as an administrator.
     tasks_not_run: list[str] = field(default_factory=list)
 
 
@@ -67,8 +67,7 @@ class Survey:
             [each for listed in rules.values() for each in listed]
         )
         self.announce("Running them again under the role")
-        not_run = tasks_not_run(self.watches, self.settings, record.outcomes)
-        return Findings(seen, rules, escalating, notes, self.prove(rules), not_run)
+        return Findings(seen, rules, escalating, notes, self.prove(rules), record.outcomes)
 
     def prove(self, rules: Rules) -> list[str]:
         """Return what goes wrong. The sandbox is new: a kept object would hide a missing `create`."""

@@ -1,9 +1,10 @@
 """Adds a kind to a project: its CRD, sample, content, watch, permissions and test."""
 
+import keyword
 import re
 import textwrap
 
-from watchkeeper.backends.python.authoring.new_version import add_model_version
+from watchkeeper.backends.authoring import Starter, authoring_of
 from watchkeeper.kube.kinds import Kind
 from watchkeeper.kube.objects import CRD, GVK, Obj
 from watchkeeper.kube.yaml.writing import dump
@@ -11,16 +12,15 @@ from watchkeeper.project import manifests, role_files
 from watchkeeper.project.layout import PROJECT_FILE
 from watchkeeper.project.project import Project
 from watchkeeper.project.rules import MANAGE, READ, rule
+from watchkeeper.project.templating import Templates
 from watchkeeper.project.watches.editing import add_entry
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.scaffold.generate import generate_manifests
-from watchkeeper.tools.scaffold.starters import Starter, StarterOptions, file_stem, make_starter
-from watchkeeper.tools.scaffold.templating import render
 
 _RUN_TIMEOUT = "10m"
 
 
-def add_api(project: Project, kind: Kind, options: StarterOptions) -> None:
+def add_api(project: Project, kind: Kind, starter: Starter) -> None:
     gvk = kind.gvk
     same_kind = {
         watch.gvk: watch
@@ -33,16 +33,26 @@ def add_api(project: Project, kind: Kind, options: StarterOptions) -> None:
         raise UserError(f"the project already has {gvk}; write its files again with --force")
     if found and same_kind and gvk not in same_kind:
         watch = next(iter(same_kind.values()))
-        if not is_served and not add_model_version(project, watch, gvk):
+        assert watch.content is not None
+        if not is_served and not authoring_of(watch.content.backend()).add_version(project, watch, gvk):
             _add_crd_version(project, *found, gvk)
         _describe_version(project, watch.gvk, gvk)
     else:
         _check_plural_is_free(project, kind)
-        _add_kind(project, kind, make_starter(project, kind, options), is_watched=gvk in same_kind)
-    project.files.save()  # Handlers are imported from disk.
+        _add_kind(project, kind, starter, is_watched=gvk in same_kind)
+    project.files.save()  # The manifests are generated from the content on disk.
     generate_manifests(project)
     if project.uses_kustomize:
         _record(project, project.kinds()[gvk])
+
+
+def file_stem(project: Project, gvk: GVK) -> str:
+    """Return the kind in lower case, after its group if an earlier entry has that name."""
+    stem = gvk.kind.lower()
+    first = next((watch.gvk for watch in project.watches() if watch.gvk.kind.lower() == stem), gvk)
+    if first.group != gvk.group:
+        return f"{stem}_{gvk.group.partition('.')[0].replace('-', '_') or 'core'}"
+    return f"{stem}_kind" if keyword.iskeyword(stem) else stem
 
 
 def _check_plural_is_free(project: Project, kind: Kind) -> None:
@@ -55,29 +65,30 @@ def _check_plural_is_free(project: Project, kind: Kind) -> None:
 
 
 def _add_kind(project: Project, kind: Kind, starter: Starter, *, is_watched: bool) -> None:
-    files, gvk = project.files, kind.gvk
+    files, gvk, stem = project.files, kind.gvk, file_stem(project, kind.gvk)
+    content = starter.write(project, kind, stem)
     found = project.find_crd(gvk.group, gvk.kind)
     crd_path = found[0] if found else project.crd_path(kind)
     if found and len(found[1]["spec"]["versions"]) > 1:
         files.notes.append(f"{crd_path} is left as it is, since it has other versions too.")
-    elif "handler" not in starter.entry:  # That one's CRD is generated from its models.
-        files.create(crd_path, dump(manifests.crd(kind, starter.spec_schema)))
+    elif not content.generates_crd:
+        files.create(crd_path, dump(manifests.crd(kind, content.spec_schema)))
         project.list_crd(crd_path)
-    _write_sample(project, gvk, starter.stem, starter.sample_spec)
-    scenario = render(
+    _write_sample(project, gvk, stem, content.sample_spec)
+    scenario = Templates(__package__).render(
         "scenario.yaml",
         kind=kind,
-        name=project.sample_name(starter.stem),
+        name=project.sample_name(stem),
         sample=project.sample_path(gvk),
-        starter=starter,
+        replicas_key=content.replicas_key,
     )
-    files.create(f"tests/{starter.stem}.yaml", scenario)
+    files.create(f"tests/{stem}.yaml", scenario)
     if not is_watched:
-        add_entry(project, gvk, {**starter.entry, "timeout": _RUN_TIMEOUT})
-    copy_into_image(project, *starter.image_paths)
-    role_files.grant(project, starter.permissions, f"For the objects of each {gvk.kind}.")
+        add_entry(project, gvk, {**content.entry, "timeout": _RUN_TIMEOUT})
+    copy_into_image(project, *content.image_paths)
+    role_files.grant(project, content.permissions, f"For the objects of each {gvk.kind}.")
     if project.uses_kustomize:
-        _write_user_roles(project, kind, starter.stem)
+        _write_user_roles(project, kind, stem)
 
 
 def _add_crd_version(project: Project, path: str, crd: Obj, gvk: GVK) -> None:

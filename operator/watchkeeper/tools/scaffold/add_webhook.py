@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
+from watchkeeper.backends.authoring import authoring_of
 from watchkeeper.kube.kinds import built_in_group
 from watchkeeper.kube.objects import GVK
+from watchkeeper.project.backend import Backend, backends
 from watchkeeper.project.project import Project
 from watchkeeper.project.watches.editing import add_entry
 from watchkeeper.support.errors import UserError
-from watchkeeper.tools.scaffold.add_api import copy_into_image
+from watchkeeper.tools.scaffold.add_api import copy_into_image, file_stem
 from watchkeeper.tools.scaffold.generate import generate_manifests
-from watchkeeper.tools.scaffold.starters import file_stem, start_python_package
-from watchkeeper.tools.scaffold.templating import render
 
 _VERBS = {"mutating": "default", "validating": "validate", "conversion": "convert"}
 
@@ -37,10 +37,12 @@ def find_kind(project: Project, group: str | None, version: str, kind: str) -> G
 
 
 def add_webhooks(
-    project: Project, gvk: GVK, types: Sequence[str], backend: str, cert_manager: bool | None
+    project: Project, gvk: GVK, types: Sequence[str], backend: Backend, cert_manager: bool | None
 ) -> None:
     if "conversion" in types and not project.find_crd(gvk.group, gvk.kind):
         raise UserError(f"only the project's own kinds can be converted, and it has no CRD for {gvk}")
+    if not backend.serves_webhooks:
+        backend = next(each for each in backends().values() if each.serves_webhooks)
     existing = {
         webhook.type
         for watch in project.watches()
@@ -51,21 +53,11 @@ def add_webhooks(
     for webhook_type in types:
         if webhook_type in existing and not project.files.force:
             raise UserError(f"{gvk} has a {webhook_type} webhook already; write its file again with --force")
-        content = _write_content(project, gvk, _VERBS[webhook_type], backend)
+        verb = _VERBS[webhook_type]
+        name = "_".join([verb, file_stem(project, gvk), *([] if verb == "convert" else [gvk.version])])
+        content = authoring_of(backend).write_webhook(project, gvk, verb, name)
+        copy_into_image(project, *content.image_paths)
         if webhook_type not in existing:
-            add_entry(project, gvk, {"webhooks": [{"type": webhook_type, **content}]})
+            add_entry(project, gvk, {"webhooks": [{"type": webhook_type, **content.entry}]})
     project.files.save()
     generate_manifests(project, cert_manager=cert_manager)
-
-
-def _write_content(project: Project, gvk: GVK, verb: str, backend: str) -> dict[str, str]:
-    name = "_".join([verb, file_stem(project, gvk), *([] if verb == "convert" else [gvk.version])])
-    values = {"gvk": gvk, "project": project.name}
-    if backend == "python":
-        start_python_package(project)
-        project.files.create(f"controllers/{name}.py", render(f"webhooks/{verb}.py", **values))
-        copy_into_image(project, "controllers/")
-        return {"handler": f"controllers.{name}:{verb}"}
-    project.files.create(f"playbooks/{name}.yml", render(f"webhooks/{verb}.yml", **values))
-    copy_into_image(project, "playbooks/")
-    return {"playbook": f"playbooks/{name}.yml"}

@@ -3,8 +3,7 @@
 import re
 from typing import Any
 
-from watchkeeper.backends.ansible.authoring import argument_specs
-from watchkeeper.backends.python.authoring import crds_of, permissions_of
+from watchkeeper.backends.authoring import authoring_of, by_backend, declared_permissions
 from watchkeeper.kube.kinds import Kind
 from watchkeeper.kube.objects import CRD, GVK, Obj
 from watchkeeper.kube.yaml.writing import dump
@@ -28,11 +27,12 @@ def generate_manifests(
 ) -> list[str]:
     """Return the manifests that were out of date, with the CRDs that newly contradict their source."""
     watches = project.watches()
-    disputed = [path for crd in crds_of(watches) for path in _sync_crd(project, crd, discard_edits)]
+    crds = [crd for authoring, own in by_backend(watches) for crd in authoring.crds(own)]
+    disputed = [path for crd in crds for path in _sync_crd(project, crd, discard_edits)]
     disputed += [path for watch in watches for path in _sync_spec_schema(project, watch, discard_edits)]
     for_webhooks = sync_webhooks(project, watches, cert_manager)
     kinds = project.kinds()
-    needed = runtime_permissions(watches, kinds) + permissions_of(watches, kinds) + for_webhooks
+    needed = runtime_permissions(watches, kinds) + declared_permissions(watches, kinds) + for_webhooks
     role_files.keep_current(project, needed)
     for kind, rules in role_files.removed_rules(project).items():
         project.files.notes.append(
@@ -63,9 +63,9 @@ def _sync_crd(project: Project, crd: Obj, discard_edits: bool) -> list[str]:
 
 
 def _sync_spec_schema(project: Project, watch: Watch, discard_edits: bool) -> list[str]:
-    found, files = project.find_crd(watch.gvk.group, watch.gvk.kind), project.files
-    schema = argument_specs.spec_schema(watch, files.root.resolve(), files.notes) if found else None
-    if not found or schema is None:
+    if not (found := project.find_crd(watch.gvk.group, watch.gvk.kind)) or not watch.content:
+        return []
+    if (schema := authoring_of(watch.content.backend()).spec_schema(project, watch)) is None:
         return []
     path, crd = found
     generated = GeneratedCrd(project, path, crd["spec"], discard_edits=discard_edits)

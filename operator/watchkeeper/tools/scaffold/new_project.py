@@ -2,21 +2,20 @@
 
 from pathlib import Path
 
+from watchkeeper import __version__
 from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.project import manifests
+from watchkeeper.project.backend import Backend
 from watchkeeper.project.layout import KUSTOMIZE, PLAIN, PROJECT_FILE, WATCHES
 from watchkeeper.project.project import Project
 from watchkeeper.project.rules import leader_election_rules, rule
+from watchkeeper.project.templating import Templates
+from watchkeeper.project.watches.editing import write_schema
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.scaffold.names import check_domain, check_project_name
-from watchkeeper.tools.scaffold.templating import render, render_folder
 
 _MANAGER = "controller-manager"
-_PLUGIN_KEYS = {
-    "ansible": "ansible.sdk.operatorframework.io/v1",
-    "helm": "helm.sdk.operatorframework.io/v1",
-    "python": "python.watchkeeper.dev/v1",
-}
+_TEMPLATES = Templates(__package__)
 
 
 def start_plain(project: Project, *, all_namespaces: bool) -> None:
@@ -34,18 +33,18 @@ def start_plain(project: Project, *, all_namespaces: bool) -> None:
 
 
 def start_kustomize(
-    project: Project, *, name: str | None, domain: str, repo: str | None, backend: str
+    project: Project, *, name: str | None, domain: str, repo: str | None, backend: Backend
 ) -> None:
     files = project.files
     name = check_project_name(name or files.root.name.lower(), how=", with --project-name")
     _check_empty(files.root, "run `operator init` in an empty folder", beside_repository_files=True)
     project.name, project.layout = name, KUSTOMIZE
-    settings = {"domain": check_domain(domain), "layout": [_PLUGIN_KEYS[backend]], "projectName": name}
+    settings = {"domain": check_domain(domain), "layout": [backend.plugin], "projectName": name}
     settings |= {"repo": repo} if repo else {}
     files.create(PROJECT_FILE, dump(settings | {"resources": [], "version": "3"}))
-    files.create("Makefile", render("project/Makefile", name=name))
+    files.create("Makefile", _TEMPLATES.render("project/Makefile", name=name))
     _write_common(project)
-    render_folder(files, "config", "config", name=name, metrics_port=manifests.METRICS_PORT)
+    _TEMPLATES.render_folder(files, "config", "config", name=name, metrics_port=manifests.METRICS_PORT)
 
     secure_metrics = ["--metrics-secure", "--metrics-require-rbac"]
     deployment = manifests.deployment(
@@ -72,16 +71,20 @@ def _check_empty(folder: Path, fix: str, *, beside_repository_files: bool = Fals
 
 def _write_common(project: Project) -> None:
     files = project.files
-    files.create(WATCHES, render("project/watches.yaml"))
-    files.create("requirements.yml", render("project/requirements.yml"))
-    files.create(project.layout.dockerfile, render("project/Dockerfile"))
+    files.create(WATCHES, _TEMPLATES.render("project/watches.yaml"))
+    write_schema(project)
+    files.create("requirements.yml", _TEMPLATES.render("project/requirements.yml"))
+    files.create(
+        project.layout.dockerfile,
+        _TEMPLATES.render("project/Dockerfile", base_image=f"watchkeeper:{__version__}"),
+    )
     for path, template in (
         ("README.md", "README.md"),
         (".gitignore", "gitignore"),
         (".dockerignore", "gitignore"),
     ):
         if not files.exists(path):
-            files.create(path, render(f"project/{template}", project=project))
+            files.create(path, _TEMPLATES.render(f"project/{template}", project=project))
 
 
 def _write_rbac(project: Project) -> None:

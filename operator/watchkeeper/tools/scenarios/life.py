@@ -2,11 +2,11 @@
 
 import time
 
+from watchkeeper.backends.authoring import authoring_of
 from watchkeeper.controller.annotations import PAUSED, is_set
 from watchkeeper.controller.queue.causes import Cause, Reason
 from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.kube.objects import CRD, NAMESPACE, Obj, Ref, is_deleting, labels, version_of
-from watchkeeper.project.watches.model import Chart
 from watchkeeper.proxy.ledger import Action, Entry
 from watchkeeper.proxy.ownership import OWNERSHIP, Owner, mode_of, references
 from watchkeeper.tools.differences import differences
@@ -190,8 +190,8 @@ class Life:
         return not namespaces or child.namespace in namespaces
 
     def _may_stay(self, obj: Obj) -> bool:
-        if isinstance(self._watch.content, Chart) and (Ref.of(obj).gvk == CRD or is_hook(obj)):
-            return True  # Helm never uninstalls these.
+        if self._watch.content and authoring_of(self._watch.content.backend()).leaves_behind(obj):
+            return True
         has_other_owner = any(each.get("uid") != self._owner.uid for each in references(obj))
         return _is_kept(obj) or (mode_of(obj) == "shared" and has_other_owner)
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
-from watchkeeper.backends.python.importing import forget_project
 from watchkeeper.controller.backend import Outcome
 from watchkeeper.kube.client import connect
 from watchkeeper.kube.credentials.loading import CredentialSource
@@ -82,7 +81,6 @@ async def run_suite(
     without_webhooks = [replace(watch, webhooks=()) for watch in watches]  # The administrator registers them.
     async with AsyncExitStack() as stack:
         stack.enter_context(confined(settings.credentials.kubeconfig))
-        forget_project()  # A handler's module may have made a client when it was imported.
         _, client = await stack.enter_async_context(connect(administrator))
         manager = await stack.enter_async_context(operating(settings, without_webhooks))
         client.field_manager = _FIELD_MANAGER

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from helpers import Kind, write_project
-from watchkeeper.backends.python.authoring import crds_of
+from watchkeeper.backends.python.authoring.definitions import crds_of
 from watchkeeper.backends.python.program import load_program
 from watchkeeper.kube.objects import GVK
 from watchkeeper.project.watches.loader import load_watches

@@ -1,8 +1,8 @@
 from pathlib import Path
 
 from helpers import write_files
+from watchkeeper.backends.ansible.declaration import Playbook, Role
 from watchkeeper.backends.ansible.search_paths import engine_environment, roles_path
-from watchkeeper.project.watches.model import Playbook, Role
 
 
 def test_the_users_ansible_cfg_still_counts(tmp_path, monkeypatch):

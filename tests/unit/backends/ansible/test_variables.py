@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from helpers import Kind, write_files
+from watchkeeper.backends.ansible.declaration import AnsibleOptions, Playbook, Role
 from watchkeeper.backends.ansible.variables import is_reserved, resource_variable, variables_for
 from watchkeeper.kube.objects import SECRET
-from watchkeeper.project.watches.model import Finalizer, Playbook, Role, Watch
+from watchkeeper.project.watches.model import Finalizer, Watch
 
 KIND = Kind("MemCached", "my-cache.example.com")
 WHOLE = "_my_cache_example_com_memcached"
@@ -68,7 +69,9 @@ def test_reserved_names_are_dropped_from_the_spec_alone(mark_unsafe):
         "hosts": [],
         "ansibleJob": 1,
     }
-    watch = Watch(KIND.gvk, NO_ROLE, mark_unsafe=mark_unsafe, vars={"ansible_user": "ours"})
+    watch = Watch(
+        KIND.gvk, NO_ROLE, options=(AnsibleOptions(mark_unsafe=mark_unsafe),), vars={"ansible_user": "ours"}
+    )
     variables = variables_for(watch, KIND.new(spec=spec))
     assert variables.ignored == ["ansible_ruby_interpreter", "_ansible_debug", "ansible_user"]
     assert "ansible_ruby_interpreter" not in variables.merged
@@ -112,7 +115,9 @@ def test_meta_is_supplied_to_content_that_mentions_it(tmp_path, files, wanted):
     playbook, resource = Playbook(tmp_path / "playbooks/site.yml"), KIND.new("one", {"meta": "own"})
 
     def meta(**keys):
-        return variables_for(Watch(KIND.gvk, playbook, **keys), resource).merged["meta"]
+        return variables_for(Watch(KIND.gvk, playbook, options=(AnsibleOptions(**keys),)), resource).merged[
+            "meta"
+        ]
 
     supplied = {"name": "one", "namespace": ""}
     assert meta() == (supplied if wanted else "own")

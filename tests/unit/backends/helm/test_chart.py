@@ -10,7 +10,8 @@ from watchkeeper.backends.helm import binary
 from watchkeeper.backends.helm.authoring.check import check
 from watchkeeper.backends.helm.binary import Helm
 from watchkeeper.backends.helm.chart.folder import ChartFolder
-from watchkeeper.project.watches.model import Chart, Watch
+from watchkeeper.backends.helm.declaration import Chart, HelmOptions
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.support import programs
 from watchkeeper.support.errors import UserError
 
@@ -51,7 +52,8 @@ def test_only_files_that_helm_loads_change_the_digest(tmp_path):
     ],
 )
 def test_validate_finds_what_no_resource_can_mend(tmp_path, files, keys, words):
-    errors = check(Watch(Kind().gvk, Chart(write_files(tmp_path, CHART | files)), "watches.yaml:1", **keys))
+    chart = Chart(write_files(tmp_path, CHART | files))
+    errors = check(Watch(Kind().gvk, chart, "watches.yaml:1", options=(HelmOptions(**keys),)))
     assert [words in error for error in errors] == ([] if words is None else [True])
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from watchkeeper.backends.python.authoring import crds_of, permissions_of
+from watchkeeper.backends.python.authoring.definitions import crds_of
+from watchkeeper.backends.python.authoring.permissions import permissions_of
 from watchkeeper.kube.kinds import Kinds
 from watchkeeper.project.rules import MANAGE, READ, rule
 from watchkeeper.support.errors import UserError

@@ -11,9 +11,10 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from watchkeeper.project.watches.entry import KEYS
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 
+KEYS = Watch.names()
 ENTRY = "- version: v1\n  kind: App\n  role: app\n"
 OTHER = "- version: v1\n  kind: Other\n  role: app\n"
 seeded = settings(

@@ -6,21 +6,16 @@ import pytest
 from click.testing import CliRunner
 
 from helpers import REPOSITORY, write_files
+from watchkeeper.backends.ansible.declaration import AnsibleOptions, Playbook, Role
+from watchkeeper.backends.helm.declaration import Chart, HelmOptions
+from watchkeeper.backends.python.declaration import Handler
 from watchkeeper.cli.main import main
 from watchkeeper.kube.objects import GVK
 from watchkeeper.kube.selectors import Requirement, Selector
-from watchkeeper.project.watches.entry import KEYS
-from watchkeeper.project.watches.model import (
-    Chart,
-    Finalizer,
-    Handler,
-    Playbook,
-    Role,
-    Trigger,
-    Watch,
-    Webhook,
-)
+from watchkeeper.project.watches.model import Finalizer, Trigger, Watch
+from watchkeeper.project.watches.webhooks import Webhook
 
+DEFAULTS = (AnsibleOptions(), HelmOptions())
 APP = GVK("cache.example.com", "v1", "App")
 HEAD = "- group: cache.example.com\n  version: v1\n  kind: App\n"
 ROLE = HEAD + "  role: app\n"
@@ -29,7 +24,7 @@ CHART = HEAD + "  chart: helm-charts/app\n"
 
 def test_an_entry_with_only_content_has_the_models_defaults(load, project):
     loaded = load(ROLE)
-    assert loaded.watches == (Watch(APP, Role(project / "roles/app"), "watches.yaml:1"),)
+    assert loaded.watches == (Watch(APP, Role(project / "roles/app"), "watches.yaml:1", options=DEFAULTS),)
     assert loaded.warnings == ()
 
 
@@ -99,7 +94,8 @@ def test_an_entry_with_only_content_has_the_models_defaults(load, project):
 )
 def test_key_of_a_role(load, line, field, value):
     loaded = load(f"{ROLE}  {line}\n")
-    assert getattr(loaded.watches[0], field) == value
+    [watch] = loaded.watches
+    assert (vars(watch) | vars(AnsibleOptions.of(watch)))[field] == value
     assert loaded.warnings == ()
 
 
@@ -109,8 +105,13 @@ def test_keys_of_a_chart(load, project):
         "  releaseName: '{{ .Name }}-x'\n  crds: update\n"
     ).watches
     assert watch.content == Chart(project / "helm-charts/app")
-    assert watch.override_values == {"a.b": "false", "tag": "1.10", "none": ""}
-    assert (watch.dry_run_option, watch.release_name, watch.crds) == ("server", "{{ .Name }}-x", "update")
+    options = HelmOptions.of(watch)
+    assert options.override_values == {"a.b": "false", "tag": "1.10", "none": ""}
+    assert (options.dry_run_option, options.release_name, options.crds) == (
+        "server",
+        "{{ .Name }}-x",
+        "update",
+    )
     assert watch.watch_cluster_scoped_resources
 
 
@@ -162,7 +163,8 @@ def test_in_a_chart_only_override_values_expand_and_unset_is_empty(load, monkeyp
     [watch] = load(
         CHART + "  releaseName: $IMG\n  overrideValues:\n    a: '{{ \"${IMG}\" }}$UNSET'\n"
     ).watches
-    assert (watch.release_name, watch.override_values) == ("$IMG", {"a": '{{ "a:1" }}'})
+    options = HelmOptions.of(watch)
+    assert (options.release_name, options.override_values) == ("$IMG", {"a": '{{ "a:1" }}'})
 
 
 @pytest.mark.parametrize(
@@ -228,7 +230,7 @@ def test_webhooks(load, project):
     assert pods.webhooks == (
         Webhook("mutating", playbook, "/mutate--v1-pod", "watches.yaml:4"),
         Webhook(
-            *("validating", playbook, "/guard", "watches.yaml:5", ("DELETE",), "Ignore", 3, "NoneOnDryRun"),
+            *("validating", playbook, "/guard", "watches.yaml:5", 3, "NoneOnDryRun", ("DELETE",), "Ignore"),
             *(outside, {}, ({"name": "all", "expression": "true"},)),
         ),
     )
@@ -241,7 +243,7 @@ def test_webhooks(load, project):
 
 def test_the_reference_has_every_key():
     page = (REPOSITORY / "docs/reference/watches.md").read_text()
-    assert [key for key in KEYS if f"`{key}`" not in page] == []
+    assert [key for key in Watch.names() if f"`{key}`" not in page] == []
 
 
 def test_validate_passes_with_a_warning_unless_strict_and_fails_on_an_error(project):

@@ -2,13 +2,14 @@ import pytest
 
 import scaffolding
 from helpers import Kind, config_map, write_files
+from watchkeeper.backends.helm.declaration import Chart
 from watchkeeper.kube.kinds import Kinds
 from watchkeeper.kube.objects import Ref
 from watchkeeper.project import manifests
 from watchkeeper.project.project import Project
 from watchkeeper.project.roles import least_rules
 from watchkeeper.project.rules import Permissions, rule
-from watchkeeper.project.watches.model import Chart, Watch
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ledger import Entry, Ledger
 from watchkeeper.proxy.target import Target
 from watchkeeper.support.errors import UserError

@@ -8,13 +8,14 @@ from typing import Any
 import yaml
 
 from watchkeeper.backends.ansible.authoring.argument_defaults import Unusable, as_default
+from watchkeeper.backends.ansible.declaration import AnsibleOptions, Playbook, Role
 from watchkeeper.backends.ansible.snake_case import snake_case_keys
 from watchkeeper.kube.crds import PRESERVE_UNKNOWN
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.yaml.documents import explaining_errors
 from watchkeeper.kube.yaml.rules import NO_BREAK_SPACE, PARSER, Unreadable, has_misplaced_space
 from watchkeeper.project.manifests import free_form
-from watchkeeper.project.watches.model import Playbook, Role, Watch
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 
 _SUPPLIED = ("ansible_operator_meta", "meta")
@@ -144,7 +145,7 @@ def _described(description: Any) -> Obj:
 
 class _Converter:
     def __init__(self, watch: Watch, source: str, notes: list[str]) -> None:
-        self._watch = watch
+        self._snake_case = AnsibleOptions.of(watch).snake_case
         self._notes = notes
         self._source = source
 
@@ -169,7 +170,7 @@ class _Converter:
         first, *rest = variable.split("_")
         camel = first + "".join(word.capitalize() for word in rest)
         spec = {"a": {camel: 0}} if is_nested else {camel: 0}
-        arrived = snake_case_keys(spec, self._watch.snake_case)
+        arrived = snake_case_keys(spec, self._snake_case)
         return camel if variable in (arrived["a"] if is_nested else arrived) else variable
 
     def _option(self, option: Obj, where: str, *, is_preset: bool) -> Obj:
@@ -196,7 +197,7 @@ class _Converter:
 
     def _set_default(self, schema: Obj, value: Any, where: str) -> bool:
         try:
-            schema["default"] = as_default(value, schema, self._watch.snake_case)
+            schema["default"] = as_default(value, schema, self._snake_case)
         except Unusable as reason:
             self._notes.append(f"{self._source}: nothing applies the default of {where}, since {reason}.")
         return "default" in schema

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from watchkeeper.project.watches.model import Playbook, Role
+from watchkeeper.backends.ansible.declaration import Playbook, Role
 
 _JINJA = re.compile(r"\{\{.*?\}\}|\{%.*%\}")
 _SUFFIXES = ("", ".yml", ".yaml", ".json")

@@ -10,13 +10,13 @@ import orjson
 
 from watchkeeper.backends.ansible import search_paths
 from watchkeeper.backends.ansible.authoring.includes import Included, Includes
+from watchkeeper.backends.ansible.declaration import Playbook, Role
 from watchkeeper.backends.ansible.engine import Engine, Launch, create_engine
-from watchkeeper.backends.ansible.legacy_meta import contents_of
 from watchkeeper.backends.ansible.output.failures import split_error
 from watchkeeper.backends.ansible.runner import play_for
 from watchkeeper.backends.ansible.variables import variables_for
 from watchkeeper.kube.objects import Obj
-from watchkeeper.project.watches.model import Playbook, Role, Watch
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.scratch import ScratchFolder
 
 # An import's name may come from the resource, and there is none here.
@@ -28,7 +28,7 @@ def check(*watches: Watch, roles_path: str | None = None, collections_path: str 
     contents = {
         content: watch
         for watch in watches
-        for content in (*contents_of(watch), *(webhook.content for webhook in watch.webhooks))
+        for content in watch.contents
         if isinstance(content, Role | Playbook)
     }
 

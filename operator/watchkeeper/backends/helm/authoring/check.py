@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from watchkeeper.backends.helm.binary import Helm, HelmFailed
 from watchkeeper.backends.helm.chart import dependencies, overrides, values
 from watchkeeper.backends.helm.provider import open_chart
-from watchkeeper.project.watches.model import Chart, Watch
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 
 _KUBERNETES = "1.34.0"  # With no cluster, some builds of Helm assume one too old for today's charts.
@@ -21,8 +21,6 @@ _FILE_IS_MISSING = re.compile(f'failing loading "file:|{dependencies.IS_MISSING}
 
 
 def check(watch: Watch) -> list[str]:
-    if not isinstance(watch.content, Chart):
-        return []
     try:
         with TemporaryDirectory() as home:
             asyncio.run(_check(watch, Path(home)))

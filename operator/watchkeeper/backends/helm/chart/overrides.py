@@ -11,6 +11,7 @@ from typing import Any
 
 from watchkeeper.backends.helm.binary import Helm, HelmFailed
 from watchkeeper.backends.helm.chart.values import as_file
+from watchkeeper.backends.helm.declaration import HelmOptions
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj
 from watchkeeper.project.watches.model import Watch
@@ -33,7 +34,7 @@ class Overrides:
 
 
 async def evaluate(helm: Helm, watch: Watch) -> Overrides:
-    texts = dict(watch.override_values)
+    texts = dict(HelmOptions.of(watch).override_values)
     if not texts:
         return Overrides({}, {})
     templates = {path: _with_stand_ins(text) for path, text in texts.items() if "{{" in text}

@@ -84,7 +84,7 @@ class Deployment:
     async def _install(self) -> Release:
         if problem := names.name_problem(self._history.name):
             raise UserError(problem)
-        policy = self._source.watch.crds
+        policy = self._source.options.crds
         if policy == "update":
             await self._source.write_crds(self._run, self._values)
         release = await self._call_helm(
@@ -102,7 +102,7 @@ class Deployment:
         change = comparison.change_since(good.inputs if made_here else "", self._inputs)
         if change is not Change.NONE:
             await self._source.write_crds(self._run, self._values)
-        elif self._source.watch.dry_run_option == "client" and await self._lookups_stand(good, stored):
+        elif self._source.options.dry_run_option == "client" and await self._lookups_stand(good, stored):
             return stored
         if change is Change.NONE and await self._reads_only_itself(good, stored):
             return stored
@@ -152,7 +152,7 @@ class Deployment:
         A chart that keeps its password so renders otherwise once it is installed, which is no change.
         """
         if (
-            self._source.watch.dry_run_option == "server"
+            self._source.options.dry_run_option == "server"
             or Observations.stored_on(good.secret).lookups is not None
         ):
             return False

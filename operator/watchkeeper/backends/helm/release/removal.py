@@ -122,7 +122,7 @@ class Removal:
         try:
             if best_effort:
                 await self._secure_record(release)
-            limit = min(_DOOMED_HOOK_SECONDS, (self._source.watch.timeout or float("inf")) / 3)
+            limit = min(_DOOMED_HOOK_SECONDS, (self._source.timeout or float("inf")) / 3)
             await self._commands.uninstall(limit if best_effort else None)
         except (HelmFailed, ApiError) as error:
             await self._history.reload()

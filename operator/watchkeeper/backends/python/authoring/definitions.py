@@ -10,10 +10,11 @@ from pydantic import PydanticUserError
 
 from watchkeeper.backends.python.authoring.structural import Detail, Inexpressible
 from watchkeeper.backends.python.authoring.versions import version_of
+from watchkeeper.backends.python.declaration import Handler
 from watchkeeper.backends.python.program import ResourceClass, load_program
 from watchkeeper.kube.kinds import Kinds, plural_of
 from watchkeeper.kube.objects import CRD, GVK, Obj
-from watchkeeper.project.watches.model import Handler, Watch
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 
 # `kubectl apply` copies an object into an annotation, and annotations may hold 256 KiB.

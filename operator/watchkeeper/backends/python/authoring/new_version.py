@@ -7,7 +7,7 @@ from pathlib import Path
 from watchkeeper.backends.python.program import load_program
 from watchkeeper.kube.objects import GVK
 from watchkeeper.project.project import Project
-from watchkeeper.project.watches.model import Handler, Watch
+from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 
 _KEYWORD = "other_versions"
@@ -15,8 +15,6 @@ _KEYWORD = "other_versions"
 
 def add_model_version(project: Project, watch: Watch, gvk: GVK) -> bool:
     """Add a class with the same models. Return False if the kind's CRD doesn't come from a class."""
-    if not isinstance(watch.content, Handler):
-        return False
     main = load_program(watch).reconcile.resource_class
     if not main.__definition__.generate_crd:
         return False

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
+from watchkeeper.backends.python.declaration import Handler
 from watchkeeper.backends.python.program import load_program
 from watchkeeper.kube.kinds import Kinds
 from watchkeeper.project.rules import MANAGE, READ, Permissions
-from watchkeeper.project.watches.model import Handler, Watch
+from watchkeeper.project.watches.model import Watch
 
 
 def permissions_of(watches: Iterable[Watch], kinds: Kinds) -> Permissions:

@@ -14,11 +14,13 @@ from watchkeeper.api.edits import Edit
 from watchkeeper.api.resource import Resource
 from watchkeeper.api.values import Misfit, Shape, plain
 from watchkeeper.backends.python.calling import Invocation
+from watchkeeper.backends.python.declaration import Handler
 from watchkeeper.backends.python.importing import import_function
 from watchkeeper.backends.python.program import accepts, annotation_of, resource_class_of
 from watchkeeper.backends.python.threads import Job
 from watchkeeper.kube.objects import GVK, Obj
-from watchkeeper.project.watches.model import Handler, Watch, Webhook
+from watchkeeper.project.watches.model import Watch
+from watchkeeper.project.watches.webhooks import Webhook
 from watchkeeper.proxy.session import Session
 from watchkeeper.support.errors import UserError
 from watchkeeper.webhooks.hooks import Runner, Verdict

@@ -5,11 +5,13 @@ from typing import Any
 
 import structlog
 
+from watchkeeper.backends.ansible.declaration import Playbook, Role
 from watchkeeper.backends.ansible.engine import Event
 from watchkeeper.backends.ansible.output.report import Report, Task, action_of, task_name
-from watchkeeper.backends.ansible.provider import AnsibleProvider
+from watchkeeper.backends.ansible.runner import AnsibleRunner
 from watchkeeper.kube.objects import Obj
-from watchkeeper.project.watches.model import Playbook, Role, Watch
+from watchkeeper.project.watches.model import Watch
+from watchkeeper.project.watches.webhooks import Webhook
 from watchkeeper.proxy.session import Session
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.logs import masked_by
@@ -33,10 +35,11 @@ _SUMMARIES = ("One or more items failed", "All items completed")
 class PlaybookRunner(Runner):
     slots = 4
 
-    def __init__(self, watch: Watch, content: Role | Playbook, provider: AnsibleProvider) -> None:
+    def __init__(self, watch: Watch, webhook: Webhook, runner: AnsibleRunner) -> None:
+        assert isinstance(webhook.content, Role | Playbook)
         self._vars = watch.vars
-        self._content = content
-        self._runner = provider.runner
+        self._content = webhook.content
+        self._runner = runner
         self._runner.nice = _NICE_OF_RECONCILES
 
     async def admit(self, request: Obj, session: Session) -> Verdict:

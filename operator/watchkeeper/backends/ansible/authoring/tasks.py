@@ -9,19 +9,19 @@ import yaml
 
 from watchkeeper.backends.ansible.authoring.includes import Includes
 from watchkeeper.backends.ansible.backend import AnsibleOutcome
+from watchkeeper.backends.ansible.declaration import Playbook
 from watchkeeper.backends.ansible.legacy_meta import contents_of
 from watchkeeper.backends.ansible.search_paths import roles_path
-from watchkeeper.controller.backend import Outcome
 from watchkeeper.kube.yaml.rules import PARSER
-from watchkeeper.manager.settings import Settings
-from watchkeeper.project.watches.model import Playbook, Watch
+from watchkeeper.project.project import Project
+from watchkeeper.project.watches.model import Watch
 
 _TASK_LISTS = ("pre_tasks", "tasks", "post_tasks", "handlers", "block", "rescue", "always")
 # These call no cluster themselves, and most report no result.
 _NOT_LISTED = {"hosts", "fail", "meta", "import_tasks", "include_tasks", "import_role", "include_role"}
 
 
-def tasks_not_run(watches: Sequence[Watch], settings: Settings, outcomes: Sequence[Outcome]) -> list[str]:
+def tasks_not_run(project: Project, watches: Sequence[Watch], outcomes: Sequence[object]) -> list[str]:
     """Return each as `file:line: name`."""
     locations = {
         location.rpartition(":")
@@ -32,13 +32,12 @@ def tasks_not_run(watches: Sequence[Watch], settings: Settings, outcomes: Sequen
     ran = {(Path(file).resolve(), line) for file, _, line in locations}
     files: list[Path] = []
     for content in (content for watch in watches for content in contents_of(watch)):
-        includes = Includes(content, roles_path(content, settings.backends.ansible_roles_path))
+        includes = Includes(content, roles_path(content, project.roles_path))
         files += [content.path] if isinstance(content, Playbook) else []
         files += [each.file for each in includes.found]
         files += [file for role in includes.roles for file in role.glob("handlers/main.y*ml")]
-    project = settings.watches_file.absolute().parent.resolve()
     return [
-        f"{os.path.relpath(file, project)}:{line}: {name}".removesuffix(": ")
+        f"{os.path.relpath(file, project.root.resolve())}:{line}: {name}".removesuffix(": ")
         for file, line, name in sorted(
             {task for file in set(files) for task in _tasks_of(file.resolve(), ())}
         )

@@ -1,0 +1,81 @@
+"""What the commands do for roles and playbooks."""
+
+import functools
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from watchkeeper.backends.ansible.authoring import argument_specs, syntax, tasks
+from watchkeeper.backends.ansible.declaration import AnsibleOptions, Playbook, Role
+from watchkeeper.backends.ansible.reachable import reachable_files
+from watchkeeper.backends.ansible.variables import resource_variable, variables_for
+from watchkeeper.backends.authoring import (
+    STARTER_IMAGE,
+    STARTER_RULE,
+    Authoring,
+    NewContent,
+    Starter,
+    StarterOptions,
+)
+from watchkeeper.kube.kinds import Kind
+from watchkeeper.kube.objects import GVK, Obj
+from watchkeeper.project.project import Project
+from watchkeeper.project.rules import Permissions
+from watchkeeper.project.templating import Templates
+from watchkeeper.project.watches.content import Content
+from watchkeeper.project.watches.model import Watch
+
+_TEMPLATES = Templates(__package__)
+
+
+class AnsibleAuthoring(Authoring):
+    def check(self, project: Project, watches: Sequence[Watch]) -> list[str]:
+        return syntax.check(
+            *watches, roles_path=project.roles_path, collections_path=project.collections_path
+        )
+
+    def spec_schema(self, project: Project, watch: Watch) -> Obj | None:
+        return argument_specs.spec_schema(watch, project.root.resolve(), project.files.notes)
+
+    def tasks_not_run(
+        self, project: Project, watches: Sequence[Watch], outcomes: Sequence[object]
+    ) -> list[str]:
+        return tasks.tasks_not_run(project, watches, outcomes)
+
+    def variables(self, resource: Obj, watch: Watch | None, recorded: Obj) -> Obj:
+        if watch is None:
+            options = AnsibleOptions(snake_case=recorded.get("snakeCase", "all"), legacy_meta=False)
+            watch = Watch(GVK.of(resource), Role(Path()), options=(options,))
+        whole = resource_variable(watch.gvk)
+        shortened = {whole: "(the whole resource)", f"{whole}_spec": "(its spec)"}
+        return variables_for(watch, resource).merged | shortened
+
+    def is_affected(self, content: Content, paths: Collection[Path]) -> bool:
+        assert isinstance(content, Role | Playbook)
+        places = {content.path}
+        for file, _ in reachable_files(content, None):  # Any file of a role counts, if one of them is used.
+            places.add(next((folder for folder in file.parents if folder.parent.name == "roles"), file))
+        return any(path.is_relative_to(place.resolve()) for place in places for path in paths)
+
+    def starter(self, options: StarterOptions) -> AbstractContextManager[Starter]:
+        return nullcontext(Starter(functools.partial(_write_starter, options)))
+
+    def write_webhook(self, project: Project, gvk: GVK, verb: str, name: str) -> NewContent:
+        path = f"playbooks/{name}.yml"
+        project.files.create(path, _TEMPLATES.render(f"webhooks/{verb}.yml", gvk=gvk, project=project.name))
+        return NewContent({"playbook": path}, ["playbooks/"])
+
+
+def _write_starter(options: StarterOptions, project: Project, kind: Kind, stem: str) -> NewContent:
+    has_role = options.generate_role or not options.generate_playbook
+    values = {"kind": kind, "stem": stem, "image": STARTER_IMAGE, "has_role": has_role}
+    entry, paths = {"role": stem}, []
+    if has_role:
+        _TEMPLATES.render_folder(project.files, "role", f"roles/{stem}", **values)
+        paths.append("roles/")
+    if options.generate_playbook:
+        path = options.playbook_path or f"playbooks/{stem}.yml"
+        project.files.create(path, _TEMPLATES.render("playbook.yml", **values))
+        entry = {"playbook": path}
+        paths.append(options.playbook_path or "playbooks/")
+    return NewContent(entry, paths, permissions=Permissions(watched=[STARTER_RULE]))

@@ -1,0 +1,118 @@
+"""What the commands other than `run` ask of a backend. The defaults suit content that has nothing to add."""
+
+import pkgutil
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from watchkeeper.kube.kinds import Kind, Kinds
+from watchkeeper.kube.objects import GVK, Obj
+from watchkeeper.project.backend import Backend, backends
+from watchkeeper.project.project import Project
+from watchkeeper.project.rules import MANAGE, Permissions, rule
+from watchkeeper.project.watches.content import Content
+from watchkeeper.project.watches.model import Watch
+from watchkeeper.support.errors import UserError
+
+# Every starter runs this image in one Deployment.
+STARTER_IMAGE = "nginxinc/nginx-unprivileged:1.29-alpine"
+STARTER_RULE = rule("apps", ["deployments"], MANAGE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StarterOptions:
+    """The flags that say what content a new kind starts with."""
+
+    generate_role: bool = False
+    generate_playbook: bool = False
+    playbook_path: str | None = None
+    helm_chart: str | None = None
+    helm_chart_repo: str | None = None
+    helm_chart_version: str | None = None
+
+
+@dataclass(frozen=True)
+class NewContent:
+    """What a scaffold must know of content that has just been written."""
+
+    entry: dict[str, str]  # Its keys in watches.yaml.
+    image_paths: list[str]  # What the Dockerfile must copy.
+    sample_spec: str = "replicas: 1\n"
+    replicas_key: str | None = "replicas"  # The key of the spec that scales its Deployment, if that is known.
+    permissions: Permissions = field(default_factory=Permissions)
+    spec_schema: Obj | None = None
+    generates_crd: bool = False  # `Authoring.crds` will give its CRD.
+
+
+@dataclass(frozen=True)
+class Starter:
+    write: Callable[[Project, Kind, str], NewContent]  # The text is what the kind's files are to be called.
+    name: str | None = None  # That of content from elsewhere, after which the kind may be named.
+
+
+class Authoring:
+    """A method that takes `watches` is given the entries with some content of this backend."""
+
+    def check(self, project: Project, watches: Sequence[Watch]) -> list[str]:
+        """For `validate`: list the errors in the content, with no cluster."""
+        return []
+
+    def crds(self, watches: Sequence[Watch]) -> list[Obj]:
+        """For `generate manifests`: return the CRDs that the content defines."""
+        return []
+
+    def spec_schema(self, project: Project, watch: Watch) -> Obj | None:
+        """For `generate manifests`: return the spec's schema, if the content defines that and no more."""
+        return None
+
+    def permissions(self, watches: Sequence[Watch], kinds: Kinds) -> Permissions:
+        """For `generate manifests` and `rbac`: return the rules that the content says it needs."""
+        return Permissions()
+
+    def tasks_not_run(
+        self, project: Project, watches: Sequence[Watch], outcomes: Sequence[object]
+    ) -> list[str]:
+        """For `rbac`: list the parts of the content that none of these runs reached, as `file:line: name`."""
+        return []
+
+    def leaves_behind(self, obj: Obj) -> bool:
+        """For `test`: tell whether a child is meant to outlive its resource."""
+        return False
+
+    def variables(self, resource: Obj, watch: Watch | None, recorded: Obj) -> Obj:
+        """For `explain`: return what a run is given. With no project at hand, there is only `recorded`."""
+        return {"spec": resource.get("spec")}
+
+    def is_affected(self, content: Content, paths: Collection[Path]) -> bool:
+        """For `up local`: tell whether a change of these files calls for a run."""
+        return any(path.is_relative_to(content.folder.resolve()) for path in paths)
+
+    def starter(self, options: StarterOptions) -> AbstractContextManager[Starter]:
+        """For `new` and `create api`: fetch whatever the first content of a kind is made from."""
+        raise UserError("this type of content has no starter; add its entry to watches.yaml by hand")
+
+    def write_webhook(self, project: Project, gvk: GVK, verb: str, name: str) -> NewContent:
+        """For `create webhook`: write content that does `verb`, which is default, validate or convert."""
+        raise UserError("this type of content has no starter; add its webhook to watches.yaml by hand")
+
+    def add_version(self, project: Project, watch: Watch, gvk: GVK) -> bool:
+        """For `create api`: add a version to content that defines its CRD. Return False for any other."""
+        return False
+
+
+def authoring_of(backend: Backend) -> Authoring:
+    authoring: Authoring = pkgutil.resolve_name(backend.authoring)()
+    return authoring
+
+
+def by_backend(watches: Iterable[Watch]) -> Iterator[tuple[Authoring, list[Watch]]]:
+    """Yield each backend that is in use, with the entries that use it."""
+    used = [(watch, {content.backend() for content in watch.contents}) for watch in watches]
+    for backend in backends().values():
+        if own := [watch for watch, found in used if backend in found]:
+            yield authoring_of(backend), own
+
+
+def declared_permissions(watches: Iterable[Watch], kinds: Kinds) -> Permissions:
+    return sum((authoring.permissions(own, kinds) for authoring, own in by_backend(watches)), Permissions())

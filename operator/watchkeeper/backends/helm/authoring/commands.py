@@ -1,0 +1,74 @@
+"""What the commands do for charts."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from watchkeeper.backends.authoring import (
+    STARTER_IMAGE,
+    STARTER_RULE,
+    Authoring,
+    NewContent,
+    Starter,
+    StarterOptions,
+)
+from watchkeeper.backends.helm.authoring.check import check
+from watchkeeper.backends.helm.authoring.fetching import SourceChart, fetch_chart
+from watchkeeper.backends.helm.authoring.permissions import chart_permissions
+from watchkeeper.backends.helm.authoring.values_schema import spec_schema
+from watchkeeper.backends.helm.declaration import HelmOptions
+from watchkeeper.kube.kinds import Kind
+from watchkeeper.kube.objects import CRD, GVK, Obj, annotations
+from watchkeeper.project.project import Project
+from watchkeeper.project.rules import MANAGE, Permissions, rule
+from watchkeeper.project.templating import Templates
+from watchkeeper.project.watches.model import Watch
+
+
+class HelmAuthoring(Authoring):
+    def check(self, project: Project, watches: Sequence[Watch]) -> list[str]:
+        return [error for watch in watches for error in check(watch)]
+
+    def leaves_behind(self, obj: Obj) -> bool:
+        return GVK.of(obj) == CRD or "helm.sh/hook" in annotations(obj)
+
+    def variables(self, resource: Obj, watch: Watch | None, recorded: Obj) -> Obj:
+        overridden = sorted(HelmOptions.of(watch).override_values) if watch else []
+        return super().variables(resource, watch, recorded) | (
+            {"overrideValues": overridden} if overridden else {}
+        )
+
+    @contextmanager
+    def starter(self, options: StarterOptions) -> Iterator[Starter]:
+        if options.helm_chart is None:
+            yield Starter(_write_chart)
+        else:
+            with fetch_chart(
+                options.helm_chart, options.helm_chart_repo, options.helm_chart_version
+            ) as chart:
+                yield Starter(functools.partial(_copy_chart, chart), chart.name)
+
+
+def _write_chart(project: Project, kind: Kind, stem: str) -> NewContent:
+    folder = f"helm-charts/{stem}"
+    repository, _, tag = STARTER_IMAGE.partition(":")
+    Templates(__package__).render_folder(
+        project.files, "chart", folder, kind=kind, stem=stem, repository=repository, tag=tag
+    )
+    permissions = _reaching(kind, Permissions(watched=[STARTER_RULE, rule("", ["services"], MANAGE)]))
+    values = project.files.read(f"{folder}/values.yaml")
+    return NewContent({"chart": folder}, ["helm-charts/"], values, "replicaCount", permissions)
+
+
+def _copy_chart(chart: SourceChart, project: Project, kind: Kind, stem: str) -> NewContent:
+    folder, files = f"helm-charts/{chart.name}", project.files
+    for path, data in chart.contents():
+        files.create(f"{folder}/{path}", data)
+    permissions = _reaching(kind, chart_permissions(chart, project.sample_name(stem), files.notes))
+    schema = spec_schema(chart, kind.gvk.kind)
+    return NewContent({"chart": folder}, ["helm-charts/"], chart.values_text(), None, permissions, schema)
+
+
+def _reaching(kind: Kind, needed: Permissions) -> Permissions:
+    """A cluster-scoped kind's releases are in `default`, which the operator's Role need not reach."""
+    return needed if kind.namespaced else Permissions(cluster=needed.watched + needed.cluster)

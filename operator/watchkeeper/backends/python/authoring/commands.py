@@ -1,0 +1,62 @@
+"""What the commands do for handlers."""
+
+import keyword
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from watchkeeper.backends.authoring import STARTER_IMAGE, Authoring, NewContent, Starter, StarterOptions
+from watchkeeper.backends.python import program, webhooks
+from watchkeeper.backends.python.authoring.definitions import crds_of
+from watchkeeper.backends.python.authoring.new_version import add_model_version
+from watchkeeper.backends.python.authoring.permissions import permissions_of
+from watchkeeper.kube.kinds import Kind, Kinds
+from watchkeeper.kube.objects import GVK, Obj
+from watchkeeper.project.project import Project
+from watchkeeper.project.rules import Permissions
+from watchkeeper.project.templating import Templates
+from watchkeeper.project.watches.content import Content
+from watchkeeper.project.watches.model import Watch
+
+_TEMPLATES = Templates(__package__)
+_TAKEN_IN_HANDLER = {"Client", "Column", "Field", "Model", "Resource", "Spec", "Status", *keyword.kwlist}
+_NOT_HANDLERS = {"roles", "playbooks", "collections", "tests"}
+
+
+class PythonAuthoring(Authoring):
+    def check(self, project: Project, watches: Sequence[Watch]) -> list[str]:
+        return [error for watch in watches for error in (*program.check(watch), *webhooks.check(watch))]
+
+    def crds(self, watches: Sequence[Watch]) -> list[Obj]:
+        return crds_of(watches)
+
+    def permissions(self, watches: Sequence[Watch], kinds: Kinds) -> Permissions:
+        return permissions_of(watches, kinds)
+
+    def is_affected(self, content: Content, paths: Collection[Path]) -> bool:
+        root = content.folder.resolve()
+        code = [path for path in paths if path.suffix == ".py" and path.is_relative_to(root)]
+        return any(_NOT_HANDLERS.isdisjoint(path.relative_to(root).parts) for path in code)
+
+    def starter(self, options: StarterOptions) -> AbstractContextManager[Starter]:
+        return nullcontext(Starter(_write_starter))
+
+    def write_webhook(self, project: Project, gvk: GVK, verb: str, name: str) -> NewContent:
+        source = _TEMPLATES.render(f"webhooks/{verb}.py", gvk=gvk, project=project.name)
+        return _write_module(project, name, verb, source)
+
+    def add_version(self, project: Project, watch: Watch, gvk: GVK) -> bool:
+        return add_model_version(project, watch, gvk)
+
+
+def _write_starter(project: Project, kind: Kind, stem: str) -> NewContent:
+    class_name = kind.gvk.kind + ("Kind" if kind.gvk.kind in _TAKEN_IN_HANDLER else "")
+    source = _TEMPLATES.render("handler.py", kind=kind, class_name=class_name, image=STARTER_IMAGE)
+    return _write_module(project, stem, "reconcile", source)
+
+
+def _write_module(project: Project, module: str, function: str, source: str) -> NewContent:
+    if not project.files.exists("controllers/__init__.py"):
+        project.files.create("controllers/__init__.py", "")
+    project.files.create(f"controllers/{module}.py", source)
+    return NewContent({"handler": f"controllers.{module}:{function}"}, ["controllers/"], generates_crd=True)
