@@ -14,10 +14,10 @@ from watchkeeper.proxy.ownership import Policy
 from watchkeeper.proxy.session import Session
 
 EventType = Literal["Normal", "Warning"]
-Resources = Callable[[], Iterable[Obj]]  # Call it on the loop; what it gives may be read in any thread.
+Resources = Callable[[], Iterable[Obj]]  # Call it on the event loop. Any thread may read the result.
 
 
-async def _tell_nobody(message: str) -> None:
+async def _ignore(message: str) -> None:
     return
 
 
@@ -28,19 +28,19 @@ class Run:
     id: str
     resource: Obj  # The run's own copy.
     causes: tuple[Cause, ...]
-    session: Session  # Its `client` and `ledger`. Every call of the run goes through it.
-    write_kubeconfig: Callable[[Path], None]  # For subprocesses.
-    record_event: Callable[[EventType, str, str], None]  # Type, reason and message. Masks; never blocks.
+    session: Session  # Every call of the run goes through its `client`, and into its `ledger`.
+    write_kubeconfig: Callable[[Path], None]  # Writes a kubeconfig with which a subprocess joins the session.
+    record_event: Callable[[EventType, str, str], None]  # Takes type, reason and message. It masks.
     plan: bool = False  # Every write is a dry run. Wait for nothing, and leave all outside the cluster alone.
-    # An object's resourceVersion with no call. None if it is gone, or no working watch covers it.
+    # Gives an object's resourceVersion from a watch, or None if it is gone or no working watch covers it.
     watched_version: Callable[[Ref], int | None] = lambda _: None
     # Makes Ready False with this message, and leaves the run's worker to other resources from then on.
-    say_waiting: Callable[[str], Awaitable[None]] = _tell_nobody
+    say_waiting: Callable[[str], Awaitable[None]] = _ignore
     orphaning: bool = False  # The resource was deleted with --cascade=orphan, as far as is known.
-    # What the deletion check let go, and what of the resource's it did not, each with the reason.
+    # The resource's objects that the deletion check let go and held back, each with the reason.
     deleted: list[tuple[Ref, str]] = field(default_factory=list)
     kept: list[tuple[Ref, str]] = field(default_factory=list)
-    superseded: asyncio.Event = field(default_factory=asyncio.Event)  # The spec was edited, or it is deleted.
+    superseded: asyncio.Event = field(default_factory=asyncio.Event)  # Set on a spec edit or a deletion.
     # What kept a child from being up when a watch saw it go: empty if nothing did, None if none saw it.
     problem_at_deletion: Callable[[Ref], str | None] = lambda _: None
 
@@ -51,7 +51,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Step:
-    """A part of a run, such as a task, for those who ask what took the time."""
+    """A timed part of a run, such as a task."""
 
     name: str
     seconds: float
@@ -64,7 +64,7 @@ class Outcome:
 
     failure: str | None = None  # The controller masks it.
     permanent: bool = False  # Retrying is no use until the resource changes.
-    requeue_after: float | None = None  # Also keeps the finalizer.
+    requeue_after: float | None = None  # While a finalizer asks for this, it stays on the resource.
     # Why a run that succeeded may not have touched all that it wants, such as a rescued task.
     doubt: str | None = field(default=None, kw_only=True)
     steps: Sequence[Step] = field(default_factory=tuple)
@@ -106,11 +106,11 @@ class Backend(ABC):
         return Policy()
 
     def mark_started(self, status: Status) -> None:
-        """Edit the status before a run that is not a mere re-check. No edit, no write."""
+        """Edit the status before a run that is not a mere re-check. An unchanged status is not written."""
         return
 
     def mark_finished(self, status: Status, outcome: Outcome) -> None:
-        """Edit the status after a run; again if the write conflicts.
+        """Edit the status after a run. It is called again if the write conflicts.
 
         The outcome is a plain Outcome if the controller made it: a timeout, a crash or a refusal.
         """

@@ -1,4 +1,4 @@
-"""One entry of watches.yaml at work: its resources, and when each runs next."""
+"""The controller of one entry of watches.yaml: it watches the resources and decides when each runs."""
 
 import asyncio
 import random
@@ -12,15 +12,15 @@ from watchkeeper.controller.annotations import RECORDS, period_of
 from watchkeeper.controller.backend import Backend, MappedKind, Outcome
 from watchkeeper.controller.children.dependents import Dependents
 from watchkeeper.controller.finalizers import held_by, is_being_orphaned
-from watchkeeper.controller.memory import Memory
 from watchkeeper.controller.metrics import ControllerMetrics
-from watchkeeper.controller.queue.batch import Batch
 from watchkeeper.controller.queue.causes import Cause, Reason
+from watchkeeper.controller.queue.debouncer import Debouncer
 from watchkeeper.controller.queue.mapping import Mapper, mapped_kind
 from watchkeeper.controller.queue.predicates import cause_of_change, cause_on_first_sight, is_superseded
 from watchkeeper.controller.queue.work_queue import Work
 from watchkeeper.controller.reconciler import Reconciler
 from watchkeeper.controller.runtime import Runtime
+from watchkeeper.controller.state import ResourceState
 from watchkeeper.controller.status.writer import ResourceGone
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import GVK, Obj, Ref, annotations, is_deleting, labels
@@ -46,19 +46,19 @@ class Controller:
         self._runtime = runtime
         self._period = period
         self._metrics = ControllerMetrics(watch.gvk)
-        self._books = Batch(self._catch_up)
+        self._books = Debouncer(self._catch_up)
         self._reconciler = Reconciler(
             watch, backend, runtime, self._metrics, self._remember, self._books.mark
         )
         self._caches: dict[str, Cache] = {}  # By watched namespace; "" is all.
-        self._memories: dict[Ref, Memory] = {}
-        self._held: dict[Ref, list[Cause]] = {}  # For resources that are running.
+        self._states: dict[Ref, ResourceState] = {}
+        self._held: dict[Ref, list[Cause]] = {}  # Causes that came during a run, and may be its own writes.
         self._status_kinds = backend.status_kinds | {t.gvk for t in watch.triggers if t.child_status}
         self._open_watches = ExitStack()
         self._tasks: list[asyncio.Task[None]] = []
         self._limit = limit
         self._reloaded = False
-        self._health = Batch(self._report_health)
+        self._health = Debouncer(self._report_health)
 
     def start(self, *, reloaded: bool = False) -> None:
         self._reloaded = reloaded
@@ -98,12 +98,12 @@ class Controller:
     def hand_over(self, ref: Ref) -> None:
         """Drop what is kept for a resource that another replica looks after now. End its run first."""
         self._runtime.scheduler.queue.discard(ref)
-        if memory := self._memories.pop(ref, None):
-            memory.close()
+        if state := self._states.pop(ref, None):
+            state.close()
         self._backend.forget(ref)
 
     def enqueue(self, ref: Ref, cause: Cause, after: float = 0.0) -> None:
-        """Work for which we lack authority is dropped: whoever gains it looks at all that it covers."""
+        """Ask for a run. Another replica's resource is skipped: a takeover runs it in any case."""
         if self._knows(ref) and self._runtime.scheduler.authority.holds(ref):
             self._metrics.adds.inc()
             self._runtime.scheduler.add(ref, cause, after)
@@ -122,7 +122,7 @@ class Controller:
         return filter(None, map(self.get, self.refs()))
 
     def _is_ours(self, resource: Obj) -> bool:
-        """One that has left the selector is still ours to finalize, or it could never be deleted."""
+        """A resource that has left the selector is still ours to finalize, or it could never go."""
         if self.watch.selector.matches(labels(resource)):
             return True
         return is_deleting(resource) and bool(self._reconciler.finalizers.claims(resource))
@@ -139,9 +139,9 @@ class Controller:
 
     def _on_change(self, old: Obj | None, new: Obj | None, listed: bool) -> None:
         if old and is_superseded(old, new):
-            memory = self._memories.get(Ref.of(old))
-            if memory and memory.superseded:
-                memory.superseded.set()
+            state = self._states.get(Ref.of(old))
+            if state and state.superseded:
+                state.superseded.set()
         if new is None:
             if old and (ref := Ref.of(old)) not in self._held:
                 self._forget(ref)
@@ -151,10 +151,10 @@ class Controller:
         else:
             self._notice_losses(old, new)
         if is_being_orphaned(new):  # The garbage collector takes that finalizer off within moments.
-            self._memory_of(new).orphaning = True
+            self._state_of(new).orphaning = True
         if cause := cause_of_change(self.watch, old, new, listed=listed):
             is_stale = self._reloaded and cause.reason is Reason.STARTUP
-            self._unless_echo(Ref.of(new), Cause(Reason.RELOADED) if is_stale else cause)
+            self._enqueue_unless_own(Ref.of(new), Cause(Reason.RELOADED) if is_stale else cause)
 
     def _notice_losses(self, old: Obj, new: Obj) -> None:
         """`kubectl replace` drops every finalizer and annotation that its file lacks."""
@@ -166,20 +166,20 @@ class Controller:
         if (lost or (dropped and not is_deleting(new))) and self._runtime.scheduler.authority.holds(
             Ref.of(new)
         ):
-            memory = self._memory_of(new)
-            memory.unwritten = lost | memory.unwritten
+            state = self._state_of(new)
+            state.unwritten = lost | state.unwritten
             self._books.mark(Ref.of(new))
 
     def _on_mapped(self, namespace: str, name: str, cause: Cause) -> None:
         exact = [Ref(self.watch.gvk, scope, name) for scope in {namespace, ""}]
         for ref in exact if namespace else [ref for ref in self.refs() if ref.name == name]:
-            self._unless_echo(ref, cause)
+            self._enqueue_unless_own(ref, cause)
 
-    def _unless_echo(self, ref: Ref, cause: Cause) -> None:
-        held, memory = self._held.get(ref), self._memories.get(ref)
+    def _enqueue_unless_own(self, ref: Ref, cause: Cause) -> None:
+        held, state = self._held.get(ref), self._states.get(ref)
         if cause.version and held is not None and len(held) < _CAUSES_HELD:
-            held.append(cause)  # Only the finished run's ledger can tell.
-        elif not (memory and (cause.source, cause.version) in memory.own_writes):
+            held.append(cause)  # Only the finished run's ledger can tell whether it wrote this.
+        elif not (state and (cause.source, cause.version) in state.own_writes):
             self.enqueue(ref, cause)
 
     def _forget(self, ref: Ref) -> None:
@@ -193,24 +193,24 @@ class Controller:
             return
         structlog.contextvars.bind_contextvars(kind=ref.gvk.kind, namespace=ref.namespace, name=ref.name)
         self._metrics.dequeued(work)
-        memory = self._memory_of(resource)
-        self._held[ref], memory.superseded = [], asyncio.Event()
+        state = self._state_of(resource)
+        self._held[ref], state.superseded = [], asyncio.Event()
         try:
-            if outcome := await self._reconcile(work, resource, memory):
-                self._plan_next(ref, resource, outcome, memory)
+            if outcome := await self._reconcile(work, resource, state):
+                self._plan_next(ref, resource, outcome, state)
         finally:
-            memory.superseded = None
+            state.superseded = None
             for cause in self._held.pop(ref):
-                self._unless_echo(ref, cause)
+                self._enqueue_unless_own(ref, cause)
             if not self._knows(ref):
                 self._forget(ref)
-            elif memory.dependents.problems():
+            elif state.dependents.problems():
                 self._health.mark(ref)  # It may have changed while the status was being written.
             self._metrics.work_seconds.observe(time.monotonic() - started)
 
-    async def _reconcile(self, work: Work, resource: Obj, memory: Memory) -> Outcome | None:
+    async def _reconcile(self, work: Work, resource: Obj, state: ResourceState) -> Outcome | None:
         try:
-            return await self._reconciler.reconcile(work, resource, memory)
+            return await self._reconciler.reconcile(work, resource, state)
         except ResourceGone:
             return None
         except KubeError as error:
@@ -222,47 +222,47 @@ class Controller:
             return Outcome(str(error))
 
     async def _catch_up(self, ref: Ref) -> None:
-        resource, memory = self.get(ref), self._memories.get(ref)
+        resource, state = self.get(ref), self._states.get(ref)
         is_ours = self._runtime.scheduler.authority.holds(ref)
-        if resource and memory and is_ours and memory.dependents.owner == Owner.of(resource):
+        if resource and state and is_ours and state.dependents.owner == Owner.of(resource):
             with suppress(ResourceGone):
-                await self._reconciler.catch_up(resource, memory)
+                await self._reconciler.catch_up(resource, state)
 
     async def _report_health(self, ref: Ref) -> None:
-        resource, memory = self.get(ref), self._memories.get(ref)
+        resource, state = self.get(ref), self._states.get(ref)
         is_ours = self._runtime.scheduler.authority.holds(ref)
-        if resource and memory and is_ours and ref not in self._held and not is_deleting(resource):
+        if resource and state and is_ours and ref not in self._held and not is_deleting(resource):
             with suppress(ResourceGone):
-                await self._reconciler.report_health(resource, memory)
+                await self._reconciler.report_health(resource, state)
 
-    def _memory_of(self, resource: Obj) -> Memory:
+    def _state_of(self, resource: Obj) -> ResourceState:
         owner = Owner.of(resource)
-        memory = self._memories.get(owner.ref)
-        if memory and memory.dependents.owner == owner:
-            return memory
-        if memory:  # Deleted and made anew under the same name.
-            memory.close()
+        state = self._states.get(owner.ref)
+        if state and state.dependents.owner == owner:
+            return state
+        if state:  # The resource was deleted and created again under the same name.
+            state.close()
             self._backend.forget(owner.ref)
         dependents = Dependents(
-            owner, self.watch, self._status_kinds, self._runtime.followed, self.enqueue, self._health.mark
+            owner, self.watch, self._status_kinds, self._runtime.informers, self.enqueue, self._health.mark
         )
-        memory = self._memories[owner.ref] = Memory(dependents)
-        return memory
+        state = self._states[owner.ref] = ResourceState(dependents)
+        return state
 
-    def _plan_next(self, ref: Ref, resource: Obj, outcome: Outcome, memory: Memory) -> None:
+    def _plan_next(self, ref: Ref, resource: Obj, outcome: Outcome, state: ResourceState) -> None:
         metrics = self._metrics
         if outcome.failure is not None:
-            memory.failures += 1
+            state.failures += 1
             metrics.results["error"].inc()
             metrics.errors.inc()
             if outcome.permanent:
                 metrics.terminal_errors.inc()
             else:
                 metrics.retries.inc()
-                pause = backoff(memory.failures, first=_FIRST_RETRY_SECONDS, longest=_LONGEST_RETRY_SECONDS)
+                pause = backoff(state.failures, first=_FIRST_RETRY_SECONDS, longest=_LONGEST_RETRY_SECONDS)
                 self.enqueue(ref, Cause(Reason.RETRY), pause)
             return
-        memory.failures = 0
+        state.failures = 0
         if outcome.requeue_after is not None:
             metrics.results["requeue_after" if outcome.requeue_after else "requeue"].inc()
             self.enqueue(ref, Cause(Reason.REQUEUE), outcome.requeue_after)

@@ -7,8 +7,8 @@ from dataclasses import replace
 import structlog
 
 from watchkeeper.controller.backend import Backend, Outcome, Run
+from watchkeeper.controller.children.owner_references import repair_seen
 from watchkeeper.controller.children.pruning import failed_call, prune
-from watchkeeper.controller.children.reowning import reown_seen
 from watchkeeper.controller.metrics import ControllerMetrics
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import Obj, is_deleting
@@ -20,7 +20,7 @@ from watchkeeper.support.errors import UserError
 
 log = structlog.get_logger("controller")
 
-PRUNING = "(prune)"  # In the ledger, in place of a task.
+PRUNING = "(prune)"  # The ledger's name for this step, where it would name a task.
 _OWNING = "(ownership)"
 _LONG_RUN_SECONDS = 1800.0
 
@@ -35,7 +35,7 @@ def holds_finalizer(resource: Obj, finalizers: Sequence[str]) -> bool:
 
 
 async def carry_out(watch: Watch, backend: Backend, policy: Policy, run: Run) -> Outcome:
-    """All that a run does, be it real or a plan."""
+    """Call the backend, then prune and repair owner references. Real runs and plans both use this."""
     if not is_deleting(run.resource):
         outcome = await backend.apply(run)
     elif holds_finalizer(run.resource, backend.finalizers):
@@ -55,7 +55,7 @@ async def carry_out(watch: Watch, backend: Backend, policy: Policy, run: Run) ->
             run.record_event("Warning", "NotPruned", f"Pruning did not finish, and waits for a run: {error}")
     if policy.inject and outcome.failure is None and not is_deleting(run.resource):
         run.session.ledger.step = _OWNING
-        await reown_seen(run, policy)
+        await repair_seen(run, policy)
     return outcome
 
 
@@ -69,7 +69,7 @@ async def execute(
 
 
 class _Reminder:
-    """Warns again and again of a run that nothing will end."""
+    """Warns at intervals about a long run that has no timeout."""
 
     _timer: asyncio.TimerHandle | None = None
 

@@ -17,14 +17,14 @@ from watchkeeper.kube.objects import Obj, is_deleting, labels
 from watchkeeper.kube.selectors import Selector
 from watchkeeper.support.timestamps import timestamp
 
-# The time that an operator with a better claim has to begin, once a deletion is seen.
+# After a deletion is seen, an operator with a better claim has this long to begin finalizing.
 PRECEDENCE_SECONDS = 10.0
 _BEGUN = "-finalizing"
 
 
 class Claim(Enum):
     FIRST = auto()
-    SECOND = auto()  # Ours if no other operator begins in time.
+    SECOND = auto()  # It is ours if no other operator begins in time.
     NONE = auto()
 
 
@@ -40,13 +40,13 @@ class Finalizers:
     def __init__(self, selector: Selector, of_backend: Sequence[str], *, prunes: bool) -> None:
         self.wanted = (*of_backend[:1], *([PRUNE] if prunes else []))
         self._of_backend = of_backend
-        self._known = (*of_backend, PRUNE)  # Even without `prune`: it may have been on before.
+        self._known = (*of_backend, PRUNE)  # `prune` may have been on earlier, even if it is off now.
         self._selector = selector
         terms = sorted((each.key, each.operator, sorted(each.values)) for each in selector.requirements)
         self.manager = f"{FIELD_MANAGER}-{hashlib.sha256(orjson.dumps(terms)).hexdigest()[:8]}"
 
     def claims(self, resource: Obj) -> dict[str, Claim]:
-        """Return those that this operator may come to act on, once the resource is deleted."""
+        """Return the finalizers that this operator may come to act on, once the resource is deleted."""
         found = {name: self._claim(resource, name) for name in held_by(resource) if name in self._known}
         return {name: claim for name, claim in found.items() if claim is not Claim.NONE}
 
@@ -61,7 +61,7 @@ class Finalizers:
         return {"metadata": metadata} if metadata else {}
 
     def patch_to_begin(self, resource: Obj) -> Obj:
-        """Only one operator's write can succeed, and the others then find that they have no claim."""
+        """Claim the finalizers. Only one operator's write succeeds, and the others then have no claim."""
         manager = self.manager + _BEGUN if self._selector.requirements else self.manager
         metadata = self._taken(resource, list(self.claims(resource)), manager)
         return {"metadata": metadata} if metadata else {}
@@ -72,7 +72,7 @@ class Finalizers:
             return Claim.FIRST if selected else Claim.SECOND
         if setter.removesuffix(_BEGUN) == self.manager:
             return Claim.FIRST
-        # The other selector may be this operator's own of before an upgrade, and then nobody else will come.
+        # This operator may have had the other selector before an upgrade; then no other would finalize.
         return Claim.SECOND if selected and not setter.endswith(_BEGUN) else Claim.NONE
 
     def _taken(self, resource: Obj, names: list[str], manager: str) -> Obj:

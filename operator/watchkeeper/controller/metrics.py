@@ -105,10 +105,8 @@ class QueueCollector(Collector):
         unfinished = gauge("workqueue_unfinished_work_seconds", "Age of all runs under way.", _QUEUE)
         longest = gauge("workqueue_longest_running_processor_seconds", "Age of the oldest run.", _QUEUE)
         for gvk, lane in list(self._queue.lanes.items()):
-            name, ages = (
-                controller_name(gvk),
-                [time.monotonic() - since for since in list(lane.running.values())],
-            )
+            name = controller_name(gvk)
+            ages = [time.monotonic() - since for since in list(lane.running.values())]
             limit.add_metric([name], lane.limit)
             active.add_metric([name], len(ages))
             depth.add_metric([name, name, "0"], len(lane.changes))

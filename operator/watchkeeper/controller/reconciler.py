@@ -13,7 +13,7 @@ from watchkeeper.controller.annotations import INVENTORY, PAUSED, RAN_ONCE, SKIP
 from watchkeeper.controller.backend import Backend, EventType, Outcome, Run
 from watchkeeper.controller.children import health
 from watchkeeper.controller.children.dependents import Dependents
-from watchkeeper.controller.children.reowning import reown_recorded
+from watchkeeper.controller.children.owner_references import repair_recorded
 from watchkeeper.controller.execution import carry_out, execute, policy_for
 from watchkeeper.controller.finalizers import (
     PRECEDENCE_SECONDS,
@@ -22,17 +22,18 @@ from watchkeeper.controller.finalizers import (
     held_by,
     is_being_orphaned,
 )
-from watchkeeper.controller.memory import Memory
 from watchkeeper.controller.metrics import ControllerMetrics
 from watchkeeper.controller.queue.work_queue import Work
+from watchkeeper.controller.record import run_once
+from watchkeeper.controller.record.history import objects_in, read_history
+from watchkeeper.controller.record.inventory import encode_inventory, next_inventory, read_inventory
+from watchkeeper.controller.record.run_once import Standing
+from watchkeeper.controller.record.writer import Bookkeeper
 from watchkeeper.controller.runtime import FinishedRun, Runtime
-from watchkeeper.controller.status import readiness, run_once
-from watchkeeper.controller.status.bookkeeping import Bookkeeper
+from watchkeeper.controller.state import ResourceState
+from watchkeeper.controller.status import readiness
 from watchkeeper.controller.status.conditions import Status
-from watchkeeper.controller.status.history import objects_in, read_history
-from watchkeeper.controller.status.inventory import encode_inventory, next_inventory, read_inventory
-from watchkeeper.controller.status.reporting import Reporter
-from watchkeeper.controller.status.run_once import Standing
+from watchkeeper.controller.status.updater import StatusUpdater
 from watchkeeper.controller.status.writer import FIELD_MANAGER, ResourceWriter
 from watchkeeper.kube import codec
 from watchkeeper.kube.client import Client
@@ -66,44 +67,44 @@ class Reconciler:
         self._metrics = metrics
         self._remember = remember
         self._warned: set[str] = set()
-        self._reporter = Reporter(watch, backend, runtime.runs_kept)
+        self._status = StatusUpdater(watch, backend, runtime.runs_kept)
         self._books = Bookkeeper(runtime.events, catch_up_later, manage_status=watch.manage_status)
         self._prunes = watch.prune and not backend.prunes_itself
         self.finalizers = Finalizers(watch.selector, backend.finalizers, prunes=self._prunes)
 
-    async def reconcile(self, work: Work, resource: Obj, memory: Memory) -> Outcome | None:
+    async def reconcile(self, work: Work, resource: Obj, state: ResourceState) -> Outcome | None:
         """Return None if no run was due. Raises KubeError and ResourceGone."""
         writer = self._writer(resource)
         if not is_deleting(resource):
             is_paused = is_set(resource, PAUSED)
             standing = (
-                run_once.standing(memory.as_recorded(resource)) if self._watch.run_once else Standing.DUE
+                run_once.standing(state.as_recorded(resource)) if self._watch.run_once else Standing.DUE
             )
             has_run = readiness.generation_last_tried(resource) is not None
             # First, so that a crash in mid-run still leads to a clean-up.
             if has_run if is_paused else standing is not Standing.UNSURE:
                 await self._hold_finalizers(writer)
             if is_paused:
-                await self._report_without_run(writer, resource, memory, readiness.mark_paused)
+                await self._report_without_run(writer, resource, state, readiness.mark_paused)
                 return None
             if standing is not Standing.DUE:
-                await self._skip_spent_run(writer, memory.as_recorded(resource), memory, standing)
+                await self._skip_spent_run(writer, state.as_recorded(resource), state, standing)
                 return None
         if is_deleting(writer.resource):
-            return await self._finalize(work, writer, memory)
-        return await self._run(work, writer, memory)
+            return await self._finalize(work, writer, state)
+        return await self._run(work, writer, state)
 
-    async def catch_up(self, resource: Obj, memory: Memory) -> None:
+    async def catch_up(self, resource: Obj, state: ResourceState) -> None:
         """Write, with no run, what was taken off the resource or could not be put on it."""
         writer = self._writer(resource)
         try:
             await self._hold_finalizers(writer)
         finally:
-            await self._books.write(writer, memory)
+            await self._books.write(writer, state)
 
-    async def report_health(self, resource: Obj, memory: Memory) -> None:
-        problems = memory.dependents.problems()
-        await self._reporter.edit(
+    async def report_health(self, resource: Obj, state: ResourceState) -> None:
+        problems = state.dependents.problems()
+        await self._status.edit(
             self._writer(resource), resource, lambda status: health.mark(status, problems)
         )
 
@@ -116,39 +117,39 @@ class Reconciler:
             log.warning("Cannot record that the finalizers are this operator's", error=str(error))
 
     async def _skip_spent_run(
-        self, writer: ResourceWriter, resource: Obj, memory: Memory, standing: Standing
+        self, writer: ResourceWriter, resource: Obj, state: ResourceState, standing: Standing
     ) -> None:
         if standing is Standing.UNSURE:
             mark = functools.partial(readiness.mark_maybe_ran_before, how_to_ask=run_once.HOW_TO_ASK)
         else:
             records = run_once.records(resource)
-            memory.note(writer.resource, records)
-            await self._books.write(writer, memory)
-            await self._check_references(resource, memory, seen=())
-            mark = functools.partial(self._reporter.mark_spent, marker=records[RAN_ONCE])
+            state.note(writer.resource, records)
+            await self._books.write(writer, state)
+            await self._check_references(resource, state, seen=())
+            mark = functools.partial(self._status.mark_spent, marker=records[RAN_ONCE])
         if standing is not Standing.DONE:
             message = f"Not run, since it had its one run under another UID; {run_once.HOW_TO_ASK}"
             log.info(message)
             self._runtime.events.record(resource, "Normal", "RunSkipped", message)
-        await self._report_without_run(writer, resource, memory, mark)
+        await self._report_without_run(writer, resource, state, mark)
 
-    async def _check_references(self, resource: Obj, memory: Memory, seen: Container[Ref]) -> None:
+    async def _check_references(self, resource: Obj, state: ResourceState, seen: Container[Ref]) -> None:
         """Once for each resource is enough: a restore makes a new one, and a new version a new process."""
-        if memory.references_checked:
+        if state.references_checked:
             return
         recorded = {*objects_in(read_history(resource), "owns"), *read_inventory(resource).values()}
         if unseen := sorted(ref for ref in recorded if ref not in seen):
             policy = policy_for(self._watch, self._backend, resource, inject=self._runtime.inject_owner)
             if policy.inject:
-                await reown_recorded(self._client(Ref.of(resource)), memory.dependents.owner, policy, unseen)
-        memory.references_checked = True
+                await repair_recorded(self._client(Ref.of(resource)), state.dependents.owner, policy, unseen)
+        state.references_checked = True
 
     async def _report_without_run(
-        self, writer: ResourceWriter, seen: Obj, memory: Memory, mark: Callable[[Status], None]
+        self, writer: ResourceWriter, seen: Obj, state: ResourceState, mark: Callable[[Status], None]
     ) -> None:
-        await self._reporter.edit(writer, seen, mark)
-        await self._recall_workloads(writer.resource, memory.dependents)
-        await self.report_health(writer.resource, memory)
+        await self._status.edit(writer, seen, mark)
+        await self._recall_workloads(writer.resource, state.dependents)
+        await self.report_health(writer.resource, state)
 
     async def _recall_workloads(self, resource: Obj, dependents: Dependents) -> None:
         """Otherwise Healthy would stand still from a restart until the next whole run."""
@@ -162,9 +163,9 @@ class Reconciler:
     def _writer(self, resource: Obj) -> ResourceWriter:
         return ResourceWriter(self._client(Ref.of(resource)), resource, self._remember, self._warned)
 
-    async def _finalize(self, work: Work, writer: ResourceWriter, memory: Memory) -> Outcome | None:
-        memory.deletion_seen_at = memory.deletion_seen_at or time.monotonic()
-        wait = memory.deletion_seen_at + PRECEDENCE_SECONDS - time.monotonic()
+    async def _finalize(self, work: Work, writer: ResourceWriter, state: ResourceState) -> Outcome | None:
+        state.deletion_seen_at = state.deletion_seen_at or time.monotonic()
+        wait = state.deletion_seen_at + PRECEDENCE_SECONDS - time.monotonic()
         if wait > 0 and Claim.SECOND in self.finalizers.claims(writer.resource).values():
             return Outcome(requeue_after=wait)
         await writer.edit_metadata(self.finalizers.patch_to_begin)
@@ -175,64 +176,64 @@ class Reconciler:
             message = f"The finalizer did not run because of {SKIP_FINALIZER}; what it cleans up may be left"
             log.warning(message)
             self._runtime.events.record(resource, "Warning", "FinalizerSkipped", message)
-        elif not memory.finalized:
-            outcome = await self._run(work, writer, memory)
+        elif not state.finalized:
+            outcome = await self._run(work, writer, state)
             if not outcome.is_complete:
                 return outcome
         await writer.remove_finalizers(names)
         return outcome
 
-    async def _run(self, work: Work, writer: ResourceWriter, memory: Memory) -> Outcome:
+    async def _run(self, work: Work, writer: ResourceWriter, state: ResourceState) -> Outcome:
         started_at, started, resource = (
             datetime.now(UTC),
             time.monotonic(),
-            memory.as_recorded(writer.resource),
+            state.as_recorded(writer.resource),
         )
-        memory.unreported = None
+        state.unreported = None
         has_status = self._watch.manage_status and "status" in resource and not work.ref.gvk.is_built_in
         was_settled = readiness.is_settled(resource) if has_status else work.is_recheck
         refusal = _refusal(resource)
         if not refusal and not (work.is_recheck and was_settled):
-            await self._reporter.started(writer)
+            await self._status.started(writer)
 
         self._metrics.run_started(work)
-        run, outcome = await self._call_backend(work, resource, memory, refusal)
+        run, outcome = await self._call_backend(work, resource, state, refusal)
         finished, ledger = (
             FinishedRun(run, outcome, started_at, time.monotonic() - started),
             run.session.ledger,
         )
         self._metrics.run_seconds.observe(finished.seconds)
-        memory.finalized = outcome.is_complete and is_deleting(resource)
+        state.finalized = outcome.is_complete and is_deleting(resource)
         if outcome.is_complete:
-            memory.dependents.drop_unused(ledger)
+            state.dependents.drop_unused(ledger)
         with logs.masked_by(ledger.mask):
             writer.resource = ledger.newest(writer.resource)
             if outcome.is_complete and self._watch.run_once and not is_deleting(resource):
-                memory.note(writer.resource, run_once.records(resource))
-            if self._prunes and not memory.finalized:
-                memory.note(writer.resource, {INVENTORY: encode_inventory(next_inventory(resource, ledger))})
+                state.note(writer.resource, run_once.records(resource))
+            if self._prunes and not state.finalized:
+                state.note(writer.resource, {INVENTORY: encode_inventory(next_inventory(resource, ledger))})
             try:
-                await self._recall_workloads(resource, memory.dependents)
+                await self._recall_workloads(resource, state.dependents)
                 if outcome.failure is None and not is_deleting(resource):
-                    await self._check_references(resource, memory, seen=ledger.objects)
+                    await self._check_references(resource, state, seen=ledger.objects)
             except KubeError as error:  # The next run looks again.
                 log.warning("Cannot look at the objects of earlier runs", error=str(error))
-            recorded = memory.as_recorded(writer.resource)
-            report = self._reporter.finished(recorded, finished, memory.dependents, was_settled=was_settled)
-            self._books.add(writer.resource, memory, report)
-            await self._books.write(writer, memory)
+            recorded = state.as_recorded(writer.resource)
+            report = self._status.finished(recorded, finished, state.dependents, was_settled=was_settled)
+            self._books.add(writer.resource, state, report)
+            await self._books.write(writer, state)
             for listener in self._runtime.run_listeners:
                 listener(finished)
         return outcome
 
     async def _call_backend(
-        self, work: Work, resource: Obj, memory: Memory, refusal: Outcome | None
+        self, work: Work, resource: Obj, state: ResourceState, refusal: Outcome | None
     ) -> tuple[Run, Outcome]:
         runtime, watch = self._runtime, self._watch
         policy = policy_for(watch, self._backend, resource, inject=runtime.inject_owner)
         gate = functools.partial(self._fence, work.ref)
-        opening = runtime.proxy.session(memory.dependents.owner, policy, gate=gate)
-        with memory.dependents.holding_events() as follow_ledger:
+        opening = runtime.proxy.session(state.dependents.owner, policy, gate=gate)
+        with state.dependents.holding_events() as follow_ledger:
             async with opening as session:
                 ledger = session.ledger
                 if runtime.inject_owner:
@@ -243,7 +244,7 @@ class Reconciler:
 
                 async def say_waiting(message: str) -> None:
                     runtime.scheduler.release_worker(work.ref)
-                    await self._reporter.waiting(self._writer(resource), ledger.mask(message))
+                    await self._status.waiting(self._writer(resource), ledger.mask(message))
 
                 run = Run(
                     id=str(secrets.randbits(63)),
@@ -252,16 +253,16 @@ class Reconciler:
                     session=session,
                     write_kubeconfig=functools.partial(runtime.proxy.write_kubeconfig, session),
                     record_event=record_event,
-                    watched_version=memory.dependents.watched_version,
-                    orphaning=memory.orphaning or is_being_orphaned(resource),
+                    watched_version=state.dependents.watched_version,
+                    orphaning=state.orphaning or is_being_orphaned(resource),
                     say_waiting=say_waiting,
-                    superseded=memory.superseded or asyncio.Event(),
-                    problem_at_deletion=memory.dependents.problem_at_deletion,
+                    superseded=state.superseded or asyncio.Event(),
+                    problem_at_deletion=state.dependents.problem_at_deletion,
                 )
                 call = functools.partial(carry_out, watch, self._backend, policy)
                 with logs.masked_by(ledger.mask), structlog.contextvars.bound_contextvars(job=run.id):
                     outcome = refusal or await execute(call, run, watch.timeout, self._metrics)
-        memory.own_writes = self._echoes(work.ref, ledger)
+        state.own_writes = self._echoes(work.ref, ledger)
         return run, outcome
 
     def _echoes(self, resource: Ref, ledger: Ledger) -> frozenset[tuple[Ref, int]]:

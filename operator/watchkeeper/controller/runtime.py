@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from watchkeeper.controller.backend import Outcome, Run
-from watchkeeper.controller.children.dependents import FollowedKinds
+from watchkeeper.controller.children.informers import SharedInformers
 from watchkeeper.controller.queue.scheduler import Authority, Scheduler
 from watchkeeper.controller.status.events import EventRecorder
 from watchkeeper.controller.watchers import Watchers
@@ -38,17 +38,17 @@ class Runtime:
         inject_owner: bool = True,
         runs_kept: int = 0,
     ) -> None:
-        """No `namespaces` means all."""
+        """With no `namespaces`, all are watched."""
         self.connection = connection
         self.client = client
         self.proxy = proxy
         self.namespaces = namespaces
         self.inject_owner = inject_owner
-        self.runs_kept = runs_kept  # In each resource's history.
+        self.runs_kept = runs_kept  # How many runs each resource's record holds.
         self.tasks = Tasks()
         self.scheduler = Scheduler(max_concurrent_runs, authority)
         self.watchers = Watchers(connection, client, self.tasks)
-        self.followed = FollowedKinds(self.watchers, client, namespaces, self.tasks)
+        self.informers = SharedInformers(self.watchers, client, namespaces, self.tasks)
         self.events = EventRecorder(client)
         self.run_listeners: list[Callable[[FinishedRun], None]] = []  # Called once the status is written.
         self.tasks.spawn(self.events.run(), "record events")

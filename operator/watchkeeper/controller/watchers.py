@@ -19,7 +19,7 @@ from watchkeeper.support.tasks import Tasks
 
 log = structlog.get_logger("controller")
 
-_LISTS_AT_ONCE = 8  # Of one kind.
+_LISTS_AT_ONCE = 8  # For each kind.
 
 
 class Watchers:
@@ -34,7 +34,7 @@ class Watchers:
         self._undiscovered: dict[GVK, KubeError] = {}
 
     def problem_with(self, gvk: GVK) -> str | None:
-        """Tell why the kind is watched in no namespace. One that the cluster doesn't serve has no work."""
+        """Tell why the kind is watched in no namespace. A kind that is not served is no problem."""
         problem = self._undiscovered.get(gvk)
         for watcher in self.open:
             if watcher.gvk == gvk:

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from watchkeeper.backends.authoring import Authoring, authoring_of
 from watchkeeper.controller.children import health
+from watchkeeper.controller.record.history import objects_in, read_history
 from watchkeeper.controller.status.conditions import Status
-from watchkeeper.controller.status.history import objects_in, read_history
 from watchkeeper.kube.client import Client, connect
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind

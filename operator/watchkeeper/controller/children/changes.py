@@ -47,11 +47,7 @@ def fingerprint(obj: Obj) -> Fingerprint:
 
 
 def changed_fields(old: Fingerprint, new: Fingerprint) -> list[FieldPath]:
-    return (
-        []
-        if old == new
-        else sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path))
-    )
+    return sorted({path for path, _ in old.items() ^ new.items()})
 
 
 def manager_of(managed_fields: list[Obj], paths: list[FieldPath]) -> str:

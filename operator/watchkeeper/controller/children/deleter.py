@@ -23,7 +23,7 @@ _NO_PATH_SEGMENT = re.compile(r"^\.\.?$|[/%]")
 
 class Fate(Enum):
     ABSENT = auto()
-    DELETED = auto()  # By us or by someone else. Its finalizers may still hold it.
+    DELETED = auto()  # It was deleted by us or by someone else. Its finalizers may still hold it.
     KEPT = auto()
     FOREIGN = auto()
 
@@ -59,7 +59,7 @@ async def delete_if_allowed(run: Run, ref: Ref, grounds: Grounds, live: Obj | No
         run.session.ledger.mask.keep(ref.name, ref.namespace)
         if not verdict.allowed:
             return await _keep(run, ref, live, grounds, verdict)
-        # What goes must be exactly what was judged: no namesake, and nothing since marked keep.
+        # Delete exactly what was judged: not a namesake, nor a version since marked keep.
         metadata = live["metadata"]
         if await run.session.client.delete(ref, uid=metadata["uid"], version=metadata["resourceVersion"]):
             run.deleted.append((ref, verdict.reason))

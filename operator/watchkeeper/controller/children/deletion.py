@@ -11,7 +11,7 @@ from typing import NamedTuple
 from watchkeeper.kube.objects import GVK, Obj, annotations, is_deleting, labels
 from watchkeeper.proxy.ownership import OWNERSHIP, PRIMARY, Owner, mode_of, references
 
-PRUNE = "watchkeeper.dev/prune"  # Both the finalizer, and the annotation on an object.
+PRUNE = "watchkeeper.dev/prune"  # This names both a finalizer and an annotation on a child.
 RESOURCE_POLICY = "helm.sh/resource-policy"
 RELEASE_NAME = "meta.helm.sh/release-name"
 RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
@@ -60,7 +60,7 @@ class Grounds:
     release: tuple[str, str] | None = None  # The name and namespace of a release that is proved ours.
     deployed: bool = False  # The manifest that Helm stored for the deployed revision lists the object.
     marks: bool = True  # False if the operator is set to mark no owners.
-    attempt_began: str = ""  # By the API server's clock, as its timestamps spell it.
+    attempt_began: str = ""  # A timestamp by the API server's clock.
     created_in_run: bool = False
 
 

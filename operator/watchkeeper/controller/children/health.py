@@ -21,14 +21,12 @@ def problem_of(obj: Obj) -> str:
         return ""
     status = obj.get("status") or {}
     found = check(obj.get("spec") or {}, status)
-    is_behind = gvk.group == "apps" and status.get("observedGeneration", 0) < obj["metadata"].get(
-        "generation", 0
-    )
-    return found or ("rolling out" if is_behind else "")
+    is_behind = status.get("observedGeneration", 0) < obj["metadata"].get("generation", 0)
+    return found or ("rolling out" if gvk.group == "apps" and is_behind else "")
 
 
 def mark(status: Status, problems: Mapping[Ref, str]) -> None:
-    """`problems` has every workload. A Healthy condition of the content's own is left alone."""
+    """Set Healthy from every workload's problem. A Healthy condition of the content's own is left alone."""
     if (status.condition("Healthy") or {"reason": UP}).get("reason") not in OUR_REASONS:
         return
     lines = sorted(f"{ref}: {problem}" for ref, problem in problems.items() if problem)
@@ -67,10 +65,8 @@ def _stateful_set(spec: Obj, status: Obj) -> str:
 
 
 def _daemon_set(spec: Obj, status: Obj) -> str:
-    wanted, by_hand = (
-        status.get("desiredNumberScheduled", 0),
-        (spec.get("updateStrategy") or {}).get("type") == "OnDelete",
-    )
+    wanted = status.get("desiredNumberScheduled", 0)
+    by_hand = (spec.get("updateStrategy") or {}).get("type") == "OnDelete"
     outdated = not by_hand and status.get("updatedNumberScheduled", 0) < wanted
     return _pods(status.get("numberAvailable", 0), wanted, outdated=outdated)
 

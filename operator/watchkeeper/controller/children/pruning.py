@@ -5,7 +5,7 @@ import structlog
 from watchkeeper.controller.backend import Run
 from watchkeeper.controller.children.deleter import Fate, delete_if_allowed, look_up
 from watchkeeper.controller.children.deletion import Grounds, Occasion
-from watchkeeper.controller.status.inventory import MAX_OBJECTS, Inventory, next_inventory, place_of
+from watchkeeper.controller.record.inventory import MAX_OBJECTS, Inventory, next_inventory, place_of
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
 from watchkeeper.kube.objects import Obj, Ref, is_deleting
 from watchkeeper.proxy.ownership import Owner, mode_of, references
@@ -74,7 +74,7 @@ async def _prune_for_deletion(run: Run, inventory: Inventory) -> None:
 
 
 async def _has_orphans(run: Run, inventory: Inventory) -> bool:
-    """The finalizer `orphan` is soon gone. What lasts is that no child names the owner any more."""
+    """Infer --cascade=orphan, whose finalizer is soon gone, from no child naming the owner any more."""
     owner, found = Owner.of(run.resource), False
     for uid, ref in inventory.items():
         live = await _find(run, ref) if owner.can_be_referenced_from(ref.namespace) else None

@@ -10,7 +10,7 @@ class Reason(StrEnum):
     CREATED = "created"
     UPDATED = "updated"
     DELETED = "deleted"
-    REQUESTED = "requested"  # By annotation.
+    REQUESTED = "requested"  # An annotation such as `reconcile-at` changed.
     RELOADED = "reloaded"
     CHILD_CHANGED = "child-changed"
     CHILD_DELETED = "child-deleted"
@@ -25,10 +25,10 @@ class Reason(StrEnum):
 @dataclass(frozen=True, slots=True)
 class Cause:
     reason: Reason
-    source: Ref | None = None  # The object that changed,
-    version: int = 0  # to which resourceVersion,
-    fields: tuple[str, ...] = ()  # in which fields,
-    manager: str = ""  # and the field manager that changed it.
+    source: Ref | None = None  # The object that changed.
+    version: int = 0  # Its resourceVersion after the change.
+    fields: tuple[str, ...] = ()  # The fields that changed.
+    manager: str = ""  # The field manager that changed them.
 
     @property
     def is_recheck(self) -> bool:

@@ -22,7 +22,7 @@ def mapped_kind(trigger: Trigger) -> MappedKind:
 
 
 class Mapper:
-    """Remembers whom each object concerned, so that they also run when it stops doing so.
+    """Remembers which resources each object mapped to, so that they also run when it stops doing so.
 
     Objects are mapped in `run`, and not as their events arrive, because users' code may be slow at it.
     """

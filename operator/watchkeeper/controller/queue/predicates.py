@@ -44,7 +44,7 @@ def is_superseded(old: Obj, new: Obj | None) -> bool:
 
 
 def cause_on_first_sight(watch: Watch, resource: Obj) -> Cause:
-    """Rank a resource that was there before this replica looked: settled ones can wait."""
+    """Read the cause from the status, for a resource that existed before this replica saw it."""
     if is_deleting(resource):
         return Cause(Reason.DELETED)
     has_status = watch.manage_status and "generation" in resource["metadata"]

@@ -33,7 +33,7 @@ class Lane:
     limit: int
     changes: OrderedDict[Ref, Work] = field(default_factory=OrderedDict)
     rechecks: OrderedDict[Ref, Work] = field(default_factory=OrderedDict)
-    running: dict[Ref, float] = field(default_factory=dict)  # Since when.
+    running: dict[Ref, float] = field(default_factory=dict)  # When each run started.
     waiting: set[Ref] = field(default_factory=set)  # Runs that go on, but have given up their worker.
     served: int = 0
 
@@ -88,7 +88,7 @@ class WorkQueue:
         ref, work = (lane.rechecks if recheck else lane.changes).popitem(last=False)
         lane.served = next(self._counter)
         lane.running[ref] = self._clock()
-        self._timers.pop(ref, None)  # This run serves the timer's purpose too.
+        self._timers.pop(ref, None)  # The run will set its own timer when it ends.
         return work
 
     def release_worker(self, ref: Ref) -> None:
@@ -128,7 +128,7 @@ class WorkQueue:
             return
         self._timers[ref] = timer = (due, next(self._counter), ref, cause)
         heapq.heappush(self._heap, timer)
-        if len(self._heap) > 2 * len(self._timers) + 64:  # Replaced timers may be hours from the top.
+        if len(self._heap) > 2 * len(self._timers) + 64:  # Drop replaced timers, which may stay for hours.
             self._heap = sorted(self._timers.values())
 
     def _release_timers(self) -> None:

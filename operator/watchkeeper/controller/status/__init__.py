@@ -1,1 +1,1 @@
-"""What the controller writes on a resource: conditions, the record, finalizers and Events."""
+"""What the controller shows of a resource: its conditions and Events."""

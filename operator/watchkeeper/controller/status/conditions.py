@@ -14,7 +14,7 @@ class Status:
 
     def __init__(self, fields: Obj, generation: int | None) -> None:
         self.fields = fields
-        self.generation = generation  # That of the spec which the run saw.
+        self.generation = generation  # The generation that the run saw.
 
     @classmethod
     def of(cls, resource: Obj) -> "Status":

@@ -58,7 +58,7 @@ class EventRecorder:
             "source": {"component": f"{ref.gvk.kind.lower()}-controller"},
             "lastTimestamp": timestamp(),
         }
-        with suppress(asyncio.QueueFull):  # Events are a courtesy; status and logs have the same facts.
+        with suppress(asyncio.QueueFull):  # Events are best effort: the status and the log have the facts.
             (self._deletions if reason == _DELETED else self._waiting).put_nowait(event)
 
     async def run(self) -> None:
@@ -80,7 +80,7 @@ class EventRecorder:
                     await self._write(event)
                 except KubeError as error:
                     self._note(error)
-                    if _may_pass(error):
+                    if _is_transient(error):
                         await asyncio.sleep(backoff(failures, first=0.1, longest=_LONGEST_PAUSE))
                         continue
                 except Exception:
@@ -95,7 +95,7 @@ class EventRecorder:
         if earlier := self._written.get(key):
             self._written.move_to_end(key)
             ref, count = earlier
-            with suppress(ApiError):  # It may have expired, or `patch` may not be ours to use.
+            with suppress(ApiError):  # It may have expired, or RBAC may not allow `patch`.
                 await self._client.patch(ref, {"count": count + 1, "lastTimestamp": event["lastTimestamp"]})
                 self._written[key] = ref, count + 1
                 return
@@ -113,7 +113,7 @@ class EventRecorder:
             log.debug("Cannot record an Event", error=str(error))
 
 
-def _may_pass(error: KubeError) -> bool:
+def _is_transient(error: KubeError) -> bool:
     if isinstance(error, ApiError):
         return error.status == 429 or error.status >= 500
     return isinstance(error, Unreachable)

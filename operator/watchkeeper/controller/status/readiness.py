@@ -23,11 +23,11 @@ def is_settled(resource: Obj) -> bool:
         return ready["reason"] == SUCCEEDED and ready.get("observedGeneration") in (status.generation, None)
     if "observedGeneration" in status.fields:
         return bool(status.fields["observedGeneration"] == status.generation)
-    return bool(status.conditions)  # Upstream has run it.
+    return bool(status.conditions)  # Upstream's operators write conditions and no generation.
 
 
 def generation_last_tried(resource: Obj) -> int | None:
-    """None if no run has started. A strict schema may drop the number; then the current one is assumed."""
+    """Return None if no run has started, and the current generation if a schema dropped the number."""
     status = Status.of(resource)
     ready = status.condition("Ready")
     finished = status.fields.get("observedGeneration", status.generation if ready else None)

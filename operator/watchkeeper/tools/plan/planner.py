@@ -13,7 +13,7 @@ from watchkeeper.controller.backend import Outcome, Run
 from watchkeeper.controller.execution import carry_out, execute, policy_for
 from watchkeeper.controller.metrics import ControllerMetrics
 from watchkeeper.controller.queue.causes import Cause, Reason
-from watchkeeper.controller.status import run_once
+from watchkeeper.controller.record import run_once
 from watchkeeper.kube.client import Client, connect
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import Obj, Ref, is_deleting, labels

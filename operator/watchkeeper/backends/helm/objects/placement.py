@@ -12,7 +12,7 @@ from watchkeeper.backends.helm.release.revision import Hook, Release
 from watchkeeper.controller.backend import Run
 from watchkeeper.controller.children.deleter import Fate, Result, delete_if_allowed, look_up
 from watchkeeper.controller.children.deletion import Grounds, Occasion, is_marked_keep
-from watchkeeper.controller.status.inventory import place_of
+from watchkeeper.controller.record.inventory import place_of
 from watchkeeper.kube.errors import ApiError
 from watchkeeper.kube.objects import CRD, GVK, SECRET, Obj, Ref
 from watchkeeper.kube.transport import Response

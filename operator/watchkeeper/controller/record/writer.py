@@ -12,7 +12,7 @@ import structlog
 
 from watchkeeper.controller.annotations import HISTORY
 from watchkeeper.controller.children.changes import HISTORY_FIELD
-from watchkeeper.controller.memory import Memory, Report
+from watchkeeper.controller.state import Report, ResourceState
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.controller.status.events import EventRecorder
 from watchkeeper.controller.status.writer import ResourceWriter
@@ -34,14 +34,14 @@ class Bookkeeper:
         self._manage_status = manage_status
         self._history_fits_status = manage_status
 
-    def add(self, resource: Obj, memory: Memory, report: Report) -> None:
+    def add(self, resource: Obj, memory: ResourceState, report: Report) -> None:
         in_status = self._history_fits_status and HISTORY not in annotations(memory.as_recorded(resource))
         if report.history and not in_status:
             memory.note(resource, {HISTORY: orjson.dumps(report.history).decode()})
             report = Report(report.mark, report.generation)
         memory.unreported = report if self._manage_status else None
 
-    async def write(self, writer: ResourceWriter, memory: Memory) -> None:
+    async def write(self, writer: ResourceWriter, memory: ResourceState) -> None:
         """Raises only ResourceGone. Annotations go first, so that Ready is the last write of a run."""
         errors = [await self._annotate(writer, memory), await self._report(writer, memory)]
         if memory.unwritten and not any(errors):  # The status had no room for the history.
@@ -61,7 +61,7 @@ class Bookkeeper:
             log.warning(message)
             self._events.record(writer.resource, "Warning", "NotRecorded", message)
 
-    async def _annotate(self, writer: ResourceWriter, memory: Memory) -> KubeError | None:
+    async def _annotate(self, writer: ResourceWriter, memory: ResourceState) -> KubeError | None:
         keys = list(memory.unwritten)
         try:
             await _write_annotations(writer, memory, keys)
@@ -73,7 +73,7 @@ class Bookkeeper:
             return error if memory.unwritten else None
         return None
 
-    async def _report(self, writer: ResourceWriter, memory: Memory) -> KubeError | None:
+    async def _report(self, writer: ResourceWriter, memory: ResourceState) -> KubeError | None:
         if (report := memory.unreported) is None:
             return None
 
@@ -100,7 +100,7 @@ class Bookkeeper:
         return None
 
 
-async def _write_annotations(writer: ResourceWriter, memory: Memory, keys: list[str]) -> None:
+async def _write_annotations(writer: ResourceWriter, memory: ResourceState, keys: list[str]) -> None:
     sent: dict[str, str] = {}
 
     def patch(_: Obj) -> Obj:

@@ -1,4 +1,4 @@
-"""Mends the owner references of children: those that a restore dropped, and those of an older API version."""
+"""Repairs children's owner references, which a restore drops and a change of API version outdates."""
 
 from collections.abc import Iterable
 
@@ -18,10 +18,11 @@ log = structlog.get_logger("controller")
 _TRIES = 5
 
 
-async def reown_seen(run: Run, policy: Policy) -> None:
+async def repair_seen(run: Run, policy: Policy) -> None:
+    """Repair the children that the run has seen."""
     owner, client = Owner.of(run.resource), run.session.client
     for ref, entry in list(run.session.ledger.objects.items()):
-        if entry.obj is None or (wanted := _mended(entry.obj, owner, policy)) is entry.obj:
+        if entry.obj is None or (wanted := _repaired(entry.obj, owner, policy)) is entry.obj:
             continue
         matters = references(wanted) != references(entry.obj)
         # The annotation alone is not worth a write to an object that the content only reads.
@@ -36,18 +37,18 @@ async def reown_seen(run: Run, policy: Policy) -> None:
                 run.record_event("Warning", "NotOwned", message)
 
 
-async def reown_recorded(client: Client, owner: Owner, policy: Policy, recorded: Iterable[Ref]) -> None:
-    """Look at the children that no run shows, such as those of a `runOnce` resource."""
+async def repair_recorded(client: Client, owner: Owner, policy: Policy, recorded: Iterable[Ref]) -> None:
+    """Repair the children that no run shows, such as those of a `runOnce` resource."""
     for ref in recorded:
         try:
             live = await look_up(client, ref) if owner.can_be_referenced_from(ref.namespace) else None
-            if live and references(_mended(live, owner, policy)) != references(live):
+            if live and references(_repaired(live, owner, policy)) != references(live):
                 await _write(client, client, owner, policy, live)
         except ApiError as error:
             log.warning(f"Cannot check the owner reference of {ref}: {error}")
 
 
-def _mended(obj: Obj, owner: Owner, policy: Policy) -> Obj:
+def _repaired(obj: Obj, owner: Owner, policy: Policy) -> Obj:
     if is_deleting(obj) or not (owner.is_referenced_by(obj) or owner.has_lost(obj)):
         return obj
     namespace = obj["metadata"].get("namespace") or ""
@@ -57,7 +58,7 @@ def _mended(obj: Obj, owner: Owner, policy: Policy) -> Obj:
 async def _write(client: Client, inspector: Client, owner: Owner, policy: Policy, obj: Obj) -> None:
     ref = Ref.of(obj)
     for tries_left in reversed(range(_TRIES)):
-        wanted = _mended(obj, owner, policy)
+        wanted = _repaired(obj, owner, policy)
         adopts = owner.is_referenced_by(wanted) and not owner.is_referenced_by(obj)
         if wanted is obj or (adopts and not await stays(inspector, owner)):
             return

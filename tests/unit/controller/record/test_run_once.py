@@ -2,9 +2,9 @@ import copy
 
 import pytest
 
-from watchkeeper.controller.status import run_once
+from watchkeeper.controller.record import run_once
+from watchkeeper.controller.record.run_once import Standing
 from watchkeeper.controller.status.conditions import Status
-from watchkeeper.controller.status.run_once import Standing
 
 MARKER, DIGEST, REQUEST = (f"watchkeeper.dev/{key}" for key in ("ran-once", "ran-once-for", "reconcile-at"))
 

@@ -95,7 +95,7 @@ def _objects(finished: FinishedRun, old: Obj, dependents: Dependents) -> Mapping
     """Amend the lists: a failed run may have seen little, and a chart's repair looks only at what changed."""
     owner, is_complete = dependents.owner, finished.outcome.is_complete
     owns, reads = (
-        {ref for ref in objects_in(old, part) if not is_complete or ref in dependents.follows}
+        {ref for ref in objects_in(old, part) if not is_complete or ref in dependents.tracked}
         for part in ("owns", "reads")
     )
     for ref, entry in finished.run.session.ledger.objects.items():

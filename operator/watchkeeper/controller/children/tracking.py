@@ -47,21 +47,21 @@ class State(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Follow:
-    """An event can come before or after the answer to the write that caused it.
+class TrackedObject:
+    """An object that one resource owns or reads.
 
-    So events are held while a run is on, and each is then compared with the latest own write
-    that is not newer than it.
+    An event can come before or after the answer to the write that caused it. So events are held during a
+    run, and each is then compared with the latest own write that is not newer than it.
     """
 
     ref: Ref
     known: State
-    notify: Callable[["Follow", Cause | None], None]  # Without a cause, only its health has changed.
+    notify: Callable[["TrackedObject", Cause | None], None]  # The cause is None if only health changed.
     is_child: bool = False
     is_read: bool = False
     wants_status: bool = False
     rewritten: bool = False  # The last run changed it.
-    strikes: int = 0
+    strikes: int = 0  # How often in a row someone changed it soon after a repair.
     _own_writes: list[State] = field(default_factory=list)
     _own_deletions: tuple[str, ...] = ()
     _held: list[State] | None = None
@@ -72,7 +72,7 @@ class Follow:
 
     @property
     def newest_version_heard(self) -> int:
-        """Events that are held count too."""
+        """The newest version, counting the events that are held."""
         return max([self.newest_version, *(state.version for state in self._held or ())])
 
     def agrees_with(self, listed_version: int | None) -> bool:
@@ -81,8 +81,11 @@ class Follow:
         return not self._own_writes and listed_version == (None if last.fields is None else last.version)
 
     def assume_changed(self) -> None:
-        reason = Reason.CHILD_CHANGED if self.is_child or not self.is_read else Reason.READ_CHANGED
-        self.notify(self, Cause(reason, self.ref))
+        self.notify(self, Cause(self._reason, self.ref))
+
+    @property
+    def _reason(self) -> Reason:
+        return Reason.CHILD_CHANGED if self.is_child or not self.is_read else Reason.READ_CHANGED
 
     @property
     def is_missing(self) -> bool:
@@ -101,7 +104,7 @@ class Follow:
     def hold(self) -> None:
         self._held = []
         self.rewritten = False
-        del self._own_writes[:-_UNSEEN_WRITES_KEPT]  # They pile up while the watch is refused.
+        del self._own_writes[:-_UNSEEN_WRITES_KEPT]  # With no working watch, no event removes them.
 
     def release(self) -> None:
         held, self._held = self._held or [], None
@@ -127,7 +130,7 @@ class Follow:
     def observe(self, state: State) -> None:
         if self._held is not None:
             if len(self._held) > 1 and _alike(self._held[-2], self._held[-1], state):
-                self._held.pop()  # A child's status may change all through a long run.
+                self._held.pop()  # Of a series of status changes, only the last is needed.
             self._held.append(state)
             return
         if 0 < state.version < self.known.version:
@@ -146,12 +149,11 @@ class Follow:
     def _cause(self, before: State, after: State) -> Cause | None:
         if (after.deleting or after.fields is None) and (after.uid or before.uid) in self._own_deletions:
             return None
-        changed = Reason.CHILD_CHANGED if self.is_child or not self.is_read else Reason.READ_CHANGED
         if before.fields is None:
             appeared = after.fields is not None and self.is_read
             return Cause(Reason.READ_CHANGED, self.ref, after.version) if appeared else None
         if after.fields is None or after.uid != before.uid:
-            gone = Reason.CHILD_DELETED if self.is_child else changed
+            gone = Reason.CHILD_DELETED if self.is_child else self._reason
             return Cause(gone, self.ref, after.version) if self.is_child or self.is_read else None
         paths = [
             path
@@ -161,7 +163,7 @@ class Follow:
         if not paths:
             return None
         manager = manager_of(after.managed_fields or [], paths)
-        return Cause(changed, self.ref, after.version, field_names(paths), manager)
+        return Cause(self._reason, self.ref, after.version, field_names(paths), manager)
 
 
 def _alike(*states: State) -> bool:

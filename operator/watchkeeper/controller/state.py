@@ -19,7 +19,7 @@ class Report:
 
 
 @dataclass(slots=True)
-class Memory:
+class ResourceState:
     dependents: Dependents
     failures: int = 0
     own_writes: frozenset[tuple[Ref, int]] = field(default_factory=frozenset)

@@ -8,11 +8,12 @@ from watchkeeper.controller.annotations import once_marker
 from watchkeeper.controller.backend import Backend, Outcome
 from watchkeeper.controller.children import health
 from watchkeeper.controller.children.dependents import Dependents
-from watchkeeper.controller.memory import Report
+from watchkeeper.controller.record import run_once
+from watchkeeper.controller.record.history import REFUSALS_TOLD, next_history, read_history
 from watchkeeper.controller.runtime import FinishedRun
-from watchkeeper.controller.status import readiness, run_once
+from watchkeeper.controller.state import Report
+from watchkeeper.controller.status import readiness
 from watchkeeper.controller.status.conditions import Status
-from watchkeeper.controller.status.history import REFUSALS_TOLD, next_history, read_history
 from watchkeeper.controller.status.writer import ResourceGone, ResourceWriter
 from watchkeeper.kube import codec
 from watchkeeper.kube.errors import KubeError
@@ -22,7 +23,7 @@ from watchkeeper.project.watches.model import Watch
 log = structlog.get_logger("controller")
 
 
-class Reporter:
+class StatusUpdater:
     def __init__(self, watch: Watch, backend: Backend, runs_kept: int) -> None:
         self._watch = watch
         self._backend = backend

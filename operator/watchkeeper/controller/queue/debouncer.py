@@ -14,7 +14,7 @@ _GATHER_SECONDS = 0.25  # A rollout changes its Deployment many times a second.
 _RETRY_SECONDS = 5.0
 
 
-class Batch:
+class Debouncer:
     def __init__(self, handle: Callable[[Ref], Awaitable[None]]) -> None:
         self._handle = handle
         self._marked: set[Ref] = set()

@@ -1,0 +1,128 @@
+"""Passes the events of a watch to its tracked objects. Unlike client-go's informers, these cache nothing."""
+
+import asyncio
+import itertools
+import time
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Sequence
+
+from watchkeeper.controller.children.tracking import State, TrackedObject
+from watchkeeper.controller.watchers import Watchers
+from watchkeeper.kube.client import Client
+from watchkeeper.kube.errors import ApiError, KubeError
+from watchkeeper.kube.objects import GVK, Obj, Ref, version_of
+from watchkeeper.kube.transport import DEFAULT_TIMEOUT
+from watchkeeper.kube.watch.watcher import LONGEST_PAUSE, Watcher
+from watchkeeper.support.backoff import backoff
+from watchkeeper.support.tasks import Tasks
+
+_RECENT_EVENTS_KEPT = 512
+_UNUSED_WATCH_SECONDS = 300.0
+
+
+class Informer:
+    def __init__(self, client: Client, tasks: Tasks) -> None:
+        self.tracked: dict[Ref, set[TrackedObject]] = {}
+        self.watcher: Watcher | None = None
+        self._client = client
+        self._tasks = tasks
+        # An event may overtake the answer through which a run first sees the object.
+        self._recent: OrderedDict[Ref, int] = OrderedDict()
+        # A relist may overtake it too, and hides the events before it. Until then, new objects are fetched.
+        self._gap_matters_until = 0.0
+        self._catching_up = 0
+
+    @property
+    def is_up_to_date(self) -> bool:
+        return self.watcher is not None and self.watcher.is_up_to_date and not self._catching_up
+
+    def add(self, new: TrackedObject) -> None:
+        self.tracked.setdefault(new.ref, set()).add(new)
+        if self._recent.get(new.ref, 0) > new.known.version or time.monotonic() < self._gap_matters_until:
+            self._catch_up(new.ref)
+
+    def remove(self, old: TrackedObject) -> None:
+        self.tracked[old.ref].discard(old)
+        if not self.tracked[old.ref]:
+            del self.tracked[old.ref]
+
+    async def relist(self, objects: AsyncIterator[Obj]) -> None:
+        """The list has metadata only, so tracked objects that have changed are fetched one by one."""
+        listed = {ref: version_of(obj) async for obj in objects if (ref := Ref.of(obj)) in self.tracked}
+        if self.watcher and self.watcher.synced.is_set():
+            self._gap_matters_until = time.monotonic() + DEFAULT_TIMEOUT
+        for ref, trackers in list(self.tracked.items()):
+            if not all(each.agrees_with(listed.get(ref)) for each in trackers):
+                if self.watcher:
+                    self.watcher.active_at = time.monotonic()  # The liveness probe must see progress.
+                try:
+                    await self._fetch(ref)
+                except KubeError:
+                    self._catch_up(ref)  # One object that cannot be read must not hold up the watch.
+
+    def changed(self, obj: Obj, *, deleted: bool) -> None:
+        ref = Ref.of(obj)
+        self._recent[ref] = version_of(obj)
+        self._recent.move_to_end(ref)
+        if len(self._recent) > _RECENT_EVENTS_KEPT:
+            self._recent.popitem(last=False)
+        if trackers := self.tracked.get(ref):
+            state = State.of(obj, deleted=deleted)
+            for each in list(trackers):
+                each.observe(state)
+
+    async def _fetch(self, ref: Ref) -> None:
+        versions = {each: each.newest_version_heard for each in self.tracked.get(ref, ())}
+        obj = await self._client.find(ref)
+        found = State.of(obj) if obj else None
+        for each, version in versions.items():
+            if found and found.version < version:
+                each.rewind()
+            if each in self.tracked.get(ref, ()):
+                each.observe(found or State(version))
+
+    def _catch_up(self, ref: Ref) -> None:
+        self._catching_up += 1
+        self._tasks.spawn(self._fetch_until_answered(ref), f"fetch {ref}")
+
+    async def _fetch_until_answered(self, ref: Ref) -> None:
+        failures = itertools.count(1)
+        while ref in self.tracked:
+            try:
+                await self._fetch(ref)
+                break
+            except KubeError as error:
+                if isinstance(error, ApiError) and error.status == 403:
+                    for each in list(self.tracked.get(ref, ())):  # It may have changed unseen.
+                        each.assume_changed()
+                    break
+                await asyncio.sleep(backoff(next(failures), first=0.1, longest=LONGEST_PAUSE))
+        self._catching_up -= 1
+
+
+class SharedInformers:
+    """One informer for each kind and scope, shared by every controller, and ended when unused."""
+
+    def __init__(self, watchers: Watchers, client: Client, namespaces: Sequence[str], tasks: Tasks) -> None:
+        self.namespaces = namespaces
+        self._watchers = watchers
+        self._client = client
+        self._tasks = tasks
+        self._informers: dict[tuple[GVK, str], Informer] = {}
+
+    def of(self, ref: Ref) -> Informer:
+        key = ref.gvk, ref.namespace if self.namespaces else ""
+        if key not in self._informers:
+            self._informers[key] = Informer(self._client, self._tasks)
+            self._tasks.spawn(self._watch_while_used(*key), f"track {ref.gvk}")
+        return self._informers[key]
+
+    async def _watch_while_used(self, gvk: GVK, namespace: str) -> None:
+        informer = self._informers[gvk, namespace]
+        with self._watchers.running(gvk, namespace, informer, list_metadata_only=True) as watcher:
+            informer.watcher = watcher
+            while True:
+                await asyncio.sleep(_UNUSED_WATCH_SECONDS)
+                if not informer.tracked:
+                    del self._informers[gvk, namespace]
+                    return
