@@ -1,5 +1,7 @@
 """A project on disk. Every command finds its files here, and each is read when it is first needed."""
 
+from __future__ import annotations
+
 import contextlib
 import copy
 import re
@@ -7,7 +9,7 @@ import subprocess
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from watchkeeper.kube.crds import as_v1
 from watchkeeper.kube.kinds import Kind, Kinds
@@ -16,12 +18,14 @@ from watchkeeper.kube.yaml.documents import load_documents, parse_objects, witho
 from watchkeeper.project import layout as layouts
 from watchkeeper.project.files import Files
 from watchkeeper.project.layout import KUSTOMIZE, LAYOUTS, PLAIN, PROJECT_FILE, WATCHES, Layout
-from watchkeeper.project.roles import ProjectRoles
 from watchkeeper.project.watches.loader import LoadedWatches, load_watches
 from watchkeeper.project.watches.model import Watch
-from watchkeeper.project.yaml_text import Document, find_document
 from watchkeeper.support import programs
 from watchkeeper.support.errors import UserError
+
+if TYPE_CHECKING:  # `operator run` needs neither, so the methods import them.
+    from watchkeeper.project.roles import ProjectRoles
+    from watchkeeper.project.yaml_text import Document
 
 _WRONG_FOLDER = "run this in an operator's folder"
 
@@ -124,6 +128,8 @@ class Project:
         return [*crds.values(), *(obj for obj in rest if obj["kind"] != CRD.kind)]
 
     def roles(self) -> ProjectRoles | None:
+        from watchkeeper.project.roles import ProjectRoles
+
         main = next((each.role for each in LAYOUTS if (self.root / each.role).is_file()), None)
         if main is None:
             return None
@@ -228,6 +234,8 @@ class Project:
 
     def document(self, path: str, kind: str | None = None, name: str | None = None) -> Document:
         """Return the file's object of that kind, or with no kind its last document that isn't empty."""
+        from watchkeeper.project.yaml_text import Document, find_document
+
         text = self.files.read(path)
         if kind is None:
             documents = load_documents(text, path)

@@ -35,10 +35,10 @@ log = structlog.get_logger("local")
 
 def run_locally(settings: Settings, *, use_context_namespace: bool, sandbox: bool, samples: bool) -> None:
     watches = read_watches(settings)
-    project = settings.watches_file.absolute().parent
-    objects = Project(project).samples() if samples else []
+    project = Project.beside(settings.watches_file)
+    objects = project.samples() if samples else []
     if samples and not objects:
-        raise UserError(f"--samples found none in {project}; put them in deploy/crds or config/samples")
+        raise UserError(f"--samples found none in {project.root}; put them in deploy/crds or config/samples")
     source = settings.credentials
     if not sandbox and not (source.kubeconfig or source.context or kubeconfig_paths() or in_pod()):
         _say("There is no kubeconfig, so a sandbox is used.")
@@ -50,7 +50,7 @@ def run_locally(settings: Settings, *, use_context_namespace: bool, sandbox: boo
         if sandbox:
             _say("Starting a sandbox: etcd, kube-apiserver and kube-controller-manager, on loopback.")
             started = stack.enter_context(Sandbox())
-            started.install_project(project)
+            started.install_crds(project.crds())
             settings = replace(settings, credentials=CredentialSource(started.kubeconfig), in_sandbox=True)
             hint = _kubectl_hint(started)
             stack.enter_context(confined(started.kubeconfig))

@@ -23,7 +23,7 @@ class Inputs:
         self._client = client
         self._watches = {watch.gvk: watch for watch in watches if watch.content}
         self._namespace = namespace
-        self._project = project
+        self._project = Project(project)
         self._mask = mask
 
     async def live(self, text: str) -> tuple[Watch, Obj]:
@@ -80,7 +80,7 @@ class Inputs:
         try:
             await self._client.discovery.resource(gvk)
         except UnknownKind:
-            for crd in Project(self._project).crds():
+            for crd in self._project.crds():
                 if (crd["spec"].get("group"), crd["spec"].get("names", {}).get("kind")) == (
                     gvk.group,
                     gvk.kind,
