@@ -1,4 +1,4 @@
-"""The cluster, the registry and the builder. docs/deploying.md describes the E2E_* variables."""
+"""The cluster, the registry and the builder. docs/explanation/testing.md has the E2E_* variables."""
 
 import os
 import shutil
@@ -23,7 +23,7 @@ def pytest_report_header():
 def _prerequisites():
     """Fail rather than skip: a run that proved nothing must not look like a pass."""
     if OWN_NODE and (lack := what_is_lacking()):
-        fix = "name a cluster with E2E_KUBECONFIG, E2E_REGISTRY and E2E_BUILDER; see docs/deploying.md"
+        fix = "set E2E_KUBECONFIG, E2E_REGISTRY and E2E_BUILDER; see docs/explanation/testing.md"
         pytest.exit(f"the private node cannot run here: {lack}. Or {fix}", 1)
     if not OWN_NODE and not os.environ.get("E2E_REGISTRY"):
         pytest.exit("set E2E_REGISTRY to a registry that the cluster can pull from", 1)

@@ -1,4 +1,4 @@
-"""Runs playbooks, outside the operator's process. See docs/engine.md.
+"""Runs playbooks, outside the operator's process. See docs/explanation/engine.md.
 
 The modules here run in the operator and never import Ansible. Those in `server` run in the engine's own
 processes.

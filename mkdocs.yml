@@ -1,0 +1,74 @@
+site_name: Watchkeeper
+site_description: Turn Ansible roles, Helm charts and Python functions into Kubernetes operators.
+use_directory_urls: false  # So that the built site can be read from disk.
+
+theme:
+  name: material
+  font: false  # Readers' browsers fetch nothing from other hosts.
+  features: [navigation.sections, navigation.footer, content.code.copy]
+  palette:
+    - {media: "(prefers-color-scheme: light)", scheme: default}
+    - {media: "(prefers-color-scheme: dark)", scheme: slate}
+
+markdown_extensions:
+  - toc: {permalink: true}
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - pymdownx.snippets: {check_paths: true}
+
+# `make docs` builds with --strict, which fails on any warning.
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Home: index.md
+  - Tutorials:
+      - tutorials/ansible.md
+      - tutorials/helm.md
+      - tutorials/python.md
+  - How-to guides:
+      - how-to/scaffolding.md
+      - how-to/migrating.md
+      - how-to/running.md
+      - how-to/python.md
+      - how-to/webhooks.md
+      - how-to/testing.md
+      - how-to/permissions.md
+      - how-to/plan.md
+      - how-to/deploying.md
+      - how-to/operations.md
+      - how-to/not-ready.md
+      - how-to/keep-objects.md
+  - Reference:
+      - reference/watches.md
+      - reference/resources.md
+      - reference/ansible.md
+      - reference/ansible-modules.md
+      - reference/helm.md
+      - reference/python.md
+      - reference/webhooks.md
+      - reference/run.md
+      - reference/scaffolding.md
+      - reference/testing.md
+      - reference/plan.md
+      - reference/deploying.md
+      - reference/pytest.md
+      - reference/sandbox.md
+      - reference/connecting.md
+      - reference/monitoring.md
+      - reference/limits.md
+      - reference/operator-sdk.md
+  - Explanation:
+      - explanation/resources.md
+      - explanation/deletion.md
+      - explanation/helm.md
+      - explanation/engine.md
+      - explanation/replicas.md
+      - Security: explanation/security.md
+      - explanation/capability-levels.md
+      - explanation/performance.md
+      - explanation/architecture.md
+      - explanation/testing.md
