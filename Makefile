@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Compiling all of Ansible's collections takes minutes, so modules are compiled when first used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-slow test-promises test-e2e test-engines test-floors soak lint bench
+.PHONY: help demo test test-slow test-promises test-e2e test-engines test-floors soak lint lint-workflows docs bench
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -45,6 +45,15 @@ lint: $(VENV)/.with-dev ## Check style, types and layers
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+$(VENV)/actionlint/bin/actionlint: | $(VENV)/.with-dev
+	$(BIN)/python -m watchkeeper.support.programs.fetch 'actionlint 1.7.*' $(abspath $(VENV))/actionlint
+
+lint-workflows: $(VENV)/actionlint/bin/actionlint ## Check the GitHub workflows with actionlint, from conda-forge
+	$< .github/workflows/*.yml
+
+docs: $(VENV)/.with-dev ## Build the manual into site/, and fail on a broken link or anchor
+	$(BIN)/mkdocs build --strict
 
 bench: $(VENV)/.with-bench ## Measure beside a baseline; ARGS='--help' lists the options
 	$(BIN)/python -m benchmarks $(ARGS)
