@@ -13,7 +13,7 @@ from pydantic import Field, WithJsonSchema
 from watchkeeper.backends.ansible.snake_case import Mode
 from watchkeeper.kube.yaml.rules import BOOLEANS
 from watchkeeper.project.backend import Backend
-from watchkeeper.project.watches.content import Content, SearchPath, not_found, unique
+from watchkeeper.project.watches.content import PathContent, SearchPath, not_found, unique
 from watchkeeper.project.watches.keys import AS_FLAG, Choice, Flag, WholeNumber
 from watchkeeper.project.watches.model import Options
 from watchkeeper.project.watches.problems import quote
@@ -49,13 +49,11 @@ class AnsibleOptions(Options):
 
 
 @dataclass(frozen=True)
-class Playbook(Content):
+class Playbook(PathContent):
     """The file of an Ansible playbook."""
 
     key = "playbook"
     wins_over = "role"
-
-    path: Path
 
     @classmethod
     def find(cls, name: str, section: Section, search: SearchPath) -> Self:
@@ -67,21 +65,13 @@ class Playbook(Content):
             section.error(cls.key, not_found(name, places))
         return cls(found or places[0])
 
-    @property
-    def folder(self) -> Path:
-        return self.path.parent
-
-    def __str__(self) -> str:
-        return self.path.name
-
 
 @dataclass(frozen=True)
-class Role(Content):
+class Role(PathContent):
     """The name or the folder of an Ansible role, or `namespace.collection.role`."""
 
     key = "role"
 
-    path: Path
     collection_name: str | None = None  # `ns.coll.role`, for a role that lives in a collection.
 
     @classmethod
@@ -99,13 +89,6 @@ class Role(Content):
         elif found is None:
             section.error(cls.key, not_found(name, places))
         return cls(found or places[0])
-
-    @property
-    def folder(self) -> Path:
-        return self.path
-
-    def __str__(self) -> str:
-        return self.path.name
 
 
 def _collection_places(search: SearchPath, namespace: str, collection: str, role: str) -> Iterator[Path]:

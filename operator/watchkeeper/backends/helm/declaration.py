@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from watchkeeper.project.backend import Backend
 from watchkeeper.project.rules import MANAGE, rule
-from watchkeeper.project.watches.content import Content, SearchPath, not_found
+from watchkeeper.project.watches.content import PathContent, SearchPath, not_found
 from watchkeeper.project.watches.keys import TEXT_MAP_SCHEMA, Choice, Text, read_by
 from watchkeeper.project.watches.model import Options
 from watchkeeper.project.watches.problems import quote
@@ -40,12 +40,11 @@ class HelmOptions(Options):
 
 
 @dataclass(frozen=True)
-class Chart(Content):
+class Chart(PathContent):
     """The folder of an unpacked Helm chart."""
 
     key = "chart"
 
-    path: Path
     project: Path = field(default=Path(), compare=False)  # The folder of watches.yaml.
 
     @classmethod
@@ -58,13 +57,6 @@ class Chart(Content):
         elif found is None:
             section.error(cls.key, not_found(name, places, if_variable="variables are not expanded here"))
         return cls(found or places[0], search.project)
-
-    @property
-    def folder(self) -> Path:
-        return self.path
-
-    def __str__(self) -> str:
-        return self.path.name
 
 
 BACKEND = Backend(

@@ -63,6 +63,20 @@ class Content(ABC):
         return next(backend for backend in backends().values() if cls in backend.contents)
 
 
+@dataclass(frozen=True)
+class PathContent(Content):
+    """Content that is a file or a folder."""
+
+    path: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent if self.path.is_file() else self.path
+
+    def __str__(self) -> str:
+        return self.path.name
+
+
 class ContentKeys:
     """The keys of those backends that suit one place in the file. At most one of them may be given."""
 

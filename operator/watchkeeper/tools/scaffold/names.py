@@ -6,7 +6,7 @@ from watchkeeper.kube.kinds import Kind, plural_of
 from watchkeeper.kube.objects import GVK
 from watchkeeper.support.errors import UserError
 
-# Each leaves room for what is added to it: `-webhook-service` within 63, and `example-` within Helm's 53.
+# A Service's name, which adds `-webhook-service`, has 63 characters; a release's adds `example-`, and 53.
 _LONGEST_PROJECT = 47
 _LONGEST_KIND = 45
 

@@ -23,7 +23,7 @@ _POD = ("spec", "template", "spec")
 
 
 def sync_webhooks(project: Project, watches: Sequence[Watch], cert_manager: bool | None) -> Permissions:
-    """Return the permissions that the webhooks need. With None, certificates stay as they are."""
+    """Return the permissions that the webhooks need. If `cert_manager` is None, the issuer stays."""
     if cert_manager is None:
         cert_manager = _uses_cert_manager(project)
     wanted = WebhookManifests(project.name, watches, project.kinds(), project.uses_kustomize, cert_manager)

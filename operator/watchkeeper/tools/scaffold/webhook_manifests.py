@@ -28,7 +28,7 @@ class PodAdditions:
 
 @dataclass(frozen=True)
 class WebhookManifests:
-    """Builds them for one project.
+    """Builds the manifests of one project's webhooks.
 
     Under kustomize, objects are named without the project's prefix, which kustomize adds. References
     that it doesn't follow carry the final name.
@@ -133,7 +133,7 @@ class WebhookManifests:
 
     @property
     def _namespace(self) -> str:
-        """`operator deploy` replaces it with the one that it deploys to."""
+        """A placeholder, which `operator deploy` replaces with the namespace that it deploys to."""
         return f"{self.project}-system" if self.kustomize else "default"
 
     def _written(self, name: str) -> str:

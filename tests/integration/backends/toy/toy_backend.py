@@ -4,7 +4,6 @@ As a webhook, the file lists the names that are refused.
 """
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from watchkeeper.backends.authoring import Authoring
 from watchkeeper.backends.provider import Provider
@@ -12,19 +11,17 @@ from watchkeeper.controller.backend import Backend as Executor
 from watchkeeper.controller.backend import Outcome
 from watchkeeper.project.backend import Backend
 from watchkeeper.project.rules import rule
-from watchkeeper.project.watches.content import Content, not_found
+from watchkeeper.project.watches.content import PathContent, not_found
 from watchkeeper.project.watches.keys import Flag
 from watchkeeper.project.watches.model import Options
 from watchkeeper.webhooks.hooks import Runner, Verdict
 
 
 @dataclass(frozen=True)
-class Note(Content):
+class Note(PathContent):
     """A text file."""
 
     key = "note"
-
-    path: Path
 
     @classmethod
     def find(cls, name, section, search):
@@ -32,13 +29,6 @@ class Note(Content):
         if not places[0].is_file():
             section.error(cls.key, not_found(name, places))
         return cls(places[0])
-
-    @property
-    def folder(self):
-        return self.path.parent
-
-    def __str__(self):
-        return self.path.name
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,7 @@ def _first(folder: Path, stem: str) -> tuple[Path, Any] | None:
 def _load(path: Path) -> Any:
     content = path.read_bytes()
     with explaining_errors(content, str(path)):
-        if path.parent.name == "meta":  # In the other files, text is the role's business.
+        if path.parent.name == "meta":  # Only the argument specs are ours to check.
             for event in filter(has_misplaced_space, yaml.parse(content, PARSER)):
                 raise Unreadable(event, NO_BREAK_SPACE)
         return next(filter(None, yaml.load_all(content, _AnsibleLoader)), None)

@@ -9,6 +9,7 @@ from pathlib import Path
 import yaml
 
 from watchkeeper.backends.ansible.declaration import Playbook, Role
+from watchkeeper.kube.yaml.rules import PARSER
 
 _JINJA = re.compile(r"\{\{.*?\}\}|\{%.*%\}")
 _SUFFIXES = ("", ".yml", ".yaml", ".json")
@@ -44,19 +45,19 @@ class Includes:
             self._role(content, "main", _Place(content.path, ()))
 
     def _playbook(self, file: Path) -> None:
-        for play in map(_fields, _items(self._read(file))):
-            collections = tuple(map(_text, _items(play.get("collections"))))
+        for play in map(fields_of, items_of(self._read(file))):
+            collections = tuple(map(text_of, items_of(play.get("collections"))))
             place = _Place(file, (file.parent, file.parent / "tasks"), None, collections)
-            for other in _matches(_text(play.get("import_playbook")), [file.parent]):
+            for other in _matches(text_of(play.get("import_playbook")), [file.parent]):
                 self._playbook(other)
-            for entry in _items(play.get("roles")):
+            for entry in items_of(play.get("roles")):
                 self._named_role(entry, place)
             for section in ("pre_tasks", "tasks", "post_tasks", "handlers"):
                 self._tasks(play.get(section), place)
 
     def _tasks(self, tasks: yaml.Node | None, place: _Place) -> None:
-        for task in _items(tasks):
-            for key, value in _fields(task).items():
+        for task in items_of(tasks):
+            for key, value in fields_of(task).items():
                 if key in ("block", "rescue", "always"):
                     self._tasks(value, place)
                 elif key in ("include_tasks", "import_tasks"):
@@ -65,7 +66,7 @@ class Includes:
                     self._named_role(value, place)
 
     def _named_file(self, node: yaml.Node, place: _Place) -> None:
-        name = _text(node) or _text(_fields(node).get("file"))
+        name = text_of(node) or text_of(fields_of(node).get("file"))
         files = [file for file in _matches(name, place.folders) if file.is_file()]
         if not files and _is_plain(name):
             self.errors.append(
@@ -75,8 +76,8 @@ class Includes:
             self._task_file(file, place)
 
     def _named_role(self, node: yaml.Node, place: _Place) -> None:
-        fields = _fields(node)
-        name = _text(node) or _text(fields.get("role") or fields.get("name"))
+        fields = fields_of(node)
+        name = text_of(node) or text_of(fields.get("role") or fields.get("name"))
         beside = [place.role.path.parent] if place.role else []
         folders = [
             *(folder / "roles" for folder in place.folders),
@@ -90,7 +91,7 @@ class Includes:
             self.errors.append(f"{_location(node, place)}: the role {name} was not found; put it in roles/")
         for path in paths:
             own = place.role if place.role and place.role.path == path else Role(path)
-            self._role(own, _text(fields.get("tasks_from")) or "main", place)
+            self._role(own, text_of(fields.get("tasks_from")) or "main", place)
 
     def _role(self, role: Role, entry_point: str, parent: _Place) -> None:
         tasks = role.path / "tasks"
@@ -100,7 +101,7 @@ class Includes:
         if role.path not in self.roles:
             self.roles.append(role.path)
             for file in role.path.glob("meta/main.y*ml"):
-                for entry in _items(_fields(self._read(file)).get("dependencies")):
+                for entry in items_of(fields_of(self._read(file)).get("dependencies")):
                     self._named_role(entry, replace(place, file=file))
 
     def _task_file(self, file: Path, parent: _Place) -> None:
@@ -112,19 +113,22 @@ class Includes:
         if file in self._seen:
             return None
         self._seen.add(file)
-        try:
-            node: yaml.Node | None = yaml.compose(
-                file.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-            )
-        except (OSError, yaml.YAMLError):
-            return None
-        return node
+        return compose(file)
+
+
+def compose(file: Path) -> yaml.Node | None:
+    """Return None for a file that can't be read, which Ansible reports if it comes to it."""
+    try:
+        node: yaml.Node | None = yaml.compose(file.read_bytes(), PARSER)
+    except (OSError, yaml.YAMLError):
+        return None
+    return node
 
 
 def _matches(name: str, folders: Sequence[Path]) -> Iterator[Path]:
     pattern = "*".join(map(glob.escape, _JINJA.split(name)))
     if Path(pattern).stem.strip("*") == "" and not Path(pattern).suffix:
-        return  # It could be anything.
+        return  # A name that is all Jinja would match every file.
     if pattern.startswith("*/") and "_path" in name:  # As in `{{ role_path }}/tasks/x.yml`.
         pattern = pattern[2:]
     for folder in folders:
@@ -135,7 +139,7 @@ def _matches(name: str, folders: Sequence[Path]) -> Iterator[Path]:
 
 
 def _holds_tasks(file: Path) -> bool:
-    """A guess at a name can also hit variables, manifests and playbooks."""
+    """Tell whether a file holds tasks, since a pattern also matches variables, manifests and playbooks."""
     try:
         content = yaml.load(file.read_bytes(), yaml.BaseLoader)
     except (OSError, yaml.YAMLError):
@@ -154,14 +158,14 @@ def _location(node: yaml.Node, place: _Place) -> str:
     return f"{place.file}:{node.start_mark.line + 1}"
 
 
-def _items(node: yaml.Node | None) -> list[yaml.Node]:
+def items_of(node: yaml.Node | None) -> list[yaml.Node]:
     return list(node.value) if isinstance(node, yaml.SequenceNode) else []
 
 
-def _fields(node: yaml.Node | None) -> dict[str, yaml.Node]:
+def fields_of(node: yaml.Node | None) -> dict[str, yaml.Node]:
     pairs = node.value if isinstance(node, yaml.MappingNode) else []
-    return {re.sub(r"^ansible\.(builtin|legacy)\.", "", _text(key)): value for key, value in pairs}
+    return {re.sub(r"^ansible\.(builtin|legacy)\.", "", text_of(key)): value for key, value in pairs}
 
 
-def _text(node: yaml.Node | None) -> str:
+def text_of(node: yaml.Node | None) -> str:
     return str(node.value).strip() if isinstance(node, yaml.ScalarNode) else ""

@@ -2,17 +2,15 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import yaml
 
-from watchkeeper.backends.ansible.authoring.includes import Includes
+from watchkeeper.backends.ansible.authoring.includes import Includes, compose, fields_of, items_of, text_of
 from watchkeeper.backends.ansible.backend import AnsibleOutcome
 from watchkeeper.backends.ansible.declaration import Playbook
 from watchkeeper.backends.ansible.legacy_meta import contents_of
 from watchkeeper.backends.ansible.search_paths import roles_path
-from watchkeeper.kube.yaml.rules import PARSER
 from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch
 
@@ -22,7 +20,7 @@ _NOT_LISTED = {"hosts", "fail", "meta", "import_tasks", "include_tasks", "import
 
 
 def tasks_not_run(project: Project, watches: Sequence[Watch], outcomes: Sequence[object]) -> list[str]:
-    """Return each as `file:line: name`."""
+    """Return each task as `file:line: name`."""
     locations = {
         location.rpartition(":")
         for outcome in outcomes
@@ -36,31 +34,21 @@ def tasks_not_run(project: Project, watches: Sequence[Watch], outcomes: Sequence
         files += [content.path] if isinstance(content, Playbook) else []
         files += [each.file for each in includes.found]
         files += [file for role in includes.roles for file in role.glob("handlers/main.y*ml")]
+    tasks = {task for file in map(Path.resolve, files) for task in _tasks_in(compose(file), file, ())}
     return [
         f"{os.path.relpath(file, project.root.resolve())}:{line}: {name}".removesuffix(": ")
-        for file, line, name in sorted(
-            {task for file in set(files) for task in _tasks_of(file.resolve(), ())}
-        )
+        for file, line, name in sorted(tasks)
         if (file, str(line)) not in ran
     ]
 
 
-def _tasks_of(file: Path, importers: tuple[Path, ...]) -> Iterator[tuple[Path, int, str]]:
-    if file not in importers:
-        with suppress(OSError, yaml.YAMLError):  # Ansible reports these, if it comes to the file.
-            yield from _tasks_in(yaml.compose(file.read_bytes(), PARSER), file, importers)
-
-
-def _tasks_in(
-    node: yaml.Node | None, file: Path, importers: tuple[Path, ...]
-) -> Iterator[tuple[Path, int, str]]:
-    for item in node.value if isinstance(node, yaml.SequenceNode) else ():
-        if not isinstance(item, yaml.MappingNode):
-            continue
-        fields = {str(key.value).removeprefix("ansible.builtin."): value for key, value in item.value}
-        if other := fields.get("import_playbook"):
-            yield from _tasks_of((file.parent / str(other.value)).resolve(), (*importers, file))
+def _tasks_in(node: yaml.Node | None, file: Path, seen: tuple[Path, ...]) -> Iterator[tuple[Path, int, str]]:
+    for item in items_of(node):
+        fields = fields_of(item)
+        if name := text_of(fields.get("import_playbook")):
+            if (other := (file.parent / name).resolve()) not in (*seen, file):
+                yield from _tasks_in(compose(other), other, (*seen, file))
         elif lists := [fields[key] for key in _TASK_LISTS if key in fields]:
-            yield from (task for listed in lists for task in _tasks_in(listed, file, importers))
-        elif _NOT_LISTED.isdisjoint(fields):
-            yield file, item.start_mark.line + 1, str(fields["name"].value) if "name" in fields else ""
+            yield from (task for listed in lists for task in _tasks_in(listed, file, seen))
+        elif fields and _NOT_LISTED.isdisjoint(fields):
+            yield file, item.start_mark.line + 1, text_of(fields.get("name"))

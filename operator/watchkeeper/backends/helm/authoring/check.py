@@ -5,13 +5,13 @@ import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from watchkeeper.backends.helm.authoring.fetching import KUBE_VERSION
 from watchkeeper.backends.helm.binary import Helm, HelmFailed
 from watchkeeper.backends.helm.chart import dependencies, overrides, values
 from watchkeeper.backends.helm.provider import open_chart
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 
-_KUBERNETES = "1.34.0"  # With no cluster, some builds of Helm assume one too old for today's charts.
 # A resource may supply what the default values lack, and a cluster what `lookup` and Capabilities miss.
 _NEEDS_A_RESOURCE = re.compile(
     r"execution error at|don't meet the specifications|nil pointer|wrong type for value|invalid value;"
@@ -34,7 +34,7 @@ async def _check(watch: Watch, home: Path) -> None:
     given = values.as_file((await overrides.evaluate(helm, watch)).values)
     try:
         with chart.for_helm(home) as folder:
-            await helm.run(["template", f"--kube-version={_KUBERNETES}", "--values=-", str(folder)], given)
+            await helm.run(["template", KUBE_VERSION, "--values=-", str(folder)], given)
     except HelmFailed as error:
         if _FILE_IS_MISSING.search(str(error)) or not _NEEDS_A_RESOURCE.search(str(error)):
             raise UserError(

@@ -14,9 +14,11 @@ from pathlib import Path, PurePosixPath
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.yaml.documents import load_documents
 from watchkeeper.kube.yaml.writing import dump
-from watchkeeper.support import programs as binaries
+from watchkeeper.support import programs
 from watchkeeper.support.errors import UserError
 
+# With no cluster, some builds of Helm assume one too old for today's charts.
+KUBE_VERSION = "--kube-version=1.34.0"
 _HELM_SECONDS = 300
 _NO_TLS = re.compile("HTTP response to HTTPS client|does not look like a TLS handshake")
 _DEEPEST_DEPENDENCY = 10
@@ -93,7 +95,7 @@ def fetch_chart(
 def helm(*arguments: str | Path) -> str:
     try:
         result = subprocess.run(
-            [binaries.find("helm"), *arguments],
+            [programs.find("helm"), *arguments],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -2,7 +2,7 @@
 
 import re
 
-from watchkeeper.backends.helm.authoring.fetching import SourceChart, helm
+from watchkeeper.backends.helm.authoring.fetching import KUBE_VERSION, SourceChart, helm
 from watchkeeper.kube.kinds import Kinds
 from watchkeeper.kube.objects import CRD, GVK, Obj
 from watchkeeper.kube.yaml.documents import load_documents
@@ -11,7 +11,6 @@ from watchkeeper.project.rules import MANAGE, Permissions, rule
 from watchkeeper.support.errors import UserError
 
 _NAMESPACE = "release-namespace"
-_KUBERNETES = "1.34.0"  # With no cluster, some builds of Helm assume one too old for today's charts.
 _WRITTEN_KIND = re.compile(r"""^apiVersion: *["']?([\w./-]+)["']? *\n(?:[#{].*\n)*kind: *["']?(\w+)""", re.M)
 
 
@@ -29,11 +28,8 @@ def chart_permissions(chart: SourceChart, release: str, notes: list[str]) -> Per
     needed = Permissions()
     for obj in objects:
         kind = kinds[GVK.of(obj)]
-        stays_inside = kind.namespaced and (obj.get("metadata") or {}).get("namespace") in (
-            None,
-            "",
-            _NAMESPACE,
-        )
+        namespace = (obj.get("metadata") or {}).get("namespace") or _NAMESPACE
+        stays_inside = kind.namespaced and namespace == _NAMESPACE
         verbs = [verb for verb in MANAGE if verb != "delete" or obj["kind"] != CRD.kind]
         rules = needed.watched if stays_inside else needed.cluster
         rules.append(rule(kind.gvk.group, [kind.plural], verbs))
@@ -48,7 +44,7 @@ def chart_permissions(chart: SourceChart, release: str, notes: list[str]) -> Per
 
 
 def _render(chart: SourceChart, release: str) -> list[Obj]:
-    options = (f"--namespace={_NAMESPACE}", f"--kube-version={_KUBERNETES}", "--include-crds", "--skip-tests")
+    options = (f"--namespace={_NAMESPACE}", KUBE_VERSION, "--include-crds", "--skip-tests")
     documents = load_documents(helm("template", release, chart.folder, *options), "the rendered chart")
     objects = [document for document in documents if isinstance(document, dict)]
     flat = [item for obj in objects for item in (obj["items"] or () if "items" in obj else [obj])]
@@ -74,6 +70,6 @@ def _to_grant(obj: Obj, objects: list[Obj], release: str) -> list[Obj]:
         return [rule(RBAC_GROUP, [f"{named[0]}s".lower()], ["bind"], [named[1]])]
     held = [dict(each) for each in obj.get("rules") or () if each]
     for each in held:
-        if any(release in name for name in each.get("resourceNames") or ()):  # Differs for each resource.
+        if any(release in name for name in each.get("resourceNames") or ()):  # Each release has its own.
             del each["resourceNames"]
     return held

@@ -6,12 +6,11 @@ from typing import Any, Literal
 
 from watchkeeper.api import quantities
 from watchkeeper.backends.python.authoring.json_schema import OFFICIAL, UNSUPPORTED
-from watchkeeper.kube.crds import VALIDATIONS
+from watchkeeper.kube.crds import PRESERVE_UNKNOWN, VALIDATIONS
 from watchkeeper.kube.objects import Obj
 
 Detail = Literal["full", "first sentence", "none"]
 
-FREE_FORM = "x-kubernetes-preserve-unknown-fields"
 _INT_OR_STRING: Obj = {"anyOf": [{"type": "integer"}, {"type": "string"}], "x-kubernetes-int-or-string": True}
 _BOUNDS = {
     *("minimum", "maximum", "multipleOf", "minLength", "maxLength", "pattern"),
@@ -75,7 +74,7 @@ def _convert(schema: Obj, place: _Place) -> Obj:
     elif schema.get("type") == "null":
         raise place.refuse("always None", "give it a type")
     else:
-        converted |= {"type": schema["type"]} if "type" in schema else {FREE_FORM: True}
+        converted |= {"type": schema["type"]} if "type" in schema else {PRESERVE_UNKNOWN: True}
     return _ordered(converted)
 
 
@@ -149,8 +148,8 @@ def _open_to_null(schema: Obj) -> Obj:
 
 def _either(members: list[Obj], place: _Place) -> Obj:
     types = {member.get("type") for member in members}
-    if any(member.get(FREE_FORM) and "type" not in member for member in members):
-        return {FREE_FORM: True}
+    if any(member.get(PRESERVE_UNKNOWN) and "type" not in member for member in members):
+        return {PRESERVE_UNKNOWN: True}
     if types == {"integer", "number"}:
         return {"type": "number"}
     if types == {"integer", "string"}:
@@ -195,7 +194,7 @@ def _array(schema: Obj, place: _Place) -> Obj:
         raise place.refuse("a tuple of fixed length", "use a list or a model")
     converted: Obj = {"type": "array", "items": _convert(schema.get("items", {}), place.at("[]"))}
     if schema.get("uniqueItems"):
-        if converted["items"].get("type") in ("object", "array") or FREE_FORM in converted["items"]:
+        if converted["items"].get("type") in ("object", "array") or PRESERVE_UNKNOWN in converted["items"]:
             raise place.refuse("a set of more than plain values", "use a list")
         converted["x-kubernetes-list-type"] = "set"
     return converted
@@ -209,7 +208,7 @@ def _object(schema: Obj, place: _Place) -> Obj:
     if "properties" not in schema:
         if isinstance(values, dict) and values:
             return {"type": "object", "additionalProperties": _convert(values, place.at(".*"))}
-        return {"type": "object", FREE_FORM: True}
+        return {"type": "object", PRESERVE_UNKNOWN: True}
     inside = replace(place, official=schema.get(OFFICIAL))
     properties = {
         name: _convert(field, inside.at(f".{name}")) for name, field in schema["properties"].items()
@@ -217,7 +216,7 @@ def _object(schema: Obj, place: _Place) -> Obj:
     if inside.official:
         properties = {name: _as_quantity(name, field, inside.official) for name, field in properties.items()}
     converted = {"type": "object", "properties": properties, "required": schema.get("required")}
-    return {key: value for key, value in (converted | {FREE_FORM: bool(values)}).items() if value}
+    return {key: value for key, value in (converted | {PRESERVE_UNKNOWN: bool(values)}).items() if value}
 
 
 def _as_quantity(name: str, field: Obj, model: str) -> Obj:

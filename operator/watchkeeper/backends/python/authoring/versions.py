@@ -6,10 +6,10 @@ import re
 from watchkeeper.api.definition import Column, Scale
 from watchkeeper.api.model import validations_of
 from watchkeeper.backends.python.authoring.json_schema import json_schema
-from watchkeeper.backends.python.authoring.structural import FREE_FORM, Detail, Inexpressible, structural
+from watchkeeper.backends.python.authoring.structural import Detail, Inexpressible, structural
 from watchkeeper.backends.python.program import ResourceClass
 from watchkeeper.controller.children.changes import HISTORY_FIELD
-from watchkeeper.kube.crds import VALIDATIONS
+from watchkeeper.kube.crds import PRESERVE_UNKNOWN, VALIDATIONS
 from watchkeeper.kube.objects import Obj
 from watchkeeper.project.watches.problems import nearest
 
@@ -39,7 +39,7 @@ _MANAGED_STATUS = {
     HISTORY_FIELD: {
         "description": "The last runs, for `operator explain`.",
         "type": "object",
-        FREE_FORM: True,
+        PRESERVE_UNKNOWN: True,
     },
 }
 
@@ -66,7 +66,7 @@ def _schema(cls: ResourceClass, detail: Detail) -> Obj:
         if converted.get("type") != "object":
             raise Inexpressible(f"{part} must be a model or a dict")
     if status.pop("additionalProperties", None):  # It may not stand beside `properties`.
-        status[FREE_FORM] = True
+        status[PRESERVE_UNKNOWN] = True
     status["properties"] = status.get("properties", {}) | _MANAGED_STATUS
     schema: Obj = {"description": inspect.cleandoc(cls.__doc__)} if cls.__doc__ else {}
     head = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": {"type": "object"}}
@@ -116,7 +116,7 @@ def _field_at(path: str, schema: Obj, user: str) -> Obj:
             schema = schema.get("items", {})
         elif step in fields:
             schema = fields[step]
-        elif fields and not schema.get(FREE_FORM) and step != "*":
+        elif fields and not schema.get(PRESERVE_UNKNOWN) and step != "*":
             fix = f"did you mean {close}?" if (close := nearest(step, fields)) else "add the field"
             raise Inexpressible(f"{path} is named by {user}, but the model has no {step}; {fix}")
         else:
