@@ -1,9 +1,6 @@
 """Keeps a project's Role and ClusterRole complete. Only the rules between marks are ever rewritten."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
 
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.yaml.documents import parse_objects
@@ -16,17 +13,10 @@ from watchkeeper.project.yaml_text import find_document
 from watchkeeper.support.errors import UserError
 
 
-class _Marks(NamedTuple):
-    command: str
-    name: str
-
-    @property
-    def begin(self) -> str:
-        return f"# BEGIN rules that `{self.command}` keeps current. Add your own outside of these marks.\n"
-
-    @property
-    def end(self) -> str:
-        return f"# END {self.name} rules\n"
+class _Marks:
+    def __init__(self, command: str, name: str) -> None:
+        self.begin = f"# BEGIN rules that `{command}` keeps current. Add your own outside of these marks.\n"
+        self.end = f"# END {name} rules\n"
 
 
 _GENERATED = _Marks("operator generate manifests", "generated")
@@ -39,20 +29,18 @@ def grant(project: Project, permissions: Permissions, reason: str) -> None:
     _add(project, permissions, f"{_CONTENT.begin}# {reason}\n", _CONTENT.end)
 
 
-def keep_current(project: Project, generated: Permissions) -> None:
-    """Make the generated rules exactly what the other rules lack."""
-    with _rewriting(project):
-        _remove_marked(project, _GENERATED)
-        _add(project, generated, _GENERATED.begin, _GENERATED.end)
-
-
-def replace_marked(project: Project, content: Permissions, generated: Permissions) -> None:
-    """Make the rules between both kinds of marks exactly what the user's own rules lack."""
-    with _rewriting(project):
-        _remove_marked(project, _GENERATED)
+def keep_current(project: Project, generated: Permissions, content: Permissions | None = None) -> None:
+    """Make the generated rules, and the content's if it is given, exactly what the other rules lack."""
+    files = project.files
+    before = {path: files.read(path) for path in _paths(project)}
+    _remove_marked(project, _GENERATED)
+    if content is not None:
         _remove_marked(project, _CONTENT)
         _add(project, content, _CONTENT.begin, _CONTENT.end)
-        _add(project, generated, _GENERATED.begin, _GENERATED.end)
+    _add(project, generated, _GENERATED.begin, _GENERATED.end)
+    for path, text in before.items():
+        if _meaning(text, path) == _meaning(files.read(path), path):  # It allows the same, so leave it alone.
+            files.write(path, text)
 
 
 def removed_rules(project: Project) -> Rules:
@@ -66,17 +54,6 @@ def removed_rules(project: Project) -> Rules:
         if rules := missing_rules(before, after):
             removed[kind] = rules
     return removed
-
-
-@contextmanager
-def _rewriting(project: Project) -> Iterator[None]:
-    """Put a file's text back afterwards if it still allows exactly the same."""
-    files = project.files
-    before = {path: files.read(path) for path in _paths(project)}
-    yield
-    for path, text in before.items():
-        if _meaning(text, path) == _meaning(files.read(path), path):
-            files.write(path, text)
 
 
 def _paths(project: Project) -> list[str]:
@@ -116,16 +93,13 @@ def _add(project: Project, permissions: Permissions, opening: str, closing: str)
     needed.setdefault((layout.role, main_kind), []).extend(permissions.watched)
     needed.setdefault((own_path, ROLE), []).extend(permissions.own)
     for (path, kind), rules in needed.items():
-        everywhere = _rules(project, layout.role, main_kind) if main_kind == CLUSTER_ROLE else []
-        held = _rules(project, path, kind) + everywhere
+        held = _rules_in(project.files.read(path), path, kind)
+        if main_kind == CLUSTER_ROLE:
+            held = held + _rules_in(project.files.read(layout.role), layout.role, main_kind)
         if missing := missing_rules(rules, held):
             _ensure_role(project, path, kind)
             with project.editing(path, kind) as document:
                 document.append(["rules"], missing, written=opening + dump(missing) + closing)
-
-
-def _rules(project: Project, path: str, kind: str) -> list[Obj]:
-    return _rules_in(project.files.read(path), path, kind)
 
 
 def _rules_in(text: str, path: str, kind: str) -> list[Obj]:

@@ -5,6 +5,8 @@ import re
 import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import yaml
@@ -28,13 +30,7 @@ class Document:
         self._documents = load_documents(self.text, source) or [None]
 
     def get(self, *path: str | int) -> Any:
-        value = self._documents[self._index]
-        for step in path:
-            try:
-                value = value[step]
-            except (LookupError, TypeError):
-                return None
-        return value
+        return _at(self._documents[self._index], path)
 
     def items(self, *path: str | int) -> list[Any]:
         """Return a list, which may be missing."""
@@ -198,9 +194,10 @@ class Document:
 
 
 def _at(value: Any, path: KeyPath) -> Any:
-    for step in path:
-        value = value[step]
-    return value
+    try:
+        return reduce(getitem, path, value)
+    except (LookupError, TypeError):
+        return None
 
 
 def _indent_of(text: str, node: yaml.SequenceNode) -> int:

@@ -89,7 +89,7 @@ def _rewrite(project: Project, findings: Findings, runtime: Permissions, declare
     )
     # The files are read anew, since the user may have edited them while the tests ran.
     with Project.scaffolded(project.root).changing() as edited:
-        role_files.replace_marked(edited, content, generated)
+        role_files.keep_current(edited, generated, content)
     roles = edited.roles()
     unused = roles.compare(findings.rules, findings.escalating, declared).unused if roles else {}
     return Rewrite(list(edited.files.changed), role_files.removed_rules(edited), unused)

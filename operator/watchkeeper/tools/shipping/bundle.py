@@ -78,7 +78,8 @@ def write_bundle(project: Project, options: BundleOptions) -> None:
         files.write(target, (_CSV_HEADER if obj is csv else _HEADER) + dump(obj))
     files.write("bundle/metadata/annotations.yaml", dump({"annotations": labels}))
     _write_dockerfile(project, labels)
-    if any(hook.get("namespaceSelector") or hook.get("matchConditions") for hook in _admission(release)):
+    hooks = [hook for obj in release.of_kind(*WEBHOOK_KINDS) for hook in obj.get("webhooks") or ()]
+    if any(hook.get("namespaceSelector") or hook.get("matchConditions") for hook in hooks):
         files.notes.append(
             "OLM calls webhooks for the namespaces of the OperatorGroup, and has no place for their "
             "namespaceSelector or matchConditions."
@@ -97,10 +98,6 @@ def _write_dockerfile(project: Project, labels: dict[str, str]) -> None:
     if missing := [name for name in folders if not any(f" bundle/{name}" in line for line in lines)]:
         lines += ["", *(f"COPY bundle/{name} /{name}/" for name in missing)]
     files.write(path, "\n".join([*lines, ""]))
-
-
-def _admission(release: Release) -> list[Obj]:
-    return [hook for obj in release.of_kind(*WEBHOOK_KINDS) for hook in obj.get("webhooks") or ()]
 
 
 def _read(project: Project, path: str) -> Obj:

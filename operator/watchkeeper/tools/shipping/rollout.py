@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.kinds import BY_NAME
-from watchkeeper.kube.objects import EVENT, Obj, Ref, annotations
+from watchkeeper.kube.objects import EVENT, Obj, Ref, annotations, is_deleting
 from watchkeeper.kube.transport import Request
 from watchkeeper.kube.waiting import Poll
 from watchkeeper.support.durations import format_duration
@@ -82,8 +82,7 @@ async def _newest_pods(client: Client, deployment: Obj) -> tuple[Obj | None, lis
     for replica_set in await client.list(_REPLICA_SET, meta["namespace"], labels=selector):
         if _is_owned(replica_set, deployment) and annotations(replica_set).get(_REVISION) == revision:
             pods = await client.list(_POD, meta["namespace"], labels=selector)
-            owned = [pod for pod in pods if _is_owned(pod, replica_set)]
-            living = [pod for pod in owned if "deletionTimestamp" not in pod["metadata"]]
+            living = [pod for pod in pods if _is_owned(pod, replica_set) and not is_deleting(pod)]
             return replica_set, sorted(living, key=lambda pod: not _stuck_reasons(pod))
     return None, []
 
