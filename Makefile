@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Compiling all of Ansible's collections takes minutes, so modules are compiled when first used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-slow test-promises test-e2e test-engines test-floors soak lint lint-workflows docs bench
+.PHONY: help demo test test-unit test-slow test-promises test-e2e test-engines test-floors soak lint lint-workflows docs bench
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -21,6 +21,9 @@ demo: $(VENV)/.with-sandbox ## Run the example operators on a private control pl
 
 test: $(VENV)/.with-dev ## Run the unit and integration tests
 	$(BIN)/pytest -n 3 --dist loadfile
+
+test-unit: $(VENV)/.with-dev ## Run the unit tests, which need no control plane and no network
+	$(BIN)/pytest -n 2 tests/unit
 
 test-slow: $(VENV)/.with-dev ## Run the tests that take long
 	$(BIN)/pytest -n 2 -m slow

@@ -20,9 +20,9 @@ _TESTS = (
     "tests/unit/manager/test_settings.py",
     "tests/unit/proxy",
     "tests/unit/backends/python",
-    "tests/unit/tools/scaffold/test_projects.py",
-    "tests/unit/cli/test_completion.py",
-    "tests/unit/kube/test_yaml_rules.py",
+    "tests/integration/tools/scaffold/test_projects.py",
+    "tests/integration/cli/test_completion.py",
+    "tests/integration/kube/test_yaml_rules.py",
     "tests/unit/webhooks",
 )
 

@@ -1,7 +1,6 @@
 import importlib.util
 import re
 import subprocess
-import sys
 
 import pytest
 
@@ -68,17 +67,3 @@ def test_a_cache_that_cannot_be_written_is_an_error(tmp_path):
     (tmp_path / "cache").write_text("a file in the way")
     with pytest.raises(UserError, match="set WATCHKEEPER_CACHE_DIR"):
         find("etcd")
-
-
-@pytest.mark.slow
-def test_processes_that_fetch_at_once_share_one_download_and_never_load_rattler():
-    script = "import sys, watchkeeper.support.programs as p\n"
-    script += "print(p.find('helm', major=3), 'rattler' in sys.modules)"
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    fetchers = [subprocess.Popen([sys.executable, "-c", script], **options) for _ in range(3)]
-    outputs, messages = zip(*(each.communicate() for each in fetchers), strict=True)
-    assert "".join(messages).count("Fetching helm 3") == 1
-    [output] = set(outputs)
-    helm, has_rattler = output.split()
-    assert has_rattler == "False"
-    assert subprocess.check_output([helm, "version", "--short"], text=True).startswith("v3.")

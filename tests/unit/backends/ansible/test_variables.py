@@ -1,36 +1,16 @@
-import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from helpers import Kind, write_files
 from watchkeeper.backends.ansible.declaration import AnsibleOptions, Playbook, Role
-from watchkeeper.backends.ansible.variables import is_reserved, resource_variable, variables_for
+from watchkeeper.backends.ansible.variables import resource_variable, variables_for
 from watchkeeper.kube.objects import SECRET
 from watchkeeper.project.watches.model import Finalizer, Watch
 
 KIND = Kind("MemCached", "my-cache.example.com")
 WHOLE = "_my_cache_example_com_memcached"
 NO_ROLE = Role(Path("/nowhere/role"))
-
-LIST_VARIABLES = """
-import json
-from ansible import constants
-from ansible.plugins import loader
-
-loader.init_plugin_loader()
-for plugins in (loader.become_loader, loader.connection_loader, loader.shell_loader, loader.lookup_loader):
-    list(plugins.all(class_only=True))
-loader.connection_loader.get("kubernetes.core.kubectl", class_only=True)
-loader.lookup_loader.get("kubernetes.core.k8s", class_only=True)
-settings = [constants.config.get_configuration_definitions(ignore_private=True)]
-settings += [options for plugins in constants.config._plugins.values() for options in plugins.values()]
-names = {var["name"] for options in settings for each in options.values() for var in each.get("vars", ())}
-names |= {name for aliases in constants.MAGIC_VARIABLE_MAPPING.values() for name in aliases}
-print(json.dumps(sorted(filter(str.isidentifier, names))))
-"""
 
 
 def test_the_variables_are_upstreams():
@@ -79,15 +59,6 @@ def test_reserved_names_are_dropped_from_the_spec_alone(mark_unsafe):
     assert variables.merged[f"{WHOLE}_spec"] == spec
 
 
-def test_every_variable_that_ansible_declares_is_reserved():
-    listed = subprocess.run(
-        [sys.executable, "-Pc", LIST_VARIABLES], capture_output=True, input=b"", check=True
-    )
-    names = json.loads(listed.stdout)
-    assert {"ansible_python_interpreter", "ansible_ssh_args", "ansible_kubectl_pod"} <= set(names)
-    assert [name for name in names if not is_reserved(name)] == []
-
-
 @pytest.mark.parametrize(
     ("files", "wanted"),
     [
@@ -122,11 +93,3 @@ def test_meta_is_supplied_to_content_that_mentions_it(tmp_path, files, wanted):
     supplied = {"name": "one", "namespace": ""}
     assert meta() == (supplied if wanted else "own")
     assert (meta(legacy_meta=True), meta(legacy_meta=False)) == (supplied, "own")
-
-
-def test_the_operator_process_does_not_import_ansible():
-    program = (
-        "import sys, watchkeeper.backends.ansible.provider, watchkeeper.backends.ansible.authoring.syntax;"
-        "sys.exit([name for name in sys.modules if name.startswith('ansible')] or 0)"
-    )
-    subprocess.run([sys.executable, "-Pc", program], check=True)

@@ -1,17 +1,14 @@
-"""A chart's folder, and what `operator validate` says of it."""
+"""A chart's folder, and which versions of Helm are accepted."""
 
 from types import SimpleNamespace
 
 import pytest
 
 from charts import CHART
-from helpers import Kind, write_files
+from helpers import write_files
 from watchkeeper.backends.helm import binary
-from watchkeeper.backends.helm.authoring.check import check
 from watchkeeper.backends.helm.binary import Helm
 from watchkeeper.backends.helm.chart.folder import ChartFolder
-from watchkeeper.backends.helm.declaration import Chart, HelmOptions
-from watchkeeper.project.watches.model import Watch
 from watchkeeper.support import programs
 from watchkeeper.support.errors import UserError
 
@@ -25,36 +22,6 @@ def test_only_files_that_helm_loads_change_the_digest(tmp_path):
     assert folder.refresh().digest == before
     write_files(tmp_path, {"docs/deeper/a.png": ""})
     assert folder.refresh().digest != before
-
-
-@pytest.mark.parametrize(
-    ("files", "keys", "words"),
-    [
-        ({}, {}, None),
-        ({"templates/x.yaml": "{{ required `set it` .Values.host }}"}, {}, None),
-        ({"templates/x.yaml": "{{ .Values.database.host }}"}, {}, None),
-        ({"templates/x.yaml": "\n\n{{ if }}"}, {}, "templates/x.yaml:2"),
-        ({"Chart.yaml": CHART["Chart.yaml"] | {"dependencies": [{"name": "db"}]}}, {}, "missing in charts/"),
-        (
-            {
-                "requirements.yaml": {"dependencies": [{"name": "db", "tags": ["a"]}]},
-                "values.yaml": {"tags": {"a": False}},
-            },
-            {},
-            None,
-        ),
-        ({"Chart.yaml": "version: 1.0.0"}, {}, "names no chart"),
-        ({"charts/db-1.0.0.tgz": "no archive"}, {}, "is damaged"),
-        ({"values.schema.json": '{"$ref": "file://./lost.json"}'}, {}, "lost.json"),
-        ({}, {"override_values": {"a": "{{ nonsense }}"}}, '"nonsense" not defined'),
-        ({}, {"override_values": {"a": "x,y"}}, "backslash before a comma"),
-        ({}, {"release_name": "{{ .Spec.name }}"}, "{{ .Name }}"),
-    ],
-)
-def test_validate_finds_what_no_resource_can_mend(tmp_path, files, keys, words):
-    chart = Chart(write_files(tmp_path, CHART | files))
-    errors = check(Watch(Kind().gvk, chart, "watches.yaml:1", options=(HelmOptions(**keys),)))
-    assert [words in error for error in errors] == ([] if words is None else [True])
 
 
 async def test_a_helm_that_is_too_old_is_refused(tmp_path, monkeypatch):

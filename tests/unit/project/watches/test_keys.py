@@ -3,13 +3,11 @@
 import sys
 
 import pytest
-from click.testing import CliRunner
 
 from helpers import REPOSITORY, write_files
 from watchkeeper.backends.ansible.declaration import AnsibleOptions, Playbook, Role
 from watchkeeper.backends.helm.declaration import Chart, HelmOptions
 from watchkeeper.backends.python.declaration import Handler
-from watchkeeper.cli.main import main
 from watchkeeper.kube.objects import GVK
 from watchkeeper.kube.selectors import Requirement, Selector
 from watchkeeper.project.watches.model import Finalizer, Trigger, Watch
@@ -244,13 +242,3 @@ def test_webhooks(load, project):
 def test_the_reference_has_every_key():
     page = (REPOSITORY / "docs/reference/watches.md").read_text()
     assert [key for key in Watch.names() if f"`{key}`" not in page] == []
-
-
-def test_validate_passes_with_a_warning_unless_strict_and_fails_on_an_error(project):
-    write_files(project, {"watches.yaml": "- {version: v1, kind: Pod, role: app, prun: true}"})
-    result = CliRunner().invoke(main, ["validate"])
-    assert (result.exit_code, result.stdout) == (0, "watches.yaml:1: Pod (v1) is valid\n")
-    assert "did you mean 'prune'?" in result.stderr
-    assert CliRunner().invoke(main, ["validate", "--strict"]).exit_code == 1
-    result = CliRunner().invoke(main, ["validate", "--watches-file=none.yaml"])
-    assert (result.exit_code, "none.yaml does not exist" in result.stderr) == (1, True)
