@@ -71,7 +71,7 @@ def load_project(flags: Mapping[str, Any]) -> "tuple[Settings, Project]":
         ansible_collections_path=collections,
         logs_for_people=True,
     )
-    return Settings(watches_file=flags["watches_file"], local=True, backends=backends), project
+    return Settings(watches_file=flags["watches_file"], backends=backends), project
 
 
 @contextmanager

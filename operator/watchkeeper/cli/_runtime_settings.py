@@ -10,6 +10,7 @@ from watchkeeper.backends.provider import BackendSettings
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.leases import Timing
 from watchkeeper.manager.settings import (
+    LOOPBACK,
     Address,
     ElectionSettings,
     Settings,
@@ -53,7 +54,6 @@ def settings(flags: Flags, program: str | None, *, local: bool) -> Settings:
         watches_file=flags["watches_file"],
         credentials=CredentialSource(flags["kubeconfig"], flags["context"]),
         namespaces=chosen_namespaces(flags) or (),
-        local=local,
         reconcile_period=_PERIODS.get(program or "") if period is None else period,
         max_concurrent_reconciles=_either(flags, "max_concurrent_reconciles", "max_workers"),
         max_concurrent_runs=flags["max_concurrent_runs"],
@@ -91,7 +91,7 @@ def _address(given: tuple[str, int] | tuple[()] | None, default_port: int, local
         given = "", 0 if local else default_port  # Free ports, since a person may run several operators.
     if not given:
         return None
-    return Address(given[0] or ("127.0.0.1" if local else ""), given[1])
+    return Address(given[0] or (LOOPBACK if local else ""), given[1])
 
 
 def _webhooks(flags: Flags, local: bool) -> WebhookSettings:
@@ -99,7 +99,7 @@ def _webhooks(flags: Flags, local: bool) -> WebhookSettings:
         raise UserError("--webhook-cert-path and --webhook-managed-certs each give a certificate; keep one")
     port = (0 if local else 9443) if flags["webhook_port"] is None else flags["webhook_port"]
     return WebhookSettings(
-        host=flags["webhook_host"],
+        host=flags["webhook_host"] or (LOOPBACK if local else ""),
         port=None if port < 0 else port,
         cert_path=flags["webhook_cert_path"],
         cert_name=flags["webhook_cert_name"],

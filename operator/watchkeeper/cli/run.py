@@ -21,21 +21,11 @@ def command(context: click.Context, /, local: bool, **flags: Any) -> None:
 
     import asyncio
 
-    import structlog
-
     from watchkeeper.cli import _runtime_settings
-    from watchkeeper.manager.manager import operating, read_watches
+    from watchkeeper.manager.builder import run_operator
+    from watchkeeper.manager.manager import read_project
     from watchkeeper.support import logs
 
     logs.configure(_runtime_settings.log_settings(flags, local=False))
     settings = _runtime_settings.settings(flags, context.obj, local=False)
-    watches = read_watches(settings)
-
-    async def operate() -> None:
-        async with operating(settings, watches) as manager:
-            used = manager.runtime.connection.credentials
-            context_name = used.context or "in-cluster"
-            structlog.get_logger("kube").info("Using a cluster", context=context_name, server=used.route)
-            await manager.run_until_signal()
-
-    asyncio.run(operate())
+    asyncio.run(run_operator(settings, read_project(settings).watches()))

@@ -31,11 +31,10 @@ def command(scenarios: tuple[Path, ...], samples: bool | None, junit: Path | Non
     Each sample resource is checked too: a second run changes nothing, deleted children come back, and
     deletion leaves only what is marked keep.
     """
-    import asyncio
     import sys
 
     from watchkeeper.tools.scenarios import report
-    from watchkeeper.tools.scenarios.runner import Result, run_suite, sandbox_for
+    from watchkeeper.tools.scenarios.runner import Result, run_suite
     from watchkeeper.tools.scenarios.suite import load_suite
 
     settings, project = load_project(flags)
@@ -45,14 +44,12 @@ def command(scenarios: tuple[Path, ...], samples: bool | None, junit: Path | Non
     def show(result: Result) -> None:
         echo(report.as_text(result), progress)
 
-    with running_content(), sandbox_for(suite) as sandbox:
-        record = asyncio.run(
-            run_suite(suite, sandbox, settings, project.watches(), timeout=flags["timeout"], report=show)
-        )
+    with running_content():
+        run = run_suite(suite, settings, project.watches(), timeout=flags["timeout"], report=show)
     if flags["output"] == "json":
-        echo_json(report.as_json(record.results))
+        echo_json(report.as_json(run.results))
     else:
-        echo(f"\n{report.summary_line(record.results)}")
+        echo(f"\n{report.summary_line(run.results)}")
     if junit:
-        report.write_junit(record.results, junit)
-    raise SystemExit(1 if record.failed else 0)
+        report.write_junit(run.results, junit)
+    raise SystemExit(1 if run.failed else 0)

@@ -30,7 +30,7 @@ def local(context: click.Context, /, sandbox: bool, samples: bool, operator_flag
     from watchkeeper.cli import _runtime_settings
     from watchkeeper.project.project import Project
     from watchkeeper.support import logs
-    from watchkeeper.tools.local.session import run_locally
+    from watchkeeper.tools.local.launch import run_locally
     from watchkeeper.tools.shipping.ansible_release import migration_note
 
     if operator_flags:  # operator-sdk 0.x took the runtime's flags in one string.

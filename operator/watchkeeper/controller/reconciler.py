@@ -157,7 +157,7 @@ class Reconciler:
             await dependents.recall(objects_in(read_history(resource), "owns"), self._runtime.client)
 
     def _client(self, ref: Ref) -> Client:
-        fenced = Gated(self._runtime.connection, functools.partial(self._fence, ref))
+        fenced = Gated(self._runtime.client.transport, functools.partial(self._fence, ref))
         return Client(fenced, self._runtime.client.discovery, FIELD_MANAGER)
 
     def _writer(self, resource: Obj) -> ResourceWriter:

@@ -16,6 +16,7 @@ from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.leases import Tenure, Timing
 from watchkeeper.kube.objects import GVK, Ref
 from watchkeeper.support.metrics import REGISTRY
+from watchkeeper.support.tasks import Tasks
 
 log = structlog.get_logger("election")
 
@@ -29,7 +30,7 @@ _RESIGN_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
-class Duties:
+class ControllerSet:
     """The resources of this process, as they pass between replicas."""
 
     controllers: Mapping[GVK, Controller]
@@ -51,10 +52,11 @@ class Duties:
 
 
 class Coordinator(ABC):
-    def __init__(self, client: Client, lease: Ref, timing: Timing) -> None:
+    def __init__(self, client: Client, lease: Ref, timing: Timing, tasks: Tasks) -> None:
         self._client = client
         self._lease = lease
         self._timing = timing
+        self._tasks = tasks
         self._leaving = False
         self.problem: str | None = f"{lease} is not read yet"
         LEADING.labels(lease.name).set(0)
@@ -65,18 +67,22 @@ class Coordinator(ABC):
         """Tell whether this replica may act on the resource, at this instant."""
 
     @abstractmethod
-    async def run(self, duties: Duties) -> None:
+    async def _run(self, controllers: ControllerSet) -> None:
         """Take part until cancelled."""
 
     @abstractmethod
     async def _resign(self) -> None: ...
 
+    def start(self, controllers: ControllerSet) -> None:
+        self._tasks.spawn(self._run(controllers), "coordinate")
+
     def begin_leaving(self) -> None:
         """Take on nothing more, but keep what the runs under way need."""
         self._leaving = True
 
-    async def resign(self) -> None:
+    async def close(self) -> None:
         """Let the others take over at once. All runs must have ended."""
+        await self._tasks.close()
         with suppress(KubeError, TimeoutError):  # Then they do so when the Lease runs out.
             await asyncio.wait_for(self._resign(), _RESIGN_SECONDS)
 

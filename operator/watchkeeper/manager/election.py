@@ -18,14 +18,15 @@ from watchkeeper.kube.leases import (
     store,
 )
 from watchkeeper.kube.objects import Ref
-from watchkeeper.manager.coordination import LEADING, Coordinator, Duties
+from watchkeeper.manager.coordination import LEADING, ControllerSet, Coordinator
+from watchkeeper.support.tasks import Tasks
 
 log = structlog.get_logger("election")
 
 
-class Election(Coordinator):
-    def __init__(self, client: Client, lease: Ref, timing: Timing) -> None:
-        super().__init__(client, lease, timing)
+class LeaderElector(Coordinator):
+    def __init__(self, client: Client, lease: Ref, timing: Timing, tasks: Tasks) -> None:
+        super().__init__(client, lease, timing, tasks)
         self._identity = new_identity()
         self._tenure: Tenure | None = None
         self._expiry = Expiry()
@@ -38,14 +39,14 @@ class Election(Coordinator):
     def _is_leading(self) -> bool:
         return self._tenure is not None and self._tenure.seconds_left > 0
 
-    async def run(self, duties: Duties) -> None:
+    async def _run(self, controllers: ControllerSet) -> None:
         while True:
             self._tenure = await self._stand()
             log.info(f"Became the leader, through {self._lease}")
-            duties.take(lambda _: True)
+            controllers.take(lambda _: True)
             await self._keep(self._tenure)
             log.warning(f"Lost {self._lease}; ending all runs and standing again")
-            await duties.give_up(lambda _: True)
+            await controllers.give_up(lambda _: True)
 
     async def _stand(self) -> Tenure:
         while True:

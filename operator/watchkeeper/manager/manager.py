@@ -1,4 +1,4 @@
-"""One operator process, from start to shutdown."""
+"""Starts, reloads and stops the controllers and servers of one operator."""
 
 import asyncio
 import gc
@@ -11,94 +11,92 @@ from typing import TYPE_CHECKING
 import structlog
 
 from watchkeeper import __version__
-from watchkeeper.backends.provider import Environment, Providers
+from watchkeeper.backends.provider import Providers
+from watchkeeper.controller.backend import Backend
 from watchkeeper.controller.controller import Controller
 from watchkeeper.controller.metrics import QueueCollector
-from watchkeeper.controller.queue.scheduler import SoleReplica
 from watchkeeper.controller.runtime import Runtime
-from watchkeeper.kube.client import Client, connect
-from watchkeeper.kube.leases import LEASE
-from watchkeeper.kube.objects import GVK, Ref
+from watchkeeper.kube.objects import GVK
 from watchkeeper.manager import endpoints, tracing
 from watchkeeper.manager.access import AccessReviews
 from watchkeeper.manager.capacity import Capacity
-from watchkeeper.manager.coordination import Coordinator, Duties
-from watchkeeper.manager.election import Election
-from watchkeeper.manager.liveness import stuck_watch
-from watchkeeper.manager.readiness import FirstContact, Readiness
-from watchkeeper.manager.settings import Address, Settings
-from watchkeeper.manager.sharding import Sharding
+from watchkeeper.manager.coordination import ControllerSet, Coordinator
+from watchkeeper.manager.health import ApiServerCheck, Readiness, stuck_watch
+from watchkeeper.manager.settings import Address, Registrar, Settings
 from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch
-from watchkeeper.proxy.proxy import Proxy
-from watchkeeper.support import descriptors
-from watchkeeper.support.errors import UserError
-from watchkeeper.support.memory import limit_fragmentation
 from watchkeeper.support.metrics import REGISTRY
-from watchkeeper.support.scratch import ScratchFolder
-from watchkeeper.support.tasks import Tasks, supervised
 
 if TYPE_CHECKING:
     from watchkeeper.manager.webhooks import Webhooks
 
 log = structlog.get_logger("manager")
 
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000  # Python's 700 is less than one run makes.
-_USUAL_CHILD_KINDS = 8  # Which there are shows only in the runs.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000  # With Python's 700, every run would start a collection.
 
 
 @dataclass
 class Manager:
+    """`build_manager` makes it."""
+
     settings: Settings
+    watches: Sequence[Watch]
     runtime: Runtime
     providers: Providers
     capacity: Capacity
+    max_concurrent_runs: int
     coordinator: Coordinator | None
+    registrar: Registrar | None
     controllers: dict[GVK, Controller] = field(default_factory=dict)
-    addresses: dict[str, Address] = field(default_factory=dict)
-    webhooks: "Webhooks | None" = None
-    ready: bool = False
-    contact: FirstContact = field(default_factory=FirstContact)
+    metrics_address: Address | None = None
+    _webhooks: "Webhooks | None" = None
+    _started: bool = False
+    _api_server: ApiServerCheck = field(default_factory=ApiServerCheck)
 
-    def obstacle(self) -> str | None:
-        """Tell what keeps the operator from its work at this instant."""
-        if not self.ready:
-            return "starting"
-        # Listing a kind may need our own webhook, which gets calls only while the pod is ready.
-        if self.contact.problem or (self.webhooks and self.webhooks.address):
-            return self.contact.problem
-        watches = map(self.runtime.watchers.problem_with, self.controllers)
-        return next(filter(None, watches), self.coordinator.problem if self.coordinator else None)
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Start everything. Nothing here waits for the cluster: listing a kind may need our own webhook."""
+        runtime = self.runtime
+        async with AsyncExitStack() as stack:
+            if tracing.is_requested():
+                runtime.run_listeners.append(stack.enter_context(tracing.exporting()))
+            REGISTRY.register(collector := QueueCollector(runtime.scheduler.queue))
+            stack.callback(REGISTRY.unregister, collector)
+            runtime.tasks.spawn(self._api_server.run(runtime.client), "reach the API server")
+            await self._serve_endpoints(stack)
+            stack.push_async_callback(self._stop_webhooks)
+            await self._serve_webhooks(self.watches)
+            self.controllers |= await self._controllers_for(self.watches)
+            for controller in self.controllers.values():
+                controller.start()
+            if self.coordinator:
+                self.coordinator.start(ControllerSet(self.controllers, runtime.scheduler))
+            gc.freeze()  # What start-up made lives for ever, so the collector need not walk it again.
+            gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+            self._started = True
+            log.info(
+                f"Watching {', '.join(gvk.kind for gvk in self.controllers) or 'nothing'} "
+                f"in {', '.join(self.settings.namespaces) or 'all namespaces'}",
+                version=__version__,
+                max_concurrent_runs=self.max_concurrent_runs,
+            )
+            yield
 
-    async def controller_for(self, watch: Watch) -> Controller:
+    async def backend_for(self, watch: Watch) -> Backend:
         assert watch.content is not None
-        backend = await (await self.providers.of(watch.content)).backend(watch)
-        period, limit = self.settings.period_for(watch), _limit(self.settings, self.capacity, watch)
-        return Controller(watch, backend, self.runtime, period=period, limit=limit)
+        return await (await self.providers.of(watch.content)).backend(watch)
 
     async def reload(self, watches: Sequence[Watch], changed: Sequence[Watch]) -> None:
         """Go on with `watches`, starting those in `changed` anew. After a UserError nothing has changed."""
-        fresh = {watch.gvk: await self.controller_for(watch) for watch in changed if watch.content}
-        await self.serve_webhooks(watches)
+        fresh = await self._controllers_for(changed)
+        await self._serve_webhooks(watches)
+        self.watches = watches
         kept = {watch.gvk for watch in watches if watch.content} - fresh.keys()
         for gvk in self.controllers.keys() - kept:
             await self.controllers.pop(gvk).stop(grace=0)
         for gvk, controller in fresh.items():
             self.controllers[gvk] = controller
             controller.start(reloaded=True)
-
-    async def serve_webhooks(self, watches: Sequence[Watch]) -> None:
-        """Serve these webhooks, in place of any before. After a UserError the earlier ones stay."""
-        if self.webhooks is None and any(watch.webhooks for watch in watches):
-            from watchkeeper.manager.webhooks import Webhooks  # Large, and most operators have none.
-
-            self.webhooks = Webhooks(self.settings, self.runtime, self.providers)
-        if self.webhooks:
-            await self.webhooks.serve(watches)
-
-    async def stop_webhooks(self) -> None:
-        if self.webhooks:
-            await self.webhooks.close()
 
     async def run_until_signal(self) -> None:
         """At SIGTERM or Ctrl-C, let runs finish within the grace period. At a second one, end them."""
@@ -117,116 +115,68 @@ class Manager:
         for wait in waits:
             wait.cancel()
 
+    async def _controllers_for(self, watches: Sequence[Watch]) -> dict[GVK, Controller]:
+        return {
+            watch.gvk: Controller(
+                watch,
+                await self.backend_for(watch),
+                self.runtime,
+                period=self.settings.period_for(watch),
+                limit=concurrency_of(watch, self.settings, self.capacity),
+            )
+            for watch in watches
+            if watch.content
+        }
 
-def read_watches(settings: Settings) -> Sequence[Watch]:
-    loaded = Project.beside(
-        settings.watches_file,
-        roles_path=settings.backends.ansible_roles_path,
-        collections_path=settings.backends.ansible_collections_path,
-    ).loaded_watches()
-    for warning in loaded.warnings:
-        log.warning(warning)
-    return loaded.watches
+    async def _serve_webhooks(self, watches: Sequence[Watch]) -> None:
+        if self._webhooks is None and any(watch.webhooks for watch in watches):
+            from watchkeeper.manager.webhooks import Webhooks  # It is large, and most operators need none.
 
+            self._webhooks = Webhooks(self.settings.webhooks, self.runtime, self.providers, self.registrar)
+        if self._webhooks:
+            await self._webhooks.serve(watches)
 
-@asynccontextmanager
-async def operating(settings: Settings, watches: Sequence[Watch]) -> AsyncIterator[Manager]:
-    """Start everything. Nothing here waits for the cluster: listing a kind may need our own webhook."""
-    limit_fragmentation()
-    _make_room_for_watches(settings, watches)
-    async with AsyncExitStack() as stack, supervised() as on_crash:
-        workspace = stack.enter_context(ScratchFolder())
-        connection, client = await stack.enter_async_context(connect(settings.credentials))
-        proxy = Proxy(connection, client.discovery, workspace, settings.proxy_port)
-        stack.push_async_callback(proxy.close)
-        providers = Providers(Environment(settings.backends, workspace, client, proxy))
-        stack.push_async_callback(providers.close)
+    async def _stop_webhooks(self) -> None:
+        if self._webhooks:
+            await self._webhooks.close()
 
-        capacity = Capacity.detect()
-        if shortage := capacity.shortage(watches):
-            log.warning(shortage)
-        reconciled = [watch for watch in watches if watch.content]
-        wanted = max((_limit(settings, capacity, watch) for watch in reconciled), default=1)
-        runs = settings.max_concurrent_runs or capacity.runs_in_all(watches, wanted)
-        trace = stack.enter_context(tracing.exporting()) if tracing.is_requested() else None
-        coordinator = _coordinator(settings, client, connection.credentials.namespace)
-        coordinating = Tasks(on_crash)
-        if coordinator:  # These unwind after the runtime, so that the Lease is held until the last run ends.
-            stack.push_async_callback(coordinator.resign)
-            stack.push_async_callback(coordinating.close)
-        runtime = Runtime(
-            connection,
-            client,
-            proxy,
-            coordinator or SoleReplica(),
-            namespaces=settings.namespaces,
-            max_concurrent_runs=runs,
-            inject_owner=settings.inject_owner_ref,
-            runs_kept=settings.run_history,
-        )
-        runtime.tasks.on_crash = on_crash
-        stack.push_async_callback(runtime.close)
-        if trace:
-            runtime.run_listeners.append(trace)
-        REGISTRY.register(collector := QueueCollector(runtime.scheduler.queue))
-        stack.callback(REGISTRY.unregister, collector)
+    async def _serve_endpoints(self, stack: AsyncExitStack) -> None:
+        settings, runtime = self.settings, self.runtime
+        if address := settings.health_address:
+            routes = {
+                "/healthz": endpoints.probe(lambda: stuck_watch(runtime.watchers.open)),
+                "/readyz": endpoints.probe(Readiness(self._readiness_problem)),
+            }
+            await stack.enter_async_context(endpoints.serving(address, routes, "--health-probe-bind-address"))
+        if address := settings.metrics_address:
+            route: endpoints.Route = endpoints.metrics
+            if settings.metrics_require_rbac:
+                route = AccessReviews(runtime.client).protect(route)
+            tls = endpoints.metrics_tls(runtime.tasks) if settings.metrics_secure else None
+            server = endpoints.serving(address, {"/metrics": route}, "--metrics-bind-address", tls)
+            self.metrics_address = await stack.enter_async_context(server)
 
-        manager = Manager(settings, runtime, providers, capacity, coordinator)
-        runtime.tasks.spawn(manager.contact.make(client), "reach the API server")
-        await _serve_endpoints(manager, stack)
-        stack.push_async_callback(manager.stop_webhooks)
-        await manager.serve_webhooks(watches)
-        for watch in reconciled:
-            manager.controllers[watch.gvk] = await manager.controller_for(watch)
-        for controller in manager.controllers.values():
-            controller.start()
-        if coordinator:
-            coordinating.spawn(coordinator.run(Duties(manager.controllers, runtime.scheduler)), "coordinate")
-        gc.freeze()  # What start-up made lives for ever, so the collector need not walk it again.
-        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-        manager.ready = True
-        log.info(
-            f"Watching {', '.join(watch.gvk.kind for watch in reconciled) or 'nothing'} "
-            f"in {', '.join(settings.namespaces) or 'all namespaces'}",
-            version=__version__,
-            max_concurrent_runs=runs,
-        )
-        yield manager
+    def _readiness_problem(self) -> str | None:
+        if not self._started:
+            return "starting"
+        # Listing a kind may need our own webhook, which gets calls only while the pod is ready.
+        if self._api_server.problem or (self._webhooks and self._webhooks.port):
+            return self._api_server.problem
+        watches = map(self.runtime.watchers.problem_with, self.controllers)
+        return next(filter(None, watches), self.coordinator.problem if self.coordinator else None)
 
 
-def _make_room_for_watches(settings: Settings, watches: Sequence[Watch]) -> None:
-    descriptors.raise_limit()
-    scopes = len(settings.namespaces) or 1
-    kinds = sum(1 + len(watch.triggers) for watch in watches if watch.content)
-    if shortage := descriptors.shortage(scopes * kinds):
-        raise UserError(shortage)
-    if shortage := descriptors.shortage(scopes * (kinds + _USUAL_CHILD_KINDS)):
-        log.warning(f"If runs make or read {_USUAL_CHILD_KINDS} more kinds in each namespace, {shortage}")
-
-
-def _coordinator(settings: Settings, client: Client, own_namespace: str) -> Coordinator | None:
-    if (election := settings.election) is None:
-        return None
-    lease = Ref(LEASE, election.namespace or own_namespace, election.lease_name)
-    return (Sharding if election.sharded else Election)(client, lease, election.timing)
-
-
-def _limit(settings: Settings, capacity: Capacity, watch: Watch) -> int:
+def concurrency_of(watch: Watch, settings: Settings, capacity: Capacity) -> int:
     return settings.concurrency_for(watch) or capacity.runs_per_kind(watch)
 
 
-async def _serve_endpoints(manager: Manager, stack: AsyncExitStack) -> None:
-    if address := manager.settings.health_address:
-        routes = {
-            "/healthz": endpoints.probe(lambda: stuck_watch(manager.runtime.watchers.open)),
-            "/readyz": endpoints.probe(Readiness(manager.obstacle)),
-        }
-        server = endpoints.serving(address, routes, "--health-probe-bind-address")
-        manager.addresses["health"] = await stack.enter_async_context(server)
-    if address := manager.settings.metrics_address:
-        route: endpoints.Route = endpoints.metrics
-        if manager.settings.metrics_require_rbac:
-            route = AccessReviews(manager.runtime.client).protect(route)
-        tls = endpoints.metrics_tls(manager.runtime.tasks) if manager.settings.metrics_secure else None
-        server = endpoints.serving(address, {"/metrics": route}, "--metrics-bind-address", tls)
-        manager.addresses["metrics"] = await stack.enter_async_context(server)
+def read_project(settings: Settings) -> Project:
+    """Read watches.yaml anew, and log its warnings."""
+    project = Project.beside(
+        settings.watches_file,
+        roles_path=settings.backends.ansible_roles_path,
+        collections_path=settings.backends.ansible_collections_path,
+    )
+    for warning in project.loaded_watches().warnings:
+        log.warning(warning)
+    return project

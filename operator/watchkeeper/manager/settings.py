@@ -1,15 +1,23 @@
-"""What flags and variables say. Durations are seconds."""
+"""What a manager is built with. Durations are seconds."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from watchkeeper.backends.provider import BackendSettings
+from watchkeeper.kube.client import Client
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.leases import Timing
 from watchkeeper.project.backend import Backend
 from watchkeeper.project.watches.model import Watch
+
+if TYPE_CHECKING:
+    from watchkeeper.support.certificates import KeyPair
+    from watchkeeper.webhooks.server import WebhookServer
+
+LOOPBACK = "127.0.0.1"
 
 
 class Address(NamedTuple):
@@ -27,7 +35,7 @@ class ElectionSettings:
 
 @dataclass(frozen=True)
 class WebhookSettings:
-    host: str = ""  # Empty for every interface, or for loopback in `up local`.
+    host: str = LOOPBACK  # Empty for every interface.
     port: int | None = 0  # None serves no webhooks, and 0 takes a free port.
     cert_path: Path | None = None
     cert_name: str = "tls.crt"
@@ -36,13 +44,25 @@ class WebhookSettings:
     register_conversion: bool = False
 
 
+class Registrar(Protocol):
+    """Makes the cluster call the webhook server, where no deployed configuration does."""
+
+    def issue_certificate(self) -> "KeyPair":
+        """Return the certificate to serve. It is not called if the settings have a `cert_path`."""
+
+    async def register(
+        self, watches: Sequence[Watch], server: "WebhookServer", port: int, client: Client
+    ) -> None:
+        """Return once these webhooks are in force, in place of any before. `client` is the operator's."""
+
+    async def unregister(self) -> None: ...
+
+
 @dataclass(frozen=True)
 class Settings:
     watches_file: Path = Path("watches.yaml")
     credentials: CredentialSource = field(default_factory=CredentialSource)
-    namespaces: tuple[str, ...] = ()  # No names is all.
-    local: bool = False  # Run for a person, by `up local`.
-    in_sandbox: bool = False
+    namespaces: tuple[str, ...] = ()  # Empty for all.
 
     reconcile_period: float | None = None
     max_concurrent_reconciles: int | None = None

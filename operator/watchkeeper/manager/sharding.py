@@ -31,9 +31,10 @@ from watchkeeper.kube.leases import (
     store,
 )
 from watchkeeper.kube.objects import Obj, Ref, annotations
-from watchkeeper.manager.coordination import LEADING, Coordinator, Duties
+from watchkeeper.manager.coordination import LEADING, ControllerSet, Coordinator
 from watchkeeper.manager.slots import SLOTS, Table, next_table, read_table, slot_of, with_table
 from watchkeeper.support.metrics import REGISTRY
+from watchkeeper.support.tasks import Tasks
 
 log = structlog.get_logger("election")
 
@@ -46,8 +47,8 @@ _HELD = Gauge(
 
 
 class Sharding(Coordinator):
-    def __init__(self, client: Client, lease: Ref, timing: Timing) -> None:
-        super().__init__(client, lease, timing)
+    def __init__(self, client: Client, lease: Ref, timing: Timing, tasks: Tasks) -> None:
+        super().__init__(client, lease, timing, tasks)
         self._group = hashlib.sha256(lease.name.encode()).hexdigest()[:32]  # A name may be too long a label.
         self._member_prefix = f"{lease.name[:230]}-"
         self._member: Tenure | None = None
@@ -65,17 +66,17 @@ class Sharding(Coordinator):
     def _seconds_left(self) -> float:
         return min(self._member.seconds_left, self._group_valid_until - clock()) if self._member else 0.0
 
-    async def run(self, duties: Duties) -> None:
+    async def _run(self, controllers: ControllerSet) -> None:
         while True:
             # A new name each time: the others may already have shared out the slots of the old one.
             member = self._member = await self._join()
             async with asyncio.TaskGroup() as group:
                 renewing = group.create_task(self._keep(member))
                 while member.seconds_left > 0:
-                    await self._step(member, duties)
+                    await self._step(member, controllers)
                 renewing.cancel()
             log.warning(f"Lost {Ref.of(member.lease)}; ending all runs and joining again")
-            await self._hold(frozenset(), duties)
+            await self._hold(frozenset(), controllers)
 
     async def _join(self) -> Tenure:
         while True:
@@ -90,27 +91,27 @@ class Sharding(Coordinator):
                 self._report(error)
                 await asyncio.sleep(self._timing.poll_interval)
 
-    async def _step(self, member: Tenure, duties: Duties) -> None:
+    async def _step(self, member: Tenure, controllers: ControllerSet) -> None:
         if self._leaving:
             member.lease["metadata"]["annotations"] = {_LEAVING: "true"}  # Sent with the next renewal.
         slots, valid_until = self._slots, self._group_valid_until
         try:
             async with asyncio.timeout(self._until_lapse(self._timing.renew_deadline / 2)):
-                slots, valid_until = await self._rebalance(member, duties)
+                slots, valid_until = await self._rebalance(member, controllers)
             self.problem = None
         except (KubeError, TimeoutError) as error:
             self._report(error)
             slots &= self._slots
         if self._seconds_left() <= 0:  # Writes were refused meanwhile, so everything starts afresh.
-            await self._hold(frozenset(), duties)
+            await self._hold(frozenset(), controllers)
         self._group_valid_until = valid_until
-        await self._hold(slots if self._seconds_left() > 0 else frozenset(), duties)
+        await self._hold(slots if self._seconds_left() > 0 else frozenset(), controllers)
         await asyncio.sleep(self._until_lapse(self._timing.poll_interval))
 
     def _until_lapse(self, seconds: float) -> float:
         return min(seconds, self._seconds_left()) if self._slots else seconds
 
-    async def _rebalance(self, member: Tenure, duties: Duties) -> tuple[frozenset[int], float]:
+    async def _rebalance(self, member: Tenure, controllers: ControllerSet) -> tuple[frozenset[int], float]:
         """Return our slots, and until when the group surely holds its Lease."""
         me, asked_at = member.lease["metadata"]["name"], clock()
         lease = await self._client.find(self._lease)
@@ -126,12 +127,12 @@ class Sharding(Coordinator):
         members = {found["metadata"]["name"]: found for found in listed if self._is_member(found)}
         alive = {me} | self._alive(members, table, asked_at)
         staying = {name for name in alive & members.keys() if _LEAVING not in annotations(members[name])}
-        busy = {slot_of(ref) for ref in duties.running()}
+        busy = {slot_of(ref) for ref in controllers.running()}
         wanted = next_table(
             table, me, alive=alive, staying=staying - {me} if self._leaving else staying, busy=busy
         )
         mine = wanted.get(me, frozenset())
-        await self._hold(self._slots & mine, duties)  # Let go before saying so.
+        await self._hold(self._slots & mine, controllers)  # Let go before saying so.
 
         valid_until = self._valid_until_after_seeing(lease, asked_at) if is_ours else 0.0
         if wanted != table or valid_until - clock() < self._timing.renew_deadline * 0.6:
@@ -173,13 +174,13 @@ class Sharding(Coordinator):
             name for name, lease in members.items() if not self._expiries[name].has_passed(lease, asked_at)
         }
 
-    async def _hold(self, slots: frozenset[int], duties: Duties) -> None:
+    async def _hold(self, slots: frozenset[int], controllers: ControllerSet) -> None:
         lost, gained = self._slots - slots, slots - self._slots
         self._slots = slots
         if lost:
-            await duties.give_up(lambda ref: slot_of(ref) in lost)
+            await controllers.give_up(lambda ref: slot_of(ref) in lost)
         if gained:
-            duties.take(lambda ref: slot_of(ref) in gained)
+            controllers.take(lambda ref: slot_of(ref) in gained)
         if lost or gained:
             log.info(f"Holding {len(slots)} of {SLOTS} slots")
 

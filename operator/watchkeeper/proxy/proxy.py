@@ -6,14 +6,14 @@ import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import orjson
 from aiohttp import web
 
 from watchkeeper.kube.connection import Connection
 from watchkeeper.kube.discovery import Discovery
-from watchkeeper.kube.transport import Transport
+from watchkeeper.kube.transport import Request, Response, Transport
 from watchkeeper.proxy.discovery_cache import DiscoveryCache
 from watchkeeper.proxy.ownership import Owner, Policy
 from watchkeeper.proxy.server import Relay
@@ -26,8 +26,25 @@ if TYPE_CHECKING:
 _HOST = "127.0.0.1"
 
 
+class Interceptor(Transport, Protocol):
+    """Stands in for the API server. It answers watches and logs too, as whole calls."""
+
+    discovery: Discovery
+
+    def gate(self, request: Request) -> Response | None:
+        """Return a refusal, or None. This is its only say over tunnels, which don't come through `send`."""
+
+
 class Proxy:
-    def __init__(self, connection: Connection, discovery: Discovery, workspace: Path, port: int = 0) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        discovery: Discovery,
+        workspace: Path,
+        port: int = 0,
+        interceptor: Interceptor | None = None,
+    ) -> None:
+        self._interceptor = interceptor
         self._port = port
         self.url = ""
         self.ca_file = workspace / "proxy-ca.crt"
@@ -75,16 +92,14 @@ class Proxy:
 
     @asynccontextmanager
     async def session(
-        self,
-        owner: Owner | None,
-        policy: Policy | None = None,
-        *,
-        gate: Gate = admit_all,
-        upstream: Transport | None = None,
+        self, owner: Owner | None, policy: Policy | None = None, *, gate: Gate = admit_all
     ) -> AsyncIterator[Session]:
-        """Give one run its identity. `upstream` stands in for the API server, streams and tunnels aside."""
-        transport = upstream or self._connection
+        """Give one run its identity."""
+        transport = self._interceptor or self._connection
         session = Session(owner, policy or Policy(), transport, gate, self._discovery, self._documents)
+        if interceptor := self._interceptor:
+            session.gate = lambda request: interceptor.gate(request) or gate(request)
+            session.relays_streams = False
         self._sessions[session.token] = session
         try:
             for listener in self.session_listeners:

@@ -21,7 +21,7 @@ from watchkeeper.project.backend import backends
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.masking import Masker
 from watchkeeper.support.errors import UserError
-from watchkeeper.tools.terminal import printable
+from watchkeeper.support.terminal import printable
 
 
 async def explain(

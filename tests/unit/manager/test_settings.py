@@ -13,7 +13,7 @@ from watchkeeper.cli import _runtime_settings, run
 from watchkeeper.cli.main import main
 from watchkeeper.kube.objects import GVK
 from watchkeeper.manager.capacity import MIB, Capacity
-from watchkeeper.manager.liveness import STUCK_SECONDS, stuck_watch
+from watchkeeper.manager.health import STUCK_SECONDS, stuck_watch
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.durations import format_duration, parse_duration
 
@@ -65,6 +65,7 @@ def test_the_arguments_of_upstreams_manifests_are_taken():
 def test_a_persons_servers_are_on_loopback():
     found = settings("--metrics-addr=:9000", local=True)
     assert (found.health_address, found.metrics_address) == (("127.0.0.1", 0), ("127.0.0.1", 9000))
+    assert (found.webhooks.host, settings().webhooks.host) == ("127.0.0.1", "")
     assert settings("--metrics-bind-address=0").metrics_address is None
 
 

@@ -13,7 +13,7 @@ from watchkeeper.controller.controller import Controller
 from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.kube.objects import Ref
 from watchkeeper.manager.manager import Manager
-from watchkeeper.tools.terminal import printable
+from watchkeeper.support.terminal import printable
 
 _REFRESH_SECONDS = 0.25
 _COLOURS = {"Ready": "green", "Failed": "red", "Running": "cyan", "Paused": "yellow"}

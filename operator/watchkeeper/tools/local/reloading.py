@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import structlog
@@ -10,7 +10,7 @@ import watchfiles
 
 from watchkeeper.backends.authoring import authoring_of
 from watchkeeper.controller.queue.causes import Cause, Reason
-from watchkeeper.manager.manager import Manager, read_watches
+from watchkeeper.manager.manager import Manager, read_project
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 
@@ -24,10 +24,9 @@ _IGNORED = watchfiles.DefaultFilter(
 
 
 class Reloader:
-    def __init__(self, manager: Manager, watches: Sequence[Watch]) -> None:
+    def __init__(self, manager: Manager) -> None:
         self.watching = asyncio.Event()
         self._manager = manager
-        self._watches = watches
         self._file = manager.settings.watches_file.resolve()
 
     async def run(self) -> None:
@@ -57,14 +56,15 @@ class Reloader:
     def _folders(self) -> set[Path]:
         roots = {
             self._file.parent,
-            *(content.folder.resolve() for watch in self._watches for content in watch.contents),
+            *(content.folder.resolve() for watch in self._manager.watches for content in watch.contents),
         }
         return {folder for root in roots for folder in _source_folders(root)}
 
     async def _reload(self, paths: set[Path]) -> None:
+        manager = self._manager
         try:
-            watches = read_watches(self._manager.settings) if self._file in paths else self._watches
-            before = {watch.gvk: watch for watch in self._watches}
+            watches = read_project(manager.settings).watches() if self._file in paths else manager.watches
+            before = {watch.gvk: watch for watch in manager.watches}
             edited = [watch for watch in watches if _is_affected(watch, paths)]
             anew = [
                 watch
@@ -73,13 +73,13 @@ class Reloader:
                 or (watch in edited and any(content.backend().loads_files_once for content in watch.contents))
             ]
             if anew or len(watches) != len(before):
-                await self._manager.reload(watches, anew)
+                await manager.reload(watches, anew)
         except UserError as error:
             log.error("That edit can't be used, so the operator goes on as it was", error=str(error))
             return
-        self._watches = watches
+        manager.watches = watches
         for watch in edited:
-            if watch not in anew and (controller := self._manager.controllers.get(watch.gvk)):
+            if watch not in anew and (controller := manager.controllers.get(watch.gvk)):
                 for ref in controller.refs():
                     controller.enqueue(ref, Cause(Reason.RELOADED))
         if kinds := dict.fromkeys(watch.gvk.kind for watch in (*anew, *edited)):

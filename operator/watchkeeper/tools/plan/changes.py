@@ -10,7 +10,13 @@ from watchkeeper.controller.execution import PRUNING
 from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.proxy.ledger import Ledger
 from watchkeeper.proxy.masking import Masker
-from watchkeeper.tools.differences import Difference, content_of, differences, learn_secrets, masked_object
+from watchkeeper.tools.plan.differences import (
+    Difference,
+    content_of,
+    differences,
+    learn_secrets,
+    masked_object,
+)
 from watchkeeper.tools.plan.state import Planned
 
 Action = Literal["create", "update", "replace", "delete", "temporary"]

@@ -13,7 +13,7 @@ from watchkeeper.kube.transport import JSON, Request, Response, Transport
 from watchkeeper.proxy import bodies, protobuf
 from watchkeeper.proxy.target import Target
 from watchkeeper.support.timestamps import timestamp
-from watchkeeper.tools.differences import with_encoded_data
+from watchkeeper.tools.plan.differences import with_encoded_data
 from watchkeeper.tools.plan.kinds import PlannedKinds
 from watchkeeper.tools.plan.state import State
 

@@ -12,7 +12,7 @@ from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.masking import Masker
 from watchkeeper.support.errors import UserError
-from watchkeeper.tools.differences import learn_secrets
+from watchkeeper.tools.plan.differences import learn_secrets
 
 
 class Inputs:

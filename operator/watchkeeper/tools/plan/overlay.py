@@ -26,7 +26,7 @@ class Overlay:
         self._writing = asyncio.Lock()
 
     def gate(self, request: Request) -> Response | None:
-        """For the session, whose tunnels don't come through `send`."""
+        """Refuse a call that has no dry run, and note it for the report."""
         if not has_no_dry_run(request):
             return None
         call = f"{request.method} {request.path}"

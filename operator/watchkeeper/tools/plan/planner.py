@@ -3,10 +3,8 @@
 import functools
 import secrets
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
 from dataclasses import replace
 
-from watchkeeper.backends.provider import Environment, Providers
 from watchkeeper.controller import finalizers
 from watchkeeper.controller.annotations import PAUSED, is_set
 from watchkeeper.controller.backend import Outcome, Run
@@ -14,18 +12,17 @@ from watchkeeper.controller.execution import carry_out, execute, policy_for
 from watchkeeper.controller.metrics import ControllerMetrics
 from watchkeeper.controller.queue.causes import Cause, Reason
 from watchkeeper.controller.record import run_once
-from watchkeeper.kube.client import Client, connect
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import Obj, Ref, is_deleting, labels
+from watchkeeper.manager.builder import build_manager
+from watchkeeper.manager.manager import Manager
 from watchkeeper.manager.settings import Settings
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ledger import Ledger
 from watchkeeper.proxy.masking import Masker
 from watchkeeper.proxy.ownership import Owner
-from watchkeeper.proxy.proxy import Proxy
 from watchkeeper.support import logs
 from watchkeeper.support.errors import UserError
-from watchkeeper.support.scratch import ScratchFolder
 from watchkeeper.tools.plan.changes import Plan, changes_in
 from watchkeeper.tools.plan.inputs import Inputs
 from watchkeeper.tools.plan.overlay import Overlay
@@ -35,19 +32,15 @@ async def make_plan(
     settings: Settings, watches: Sequence[Watch], subject: str | Sequence[Obj], timeout: float | None
 ) -> Plan:
     """`subject` is a live resource as KIND/NAME, or objects to apply first."""
-    async with AsyncExitStack() as stack:
-        workspace = stack.enter_context(ScratchFolder())
-        connection, _ = await stack.enter_async_context(connect(settings.credentials))
-        overlay = Overlay(connection)
-        client = Client(overlay, overlay.discovery)  # Even what a backend does outside a run is a dry run.
-        proxy = Proxy(connection, overlay.discovery, workspace)
-        stack.push_async_callback(proxy.close)
-        providers = Providers(Environment(settings.backends, workspace, client, proxy))
-        stack.push_async_callback(providers.close)
-
-        planner = _Planner(settings, overlay, proxy, providers, Plan(connection.credentials.server))
-        namespace = settings.namespaces[0] if settings.namespaces else connection.credentials.namespace
-        inputs = Inputs(client, watches, namespace, settings.watches_file.absolute().parent, planner.mask)
+    # The manager is never started: no controller runs, and only the planner calls the backends.
+    async with build_manager(settings, watches, transport=Overlay) as manager:
+        planner, runtime = _Planner(manager), manager.runtime
+        namespace = (
+            settings.namespaces[0] if settings.namespaces else runtime.connection.credentials.namespace
+        )
+        inputs = Inputs(
+            runtime.client, watches, namespace, settings.watches_file.absolute().parent, planner.mask
+        )
         try:
             found = [await inputs.live(subject)] if isinstance(subject, str) else await inputs.apply(subject)
             for watch, resource in found:
@@ -58,24 +51,20 @@ async def make_plan(
 
 
 class _Planner:
-    def __init__(
-        self, settings: Settings, overlay: Overlay, proxy: Proxy, providers: Providers, plan: Plan
-    ) -> None:
+    def __init__(self, manager: Manager) -> None:
+        overlay = manager.runtime.client.transport
+        assert isinstance(overlay, Overlay)
         self.mask = Masker()
-        self._settings = settings
+        self._manager = manager
         self._overlay = overlay
-        self._proxy = proxy
-        self._providers = providers
-        self._plan = plan
+        self._plan = Plan(manager.runtime.connection.credentials.server)
         self._ledgers: list[Ledger] = []
 
     async def run(self, watch: Watch, resource: Obj) -> None:
-        assert watch.content is not None
-        plan, overlay, owner = self._plan, self._overlay, Owner.of(resource)
-        backend = await (await self._providers.of(watch.content)).backend(watch)
-        policy = policy_for(watch, backend, resource, inject=self._settings.inject_owner_ref)
-        async with self._proxy.session(owner, policy, gate=overlay.gate, upstream=overlay) as session:
-            session.relays_streams = False
+        plan, runtime, owner = self._plan, self._manager.runtime, Owner.of(resource)
+        backend = await self._manager.backend_for(watch)
+        policy = policy_for(watch, backend, resource, inject=runtime.inject_owner)
+        async with runtime.proxy.session(owner, policy) as session:
             session.ledger.mask = self.mask  # One run may quote the Secret of another.
             self.mask.keep(owner.ref.name, owner.ref.namespace)
             run = Run(
@@ -83,7 +72,7 @@ class _Planner:
                 resource=resource,
                 causes=(Cause(Reason.REQUESTED),),
                 session=session,
-                write_kubeconfig=functools.partial(self._proxy.write_kubeconfig, session),
+                write_kubeconfig=functools.partial(runtime.proxy.write_kubeconfig, session),
                 record_event=lambda *_: None,
                 plan=True,
                 orphaning=finalizers.is_being_orphaned(resource),

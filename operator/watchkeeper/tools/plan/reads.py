@@ -15,7 +15,7 @@ from watchkeeper.proxy.target import Target
 from watchkeeper.tools.helm_objects import is_hook
 from watchkeeper.tools.plan.kinds import PlannedKinds
 from watchkeeper.tools.plan.state import Key, Planned, State, answer
-from watchkeeper.tools.workloads import finished_status
+from watchkeeper.tools.plan.workloads import finished_status
 
 _TERM = re.compile(r"(?:[^,(]|\([^)]*\))+")
 _REQUIREMENT = re.compile(r"\s*(!?)\s*([^\s=!(]+)\s*(?:(==?|!=|in\b|notin\b)\s*\(?([^)]*)\)?)?\s*")

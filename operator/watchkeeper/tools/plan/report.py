@@ -8,9 +8,9 @@ import click
 
 from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.kube.yaml.writing import dump
+from watchkeeper.support.terminal import coloured_by_sign, printable
 from watchkeeper.tools.helm_objects import is_release_record
 from watchkeeper.tools.plan.changes import Action, Change, Plan
-from watchkeeper.tools.terminal import coloured_by_sign, printable
 
 _HEADINGS: dict[Action, tuple[str, str]] = {
     "create": ("+", "will be created"),

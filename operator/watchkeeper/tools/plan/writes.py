@@ -11,7 +11,6 @@ from watchkeeper.kube.patches.merge_patch import apply_merge_patch, merge_patch
 from watchkeeper.kube.transport import APPLY_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Request, Response, Transport
 from watchkeeper.proxy import bodies
 from watchkeeper.proxy.target import Target
-from watchkeeper.tools.differences import STAMPS, content_of, with_encoded_data
 from watchkeeper.tools.plan.creating import (
     Creator,
     Refused,
@@ -21,6 +20,7 @@ from watchkeeper.tools.plan.creating import (
     object_in,
     with_identity,
 )
+from watchkeeper.tools.plan.differences import STAMPS, content_of, with_encoded_data
 from watchkeeper.tools.plan.kinds import PlannedKinds
 from watchkeeper.tools.plan.reads import scale_of, without_params
 from watchkeeper.tools.plan.state import Key, Planned, State, answer

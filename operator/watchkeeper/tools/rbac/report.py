@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.project.roles import Rules
+from watchkeeper.support.terminal import coloured_by_sign
 from watchkeeper.tools.rbac.least_role import LeastRole
-from watchkeeper.tools.terminal import coloured_by_sign
 
 
 def as_json(least: LeastRole) -> Obj:

@@ -1,11 +1,10 @@
 """Runs a suite as an administrator to see what it needs, and again with no more than that."""
 
-import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
-from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.kinds import Kinds
 from watchkeeper.manager.settings import ElectionSettings, Settings
 from watchkeeper.project import manifests
@@ -14,7 +13,7 @@ from watchkeeper.project.rules import Permissions
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.sandbox import Sandbox
 from watchkeeper.tools.rbac.needs import Needs
-from watchkeeper.tools.scenarios.runner import Record, Result, run_suite, sandbox_for
+from watchkeeper.tools.scenarios.runner import Result, SuiteRun, run_suite
 from watchkeeper.tools.scenarios.suite import Suite
 
 _ACCOUNT, _OWN_NAMESPACE = "operator", "operator-system"
@@ -24,10 +23,10 @@ _STRICT_ADMISSION = ["OwnerReferencesPermissionEnforcement"]  # OpenShift has it
 @dataclass
 class Findings:
     seen: Permissions = field(default_factory=Permissions)
-    rules: Rules = field(default_factory=dict)  # With the runtime's own.
+    rules: Rules = field(default_factory=dict)  # These include the runtime's own.
     escalating: Rules = field(default_factory=dict)  # The same for a role that may `escalate` and `bind`.
     notes: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)  # None if the rules are proved.
+    problems: list[str] = field(default_factory=list)  # Empty if the rules are proved.
     outcomes: Sequence[object] = ()  # Of the runs as an administrator.
     tasks_not_run: list[str] = field(default_factory=list)
 
@@ -44,65 +43,51 @@ class Survey:
 
     def run(self, runtime_needs: Permissions) -> Findings:
         self.announce("Running the samples and scenarios as an administrator")
-        with sandbox_for(self.suite) as sandbox:
-            record = self._run(sandbox, self._settings)
-        if record.failed:
+        run = run_suite(self.suite, self._settings, self.watches, timeout=self.timeout, report=self.report)
+        if run.failed:
             return Findings(problems=["Not all of the tests pass, so calls may be missing; mend them first."])
 
         needs = Needs(Kinds(self.suite.crds), self._settings.namespaces)
         watches = {watch.gvk: watch for watch in self.watches}
-        for session, written in record.sessions.items():
+        for session, written in run.sessions.items():
             if owner := session.owner:
                 needs.add_run(session.ledger, written, watches.get(owner.ref.gvk), owner.ref.namespace)
             else:
                 needs.add_run(session.ledger, written, None, None)
-        for resource, namespace in record.watched:
+        for resource, namespace in run.watched:
             needs.add_watch(resource, namespace)
         seen = needs.permissions + needs.granted
         rules, escalating = (
             least_rules(each + runtime_needs, all_namespaces=self.all_namespaces)
             for each in (seen, needs.permissions + needs.escalation)
         )
-        notes = self._kinds_not_run(record) + needs.notes(
-            [each for listed in rules.values() for each in listed]
-        )
+        notes = self._kinds_not_run(run) + needs.notes([each for listed in rules.values() for each in listed])
         self.announce("Running them again under the role")
-        return Findings(seen, rules, escalating, notes, self.prove(rules), record.outcomes)
+        return Findings(seen, rules, escalating, notes, self.prove(rules), run.outcomes)
 
     def prove(self, rules: Rules) -> list[str]:
         """Return what goes wrong. The sandbox is new: a kept object would hide a missing `create`."""
-        with sandbox_for(self.suite, admission_plugins=_STRICT_ADMISSION) as sandbox:
-            credentials = CredentialSource(self._account_with(rules, sandbox))
-            record = self._run(
-                sandbox, replace(self._settings, election=ElectionSettings(_ACCOUNT)), credentials
-            )
+        run = run_suite(
+            self.suite,
+            replace(self._settings, election=ElectionSettings(_ACCOUNT)),
+            self.watches,
+            timeout=self.timeout,
+            report=self.report,
+            login=partial(self._account_with, rules),
+            admission_plugins=_STRICT_ADMISSION,
+        )
         denied = {
             f"The role does not allow {target.verb} on {target.resource}."
-            for session in record.sessions
+            for session in run.sessions
             for target in session.ledger.denied
         }
-        return sorted(denied | record.refused_watches) + [
-            f"Under the role, {each.title} fails." for each in record.failed
+        return sorted(denied | run.refused_watches) + [
+            f"Under the role, {each.title} fails." for each in run.failed
         ]
 
     @property
     def _settings(self) -> Settings:
         return replace(self.settings, namespaces=() if self.all_namespaces else self.suite.namespaces)
-
-    def _run(
-        self, sandbox: Sandbox, settings: Settings, credentials: CredentialSource | None = None
-    ) -> Record:
-        return asyncio.run(
-            run_suite(
-                self.suite,
-                sandbox,
-                settings,
-                self.watches,
-                timeout=self.timeout,
-                report=self.report,
-                operator_credentials=credentials,
-            )
-        )
 
     def _account_with(self, rules: Rules, sandbox: Sandbox) -> Path:
         sandbox.ensure_namespace(_OWN_NAMESPACE)
@@ -116,8 +101,8 @@ class Survey:
                 sandbox.apply(binding, namespace)
         return sandbox.service_account_kubeconfig(_OWN_NAMESPACE, _ACCOUNT)
 
-    def _kinds_not_run(self, record: Record) -> list[str]:
-        ran = {session.owner.ref.gvk for session in record.sessions if session.owner}
+    def _kinds_not_run(self, run: SuiteRun) -> list[str]:
+        ran = {session.owner.ref.gvk for session in run.sessions if session.owner}
         return [
             f"No sample or scenario has a {watch.gvk.kind}, so what its runs need is not in the role."
             for watch in self.watches

@@ -8,7 +8,7 @@ from typing import Any
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.objects import GVK, SECRET, Obj
 from watchkeeper.proxy.masking import Masker
-from watchkeeper.tools.differences import field_path, inline, learn_secrets, masked_value
+from watchkeeper.tools.plan.differences import field_path, inline, learn_secrets, masked_value
 
 
 def unmet_fields(obj: Obj, wanted: Obj, mask: Masker) -> list[str]:

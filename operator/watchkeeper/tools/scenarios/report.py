@@ -10,8 +10,8 @@ import click
 
 from watchkeeper.kube.objects import Obj
 from watchkeeper.support.errors import UserError
+from watchkeeper.support.terminal import printable
 from watchkeeper.tools.scenarios.runner import Result
-from watchkeeper.tools.terminal import printable
 
 _LABELS = {"passed": ("PASS", "green"), "failed": ("FAIL", "red"), "skipped": ("SKIP", "yellow")}
 

@@ -1,8 +1,9 @@
 """Runs a suite on a sandbox."""
 
+import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import AsyncExitStack, contextmanager, suppress
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
@@ -13,17 +14,17 @@ from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.discovery import ApiResource
 from watchkeeper.kube.errors import ApiError, KubeError
 from watchkeeper.kube.objects import GVK, Obj, Ref
-from watchkeeper.manager.manager import operating
+from watchkeeper.manager.builder import build_manager
 from watchkeeper.manager.settings import Settings
-from watchkeeper.manager.webhooks import Webhooks
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.session import Session
 from watchkeeper.sandbox import Sandbox
-from watchkeeper.sandbox.environment import confined
-from watchkeeper.tools.scenarios.life import Life, Skipped
-from watchkeeper.tools.scenarios.stage import Failure, Stage
-from watchkeeper.tools.scenarios.steps import Player
-from watchkeeper.tools.scenarios.suite import Round, Suite
+from watchkeeper.tools.local.registrar import LocalRegistrar
+from watchkeeper.tools.local.sandbox import Login, prepared
+from watchkeeper.tools.scenarios.harness import Failure, Harness
+from watchkeeper.tools.scenarios.samples import SampleChecks, Skipped
+from watchkeeper.tools.scenarios.steps import ScenarioRunner
+from watchkeeper.tools.scenarios.suite import SampleGroup, Suite
 
 _SCENARIOS = "scenarios"
 _FIELD_MANAGER = "operator-test"  # To the operator, these writes are someone else's.
@@ -43,7 +44,9 @@ class Result:
 
 
 @dataclass
-class Record:
+class SuiteRun:
+    """The results of a suite, and what the operator did meanwhile."""
+
     results: list[Result] = field(default_factory=list)
     sessions: dict[Session, list[Obj]] = field(default_factory=dict)  # Every run's, and what it wrote.
     outcomes: list[Outcome] = field(default_factory=list)  # Of every run.
@@ -55,54 +58,56 @@ class Record:
         return [result for result in self.results if result.verdict == "failed"]
 
 
-@contextmanager
-def sandbox_for(suite: Suite, *, admission_plugins: Sequence[str] = ()) -> Iterator[Sandbox]:
-    with Sandbox(workloads=False, admission_plugins=admission_plugins) as sandbox:
-        sandbox.install_crds(suite.crds)
-        for name in suite.namespaces:
-            sandbox.ensure_namespace(name)
-            sandbox.service_account_token(name, "default")  # No Pod is admitted until it exists.
-        yield sandbox
-
-
-async def run_suite(
+def run_suite(
     suite: Suite,
-    sandbox: Sandbox,
     settings: Settings,
     watches: Sequence[Watch],
     *,
     timeout: float,
     report: Callable[[Result], None],
-    operator_credentials: CredentialSource | None = None,
-) -> Record:
-    """The operator is an administrator, unless it is given other credentials."""
-    administrator = CredentialSource(sandbox.kubeconfig)
-    settings = replace(settings, credentials=operator_credentials or administrator, in_sandbox=True)
-    without_webhooks = [replace(watch, webhooks=()) for watch in watches]  # The administrator registers them.
+    login: Login | None = None,
+    admission_plugins: Sequence[str] = (),
+) -> SuiteRun:
+    """Run the suite on a new sandbox. Without a `login`, the operator is an administrator."""
+    sandbox = Sandbox(workloads=False, admission_plugins=admission_plugins)
+    with prepared(sandbox, suite.crds, suite.namespaces, login) as credentials:
+        settings = replace(settings, credentials=credentials)
+        return asyncio.run(_run(suite, sandbox, settings, watches, timeout, report))
+
+
+async def _run(
+    suite: Suite,
+    sandbox: Sandbox,
+    settings: Settings,
+    watches: Sequence[Watch],
+    timeout: float,
+    report: Callable[[Result], None],
+) -> SuiteRun:
     async with AsyncExitStack() as stack:
-        stack.enter_context(confined(settings.credentials.kubeconfig))
-        _, client = await stack.enter_async_context(connect(administrator))
-        manager = await stack.enter_async_context(operating(settings, without_webhooks))
-        client.field_manager = _FIELD_MANAGER
-        stage = Stage(manager, client, timeout)
-        manager.webhooks = Webhooks(settings, manager.runtime, manager.providers, registrar=client)
-        await manager.serve_webhooks(watches)
-        runner = _Runner(stage, report)
-        manager.runtime.run_listeners.append(lambda ended: runner.record.outcomes.append(ended.outcome))
-        for namespace, round_ in suite.rounds.items():
-            async with stage.pretending_that_pods_run():
-                await runner.check_samples(round_, namespace)
+        _, admin = await stack.enter_async_context(connect(CredentialSource(sandbox.kubeconfig)))
+        admin.field_manager = _FIELD_MANAGER
+        registrar = LocalRegistrar(settings, in_sandbox=True, client=admin)
+        manager = await stack.enter_async_context(build_manager(settings, watches, registrar=registrar))
+        harness = Harness(manager, admin, timeout)
+        runner = _Runner(harness, report)
+        manager.runtime.run_listeners.append(lambda ended: runner.run.outcomes.append(ended.outcome))
+        await stack.enter_async_context(manager.running())
+        for namespace, group in suite.sample_groups.items():
+            async with harness.simulating_pods():
+                await runner.check_samples(group, namespace)
             await runner.end_case()
         for namespace, scenario in suite.scenarios.items():
-            await runner.check(_SCENARIOS, scenario.name, partial(Player(stage, namespace).play, scenario))
+            await runner.check(
+                _SCENARIOS, scenario.name, partial(ScenarioRunner(harness, namespace).run, scenario)
+            )
             await runner.end_case()
-        return runner.record
+        return runner.run
 
 
 class _Runner:
-    def __init__(self, stage: Stage, report: Callable[[Result], None]) -> None:
-        self.record = Record(sessions=stage.sessions)
-        self._stage = stage
+    def __init__(self, harness: Harness, report: Callable[[Result], None]) -> None:
+        self.run = SuiteRun(sessions=harness.sessions)
+        self._harness = harness
         self._report = report
 
     async def check(
@@ -115,50 +120,57 @@ class _Runner:
         except Skipped as reason:
             result = replace(result, verdict="skipped", message=str(reason))
         except (Failure, KubeError) as error:
-            message = self._stage.mask("\n".join([str(error), *self._stage.troubles(about)]))
+            message = self._harness.mask("\n".join([str(error), *self._harness.describe_runs(about)]))
             result = replace(result, verdict="failed", message=message)
         result = replace(result, seconds=round(time.monotonic() - started, 3))
-        self.record.results.append(result)
+        self.run.results.append(result)
         self._report(result)
         return result.verdict == "passed"
 
-    async def check_samples(self, round_: Round, namespace: str) -> None:
-        lives: dict[str, Life] = {}
-        for obj in (*round_.supporting, *round_.checked):
+    async def check_samples(self, group: SampleGroup, namespace: str) -> None:
+        samples: dict[str, SampleChecks] = {}
+        for obj in (*group.supporting, *group.checked):
             name = f"{obj['kind']}/{obj['metadata'].get('name', '')}"
             try:
-                applied = await self._stage.apply(obj, namespace)
-                if obj in round_.checked:
-                    lives[name] = Life(self._stage, await self._as_watched(applied))
+                applied = await self._harness.apply(obj, namespace)
+                if obj in group.checked:
+                    samples[name] = SampleChecks(self._harness, await self._as_watched(applied))
             except KubeError as error:
                 await self.check(
                     name, "is accepted", partial(_fail, error), Ref(GVK.of(obj), namespace, name)
                 )
-        lives = {
-            name: life
-            for name, life in lives.items()
-            if await self.check(name, "runs", life.succeeds, life.ref)
+        samples = {
+            name: checks
+            for name, checks in samples.items()
+            if await self.check(name, "runs", checks.succeeds, checks.ref)
         }
-        for name, life in lives.items():
-            await self.check(name, "a second run changes nothing", life.second_run_changes_nothing, life.ref)
-            await self.check(name, "deleted children come back", life.deleted_children_come_back, life.ref)
-        await self._note_watches()
-        for name, life in reversed(lives.items()):
+        for name, checks in samples.items():
             await self.check(
-                name, "deletion leaves only what is kept", life.deletion_leaves_only_what_is_kept, life.ref
+                name, "a second run changes nothing", checks.second_run_changes_nothing, checks.ref
+            )
+            await self.check(
+                name, "deleted children come back", checks.deleted_children_come_back, checks.ref
+            )
+        await self._note_watches()
+        for name, checks in reversed(samples.items()):
+            await self.check(
+                name,
+                "deletion leaves only what is kept",
+                checks.deletion_leaves_only_what_is_kept,
+                checks.ref,
             )
 
     async def end_case(self) -> None:
         await self._note_watches()
-        await self._stage.reset()
+        await self._harness.reset()
 
     async def _note_watches(self) -> None:
-        for watcher in list(self._stage.manager.runtime.watchers.open):
+        for watcher in list(self._harness.manager.runtime.watchers.open):
             if isinstance(watcher.problem, ApiError) and watcher.problem.status == 403:
-                self.record.refused_watches.add(str(watcher.problem))
+                self.run.refused_watches.add(str(watcher.problem))
             with suppress(KubeError):
-                self.record.watched.add(
-                    (await self._stage.client.discovery.resource(watcher.gvk), watcher.namespace)
+                self.run.watched.add(
+                    (await self._harness.client.discovery.resource(watcher.gvk), watcher.namespace)
                 )
 
     async def _as_watched(self, obj: Obj) -> Obj:
@@ -166,10 +178,10 @@ class _Runner:
         ref = Ref.of(obj)
         versions: list[GVK] = [
             gvk
-            for gvk in self._stage.manager.controllers
+            for gvk in self._harness.manager.controllers
             if (gvk.group, gvk.kind) == (ref.gvk.group, ref.gvk.kind)
         ]
-        return obj if ref.gvk in versions else await self._stage.client.get(ref._replace(gvk=versions[0]))
+        return obj if ref.gvk in versions else await self._harness.client.get(ref._replace(gvk=versions[0]))
 
 
 async def _fail(error: Exception) -> None:

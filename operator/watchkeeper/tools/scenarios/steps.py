@@ -4,19 +4,19 @@ from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
 from watchkeeper.kube.kind_names import find_kind
 from watchkeeper.kube.objects import GVK, Obj, Ref
 from watchkeeper.support.errors import UserError
+from watchkeeper.tools.scenarios.harness import Failure, Harness, NotYet
 from watchkeeper.tools.scenarios.matching import unmet_conditions, unmet_fields
 from watchkeeper.tools.scenarios.model import Apply, Delete, Edit, Expect, Scenario, Step, Subject
-from watchkeeper.tools.scenarios.stage import Failure, NotYet, Stage
 
 
-class Player:
-    def __init__(self, stage: Stage, namespace: str) -> None:
-        self._stage = stage
-        self._client = stage.client
+class ScenarioRunner:
+    def __init__(self, harness: Harness, namespace: str) -> None:
+        self._harness = harness
+        self._client = harness.client
         self._namespace = namespace
         self._kinds: dict[str, GVK] = {}
 
-    async def play(self, scenario: Scenario) -> None:
+    async def run(self, scenario: Scenario) -> None:
         """Raises Failure at the first step that fails."""
         for step in scenario.steps:
             try:
@@ -24,7 +24,7 @@ class Player:
             except (Failure, KubeError) as error:
                 raise Failure(f"{step.location}: {step.title}\n{error}") from error
         try:
-            await self._stage.clean_up()
+            await self._harness.clean_up()
         except (Failure, KubeError) as error:
             raise Failure(f"{scenario.name}: deleting what it applied\n{error}") from error
 
@@ -32,7 +32,7 @@ class Player:
         try:
             if isinstance(step, Apply):
                 for obj in step.objects:
-                    await self._stage.apply(obj, step.namespace or self._namespace)
+                    await self._harness.apply(obj, step.namespace or self._namespace)
                     self._kinds.setdefault(obj["kind"], GVK.of(obj))
             elif isinstance(step, Edit):
                 await self._edit(await self._once_there(step, step.subject), step.patch)
@@ -68,14 +68,14 @@ class Player:
                 if not step.absent:
                     raise await self._missing(ref)
                 return
-            faults = unmet_fields(obj, step.has, self._stage.mask) + unmet_conditions(obj, step.conditions)
+            faults = unmet_fields(obj, step.has, self._harness.mask) + unmet_conditions(obj, step.conditions)
             if faults or step.absent:
-                task = self._stage.task_that_wrote(ref)
+                task = self._harness.task_that_wrote(ref)
                 heading = f"{ref}{f', written by the task {task!r},' if task else ''}"
                 verdict = "is there" if step.absent else "differs:"
                 raise NotYet("\n  ".join([f"{heading} {verdict}", *faults]))
 
-        await self._stage.until(check, step.timeout)
+        await self._harness.until(check, step.timeout)
 
     async def _once_there(self, step: Step, subject: Subject) -> Obj:
         async def find() -> Obj:
@@ -84,7 +84,7 @@ class Player:
                 return obj
             raise await self._missing(ref)
 
-        return await self._stage.until(find, step.timeout)
+        return await self._harness.until(find, step.timeout)
 
     async def _missing(self, ref: Ref) -> NotYet:
         others = await self._client.list(ref.gvk, ref.namespace, metadata_only=True)
@@ -99,7 +99,7 @@ class Player:
             elif subject.kind in self._kinds:
                 gvk = self._kinds[subject.kind]
             else:
-                watched = self._stage.manager.controllers
+                watched = self._harness.manager.controllers
                 gvk = self._kinds[subject.kind] = await find_kind(self._client, subject.kind, watched)
             is_namespaced = (await self._client.discovery.resource(gvk)).namespaced
         except (UserError, UnknownKind) as error:

@@ -15,7 +15,7 @@ from watchkeeper.tools.scenarios.model import Apply, Scenario
 
 
 @dataclass(frozen=True)
-class Round:
+class SampleGroup:
     """Samples that are applied together, since one may need another: one of each watched kind."""
 
     checked: Sequence[Obj]
@@ -25,7 +25,7 @@ class Round:
 @dataclass(frozen=True)
 class Suite:
     crds: Sequence[Obj]
-    rounds: dict[str, Round]  # By namespace, like the scenarios.
+    sample_groups: dict[str, SampleGroup]  # By namespace, like the scenarios.
     scenarios: dict[str, Scenario]
 
     @property
@@ -39,27 +39,27 @@ class Suite:
             for obj in step.objects
             if (name := obj["metadata"].get("namespace") or step.namespace)
         ]
-        return tuple(dict.fromkeys([*self.rounds, *self.scenarios, *named]))
+        return tuple(dict.fromkeys([*self.sample_groups, *self.scenarios, *named]))
 
 
 def load_suite(project: Project, paths: Sequence[Path] = (), *, samples: bool = True) -> Suite:
     """With no `paths`, the scenarios are those in tests/."""
     files = [each for path in paths for each in (find_scenarios(path) if path.is_dir() else [path])]
     scenarios = load_scenarios(files if paths else find_scenarios(project.root / "tests"), project.root)
-    rounds = _rounds(project.samples(), project.watches()) if samples else []
-    if not scenarios and not rounds:
+    sample_groups = _sample_groups(project.samples(), project.watches()) if samples else []
+    if not scenarios and not sample_groups:
         raise UserError(
             "there is nothing to test; put a scenario (a YAML file with `steps:`) in tests/, "
             "or a sample resource in deploy/crds or config/samples"
         )
     return Suite(
         project.crds(),
-        {f"samples-{number}": each for number, each in enumerate(rounds, 1)},
+        {f"samples-{number}": each for number, each in enumerate(sample_groups, 1)},
         {_namespace_of(each, number): each for number, each in enumerate(scenarios, 1)},
     )
 
 
-def _rounds(samples: list[Obj], watches: Sequence[Watch]) -> list[Round]:
+def _sample_groups(samples: list[Obj], watches: Sequence[Watch]) -> list[SampleGroup]:
     watched = {(watch.gvk.group, watch.gvk.kind) for watch in watches if watch.content}
     others = [obj for obj in samples if _kind(obj) not in watched]
     others.sort(key=lambda obj: GVK.of(obj) not in (NAMESPACE, CRD))
@@ -72,7 +72,7 @@ def _rounds(samples: list[Obj], watches: Sequence[Watch]) -> list[Round]:
             groups[seen[kind]].append(obj)
             seen[kind] += 1
     return [
-        Round(group, others + [obj for obj in groups[0] if _kind(obj) not in map(_kind, group)])
+        SampleGroup(group, others + [obj for obj in groups[0] if _kind(obj) not in map(_kind, group)])
         for group in groups
     ]
 

@@ -17,8 +17,8 @@ from watchkeeper.kube.transport import JSON, JSON_PATCH, MERGE_PATCH, STRATEGIC_
 from watchkeeper.project import manifests
 from watchkeeper.project.rules import MANAGE, rule
 from watchkeeper.proxy.masking import Masker
-from watchkeeper.tools.differences import content_of
 from watchkeeper.tools.plan.changes import UNKNOWN, changes_in
+from watchkeeper.tools.plan.differences import content_of
 from watchkeeper.tools.plan.overlay import Overlay
 
 

@@ -5,9 +5,9 @@ import pytest
 from authoring import workload
 from helpers import config_map
 from watchkeeper.proxy.masking import Masker
-from watchkeeper.tools.differences import differences
+from watchkeeper.support.terminal import printable
+from watchkeeper.tools.plan.differences import differences
 from watchkeeper.tools.scenarios.matching import unmet_conditions, unmet_fields
-from watchkeeper.tools.terminal import printable
 
 
 def stored_secret(**texts):

@@ -89,7 +89,7 @@ def test_samples_of_one_kind_take_turns_beside_the_others(tmp_path):
         tmp_path, [kind.watch(playbook="a.yml") for kind in (database, backup)], files | {"a.yml": []}
     )
 
-    rounds = load_suite(Project(tmp_path)).rounds.values()
+    rounds = load_suite(Project(tmp_path)).sample_groups.values()
 
     names = [
         [[obj["metadata"]["name"] for obj in part] for part in (each.checked, each.supporting)]

@@ -1,4 +1,4 @@
-from watchkeeper.manager.readiness import Readiness
+from watchkeeper.manager.health import Readiness
 
 
 def test_once_ready_only_a_lasting_problem_fails_the_probe():

@@ -1,4 +1,4 @@
-"""The checks that every sample gets, through its whole life."""
+"""The checks that every sample gets, from its first run to its deletion."""
 
 import time
 
@@ -9,31 +9,32 @@ from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.kube.objects import CRD, NAMESPACE, Obj, Ref, is_deleting, labels, version_of
 from watchkeeper.proxy.ledger import Action, Entry
 from watchkeeper.proxy.ownership import OWNERSHIP, Owner, mode_of, references
-from watchkeeper.tools.differences import differences
 from watchkeeper.tools.helm_objects import is_hook, is_kept_by_helm, is_release_record
-from watchkeeper.tools.scenarios.stage import Failure, NotYet, Stage
-from watchkeeper.tools.workloads import JOB, POD
+from watchkeeper.tools.plan.differences import differences
+from watchkeeper.tools.plan.workloads import JOB, POD
+from watchkeeper.tools.scenarios.harness import Failure, Harness, NotYet
 
 _FAILURES_ALLOWED = 4  # A sample may have to wait for another.
-_REQUEUES_HURRIED = 3
-_REST_SECONDS = 5.0  # An operator that has had nothing to do for this long will do no more.
-_NOT_EXPECTED_BACK = (JOB, POD, NAMESPACE, CRD)  # The first two do their work once; the rest go slowly.
+_IMMEDIATE_REQUEUES = 3  # This many requeues are run at once, without their delay.
+_IDLE_SECONDS = 5.0  # An operator that has had nothing to do for this long will do no more.
+# Jobs and Pods do their work only once, and namespaces and CRDs take long to delete.
+_NOT_EXPECTED_BACK = (JOB, POD, NAMESPACE, CRD)
 
 
 class Skipped(Exception):
     """A check does not apply."""
 
 
-class Life:
+class SampleChecks:
     """Each check raises Failure or Skipped."""
 
-    def __init__(self, stage: Stage, resource: Obj) -> None:
-        self._stage = stage
-        self._client = stage.client
+    def __init__(self, harness: Harness, resource: Obj) -> None:
+        self._harness = harness
+        self._client = harness.client
         self._resource = resource
         self._owner = Owner.of(resource)
         self.ref = self._owner.ref
-        self._controller = stage.manager.controllers[self.ref.gvk]
+        self._controller = harness.manager.controllers[self.ref.gvk]
         self._watch = self._controller.watch
 
     async def succeeds(self) -> None:
@@ -51,7 +52,7 @@ class Life:
         count = self._run_again()
         await self._settled(after=count)
         faults = []
-        for ref, entry in self._stage.runs_of(self._resource)[count].run.session.ledger.objects.items():
+        for ref, entry in self._harness.runs_of(self._resource)[count].run.session.ledger.objects.items():
             if ref.gvk.kind == "Event" or not entry.actions & {Action.WROTE, Action.DELETED}:
                 continue
             if change := self._change(before.get(ref), await self._client.find(ref), entry):
@@ -71,17 +72,17 @@ class Life:
         if not children:
             raise Skipped("it has no children")
         count, tasks = (
-            len(self._stage.runs_of(self._resource)),
-            {ref: self._maker_of(ref) for ref in children},
+            len(self._harness.runs_of(self._resource)),
+            {ref: self._made_by(ref) for ref in children},
         )
         for ref, uid in children.items():
             await self._client.delete(ref, uid=uid)
         unwatched = [ref for ref in children if not self._is_watched(ref)]
 
-        rested_at = time.monotonic()
+        idle_since = time.monotonic()
 
         async def are_back() -> None:
-            nonlocal rested_at
+            nonlocal idle_since
             live = {ref: await self._client.find(ref) for ref in children}
             old = {ref for ref, obj in live.items() if obj and obj["metadata"]["uid"] == children[ref]}
             if unwatched and old.isdisjoint(unwatched):  # They come back with the next periodic run.
@@ -89,56 +90,54 @@ class Life:
                 self._run_again()
             if lost := [ref for ref, obj in live.items() if obj is None or ref in old]:
                 self._raise_if_failing()
-                if old or not self._is_at_rest(after=count):
-                    rested_at = time.monotonic()
-                fault = Failure if time.monotonic() - rested_at > _REST_SECONDS else NotYet
+                if old or not self._is_idle(after=count):
+                    idle_since = time.monotonic()
+                fault = Failure if time.monotonic() - idle_since > _IDLE_SECONDS else NotYet
                 raise fault("\n".join(f"{ref}{tasks[ref]} was deleted and did not come back" for ref in lost))
 
-        await self._stage.until(are_back)
+        await self._harness.until(are_back)
         await self._settled(after=count)
 
     async def deletion_leaves_only_what_is_kept(self) -> None:
         kept = [ref for ref, obj in (await self._still_there()).items() if _is_kept(obj)]
         await self._client.delete(self.ref)
-        await self._stage.wait_gone(self.ref)
+        await self._harness.wait_gone(self.ref)
 
         async def is_clean() -> None:
             left = {ref: obj for ref, obj in (await self._still_there()).items() if not self._may_stay(obj)}
             if left:
-                lines = [f"{ref}{self._maker_of(ref)} is still there" for ref in left]
+                lines = [f"{ref}{self._made_by(ref)} is still there" for ref in left]
                 if any(references(obj) or is_deleting(obj) for obj in left.values()):
                     raise NotYet("\n".join(lines))  # The garbage collector is on its way.
                 fix = f"Delete it in a finalizer or with `prune: true`, or annotate it `{OWNERSHIP}: keep`."
                 raise Failure("\n".join([*lines, f"No owner reference reaches it. {fix}"]))
 
-        await self._stage.until(is_clean)
+        await self._harness.until(is_clean)
         if lost := [ref for ref in kept if not await self._client.find(ref)]:
-            raise Failure(
-                "\n".join(f"{ref}{self._maker_of(ref)} is marked keep, but is gone" for ref in lost)
-            )
+            raise Failure("\n".join(f"{ref}{self._made_by(ref)} is marked keep, but is gone" for ref in lost))
 
     async def _settled(self, after: int) -> None:
         """Wait for a successful run later than the first `after`, with no other due."""
-        ref, runs = self.ref, self._stage.runs_of(self._resource)
+        ref, runs = self.ref, self._harness.runs_of(self._resource)
 
         async def check() -> None:
             self._raise_if_failing()
-            if len(runs) <= after or self._stage.is_busy(ref) or runs[-1].outcome.failure is not None:
+            if len(runs) <= after or self._harness.is_busy(ref) or runs[-1].outcome.failure is not None:
                 raise NotYet(
                     f"{ref} has not come to rest after a successful run; runs so far: {len(runs) - after}"
                 )
-            if runs[-1].outcome.requeue_after is not None and len(runs) - after <= _REQUEUES_HURRIED:
+            if runs[-1].outcome.requeue_after is not None and len(runs) - after <= _IMMEDIATE_REQUEUES:
                 self._run_again()
                 raise NotYet(f"{ref} keeps asking to be run again")
 
-        await self._stage.until(check)
+        await self._harness.until(check)
 
-    def _is_at_rest(self, after: int) -> bool:
-        runs = self._stage.runs_of(self._resource)
-        return len(runs) > after and runs[-1].outcome.is_complete and not self._stage.is_busy(self.ref)
+    def _is_idle(self, after: int) -> bool:
+        runs = self._harness.runs_of(self._resource)
+        return len(runs) > after and runs[-1].outcome.is_complete and not self._harness.is_busy(self.ref)
 
     def _raise_if_failing(self) -> None:
-        last: list[FinishedRun] = self._stage.runs_of(self._resource)[-_FAILURES_ALLOWED:]
+        last: list[FinishedRun] = self._harness.runs_of(self._resource)[-_FAILURES_ALLOWED:]
         failed = [run for run in last if run.outcome.failure is not None]
         if len(failed) == _FAILURES_ALLOWED or (last and last[-1].outcome.permanent):
             raise Failure(f"The runs of {self.ref} fail.")
@@ -146,7 +145,7 @@ class Life:
     def _run_again(self) -> int:
         """Return the number of runs before that one."""
         self._controller.enqueue(self.ref, Cause(Reason.REQUESTED))
-        return len(self._stage.runs_of(self._resource))
+        return len(self._harness.runs_of(self._resource))
 
     def _change(self, before: Obj | None, after: Obj | None, entry: Entry) -> list[str]:
         """Return a verb and the details, or nothing if all but the status is as it was."""
@@ -154,7 +153,7 @@ class Life:
             return ["created"] if after and entry.created else ["deleted"] if before else []
         if before["metadata"]["uid"] != after["metadata"]["uid"]:
             return ["deleted and created anew"]
-        found = differences(before | {"status": None}, after | {"status": None}, self._stage.mask)
+        found = differences(before | {"status": None}, after | {"status": None}, self._harness.mask)
         if found:
             return ["changed", *(line for each in found for line in each.lines())]
         writes = [version for version in entry.written_versions if version > version_of(before)]
@@ -163,7 +162,7 @@ class Life:
 
     def _touched(self) -> dict[Ref, list[Entry]]:
         touched: dict[Ref, list[Entry]] = {}
-        for ledger in self._stage.ledgers_of(self._resource):
+        for ledger in self._harness.ledgers_of(self._resource):
             for ref, entry in ledger.objects.items():
                 touched.setdefault(ref, []).append(entry)
         return touched
@@ -177,12 +176,12 @@ class Life:
                 found[ref] = obj
         return found
 
-    def _maker_of(self, ref: Ref) -> str:
+    def _made_by(self, ref: Ref) -> str:
         task = next((entry.step for entry in self._touched()[ref] if entry.step), "")
         return f", made by the task {task!r}," if task else ""
 
     def _is_watched(self, child: Ref) -> bool:
-        watch, namespaces = self._watch, self._stage.manager.settings.namespaces
+        watch, namespaces = self._watch, self._harness.manager.settings.namespaces
         if not watch.watch_dependent_resources or child.gvk in watch.blacklist:
             return False
         if not child.namespace:

@@ -1,4 +1,4 @@
-"""The operator under test, in this process, and an administrator's hands on its sandbox."""
+"""Observes the operator under test, and acts on its sandbox as an administrator."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
@@ -15,8 +15,8 @@ from watchkeeper.proxy.ledger import Action, Ledger, Sighting
 from watchkeeper.proxy.masking import Masker
 from watchkeeper.proxy.session import Session
 from watchkeeper.support.durations import format_duration
-from watchkeeper.tools.differences import learn_secrets
-from watchkeeper.tools.workloads import WORKLOADS, finished_status
+from watchkeeper.tools.plan.differences import learn_secrets
+from watchkeeper.tools.plan.workloads import WORKLOADS, finished_status
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ class NotYet(Failure):
     """A check fails now, but the operator may still be on its way."""
 
 
-class _EveryRunsMask(Masker):
+class _CombinedMasker(Masker):
     def __init__(self, sessions: Collection[Session]) -> None:
         super().__init__()
         self._sessions = sessions
@@ -42,17 +42,17 @@ class _EveryRunsMask(Masker):
         return super().__call__(text)
 
 
-class Stage:
+class Harness:
     def __init__(self, manager: Manager, client: Client, timeout: float) -> None:
         self.manager = manager
         self.client = client
         self.timeout = timeout
-        # Those of webhooks too, each with what it wrote: its ledger drops an object that it then deletes.
+        # Each run's and webhook's session, with what it wrote. A ledger forgets what is later deleted.
         self.sessions: dict[Session, list[Obj]] = {}
-        self.mask: Masker = _EveryRunsMask(self.sessions)
+        self.mask: Masker = _CombinedMasker(self.sessions)
         self.applied: dict[Ref, str] = {}  # What the current case has to clean up, with its UID.
         self._runs: dict[str, list[FinishedRun]] = {}  # Of the current case, by UID.
-        manager.runtime.proxy.session_listeners.append(self._follow)
+        manager.runtime.proxy.session_listeners.append(self._record_writes)
         manager.runtime.run_listeners.append(lambda ended: self.runs_of(ended.run.resource).append(ended))
 
     def runs_of(self, resource: Obj) -> list[FinishedRun]:
@@ -100,7 +100,7 @@ class Stage:
 
     async def clean_up(self) -> None:
         """Delete what the case applied, the last first, and let finalizers run."""
-        async with self.pretending_that_pods_run():
+        async with self.simulating_pods():
             for ref, uid in reversed(self.applied.items()):
                 if await self.client.delete(ref, uid=uid):
                     await self.wait_gone(ref)
@@ -115,7 +115,7 @@ class Stage:
         self.applied.clear()
         self._runs.clear()
 
-    def troubles(self, only: Ref | None) -> list[str]:
+    def describe_runs(self, only: Ref | None) -> list[str]:
         """Describe the runs that failed or have not ended, which is most often why a check fails."""
         lines = [
             f"The last run of {runs[-1].run.ref} failed: {runs[-1].outcome.failure}"
@@ -134,16 +134,16 @@ class Stage:
         return lines
 
     @asynccontextmanager
-    async def pretending_that_pods_run(self) -> AsyncIterator[None]:
+    async def simulating_pods(self) -> AsyncIterator[None]:
         """Give every workload the status of one that has done well, so that content that waits goes on."""
-        task = asyncio.create_task(self._pretend())
+        task = asyncio.create_task(self._simulate_pods())
         try:
             yield
         finally:
             task.cancel()
             await asyncio.wait([task])
 
-    def _follow(self, session: Session) -> None:
+    def _record_writes(self, session: Session) -> None:
         written = self.sessions[session] = []
 
         def note(sighting: Sighting) -> None:
@@ -152,7 +152,7 @@ class Stage:
 
         session.ledger.listeners.append(note)
 
-    async def _pretend(self) -> None:
+    async def _simulate_pods(self) -> None:
         done: set[tuple[str, int]] = set()
         while True:
             touched = {

@@ -1,4 +1,4 @@
-"""The operator on a person's machine."""
+"""Chooses a cluster, runs the operator on it, and applies the samples."""
 
 import asyncio
 import shlex
@@ -15,27 +15,27 @@ import structlog
 from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.credentials.kubeconfig import kubeconfig_paths
-from watchkeeper.kube.credentials.loading import CredentialSource, in_pod
+from watchkeeper.kube.credentials.loading import in_pod
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.objects import NAMESPACE, Obj, Ref
-from watchkeeper.manager.manager import Manager, operating, read_watches
+from watchkeeper.kube.objects import Obj, Ref
+from watchkeeper.manager.builder import build_manager
+from watchkeeper.manager.manager import Manager, read_project
 from watchkeeper.manager.settings import Settings
-from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.sandbox import Sandbox
-from watchkeeper.sandbox.environment import confined
 from watchkeeper.support import programs as binaries
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.tasks import Tasks
 from watchkeeper.tools.local.live_table import LiveTable
+from watchkeeper.tools.local.registrar import LocalRegistrar
 from watchkeeper.tools.local.reloading import Reloader
+from watchkeeper.tools.local.sandbox import prepared
 
 log = structlog.get_logger("local")
 
 
 def run_locally(settings: Settings, *, use_context_namespace: bool, sandbox: bool, samples: bool) -> None:
-    watches = read_watches(settings)
-    project = Project.beside(settings.watches_file)
+    project = read_project(settings)
     objects = project.samples() if samples else []
     if samples and not objects:
         raise UserError(f"--samples found none in {project.root}; put them in deploy/crds or config/samples")
@@ -49,50 +49,57 @@ def run_locally(settings: Settings, *, use_context_namespace: bool, sandbox: boo
         hint = None
         if sandbox:
             _say("Starting a sandbox: etcd, kube-apiserver and kube-controller-manager, on loopback.")
-            started = stack.enter_context(Sandbox())
-            started.install_crds(project.crds())
-            settings = replace(settings, credentials=CredentialSource(started.kubeconfig), in_sandbox=True)
-            hint = _kubectl_hint(started)
-            stack.enter_context(confined(started.kubeconfig))
+            started = Sandbox()
+            source = stack.enter_context(prepared(started, project.crds(), settings.namespaces))
+            settings, hint = replace(settings, credentials=source), _kubectl_hint(started)
         credentials = settings.credentials.load()
         if use_context_namespace:
             settings = replace(settings, namespaces=(credentials.namespace,))
         name = "the sandbox" if sandbox else f"context {credentials.context or 'of this pod'}"
         namespaces = ", ".join(settings.namespaces) or "all"
         _say(f"Cluster: {credentials.route} ({name}). Namespaces: {namespaces}.")
-        home = settings.namespaces[0] if settings.namespaces else credentials.namespace
-        asyncio.run(_operate(settings, watches, objects, home, hint))
+        sample_namespace = settings.namespaces[0] if settings.namespaces else credentials.namespace
+        asyncio.run(
+            _operate(
+                settings,
+                project.watches(),
+                LocalRegistrar(settings, in_sandbox=sandbox),
+                objects,
+                sample_namespace,
+                hint,
+            )
+        )
 
 
 async def _operate(
-    settings: Settings, watches: Sequence[Watch], samples: list[Obj], home: str, hint: str | None
+    settings: Settings,
+    watches: Sequence[Watch],
+    registrar: LocalRegistrar,
+    samples: list[Obj],
+    sample_namespace: str,
+    hint: str | None,
 ) -> None:
-    async with operating(settings, watches) as manager:
+    async with build_manager(settings, watches, registrar=registrar) as manager, manager.running():
         manager.runtime.run_listeners.append(_log_created)
-        if address := manager.addresses.get("metrics"):
+        if address := manager.metrics_address:
             _say(
                 f"Metrics: {'https' if settings.metrics_secure else 'http'}://{address.host}:{address.port}/metrics"
             )
         if hint:
             _say(hint)
-        if settings.in_sandbox:
-            for name in settings.namespaces:
-                await manager.runtime.client.apply(
-                    {"apiVersion": "v1", "kind": NAMESPACE.kind, "metadata": {"name": name}}
-                )
-        announcement = _Announcement(manager, samples, hint)
-        manager.runtime.run_listeners.append(announcement.note_run)
-        announcement.note_applied(await _apply(manager.runtime.client, samples, home))
-        helpers, reloader = Tasks(), Reloader(manager, watches)
-        helpers.spawn(reloader.run(), "reload")
+        progress = _SampleProgress(manager, samples, hint)
+        manager.runtime.run_listeners.append(progress.note_run)
+        progress.note_applied(await _apply(manager.runtime.client, samples, sample_namespace))
+        tasks, reloader = Tasks(), Reloader(manager)
+        tasks.spawn(reloader.run(), "reload")
         try:
             await reloader.watching.wait()
             log.info("Saved files are reloaded")
             if sys.stderr.isatty():
-                helpers.spawn(LiveTable(manager).run(), "show the table")
+                tasks.spawn(LiveTable(manager).run(), "show the table")
             await manager.run_until_signal()
         finally:
-            await helpers.close()
+            await tasks.close()
 
 
 async def _apply(client: Client, samples: list[Obj], namespace: str) -> list[Ref]:
@@ -110,8 +117,8 @@ async def _apply(client: Client, samples: list[Obj], namespace: str) -> list[Ref
     return refused
 
 
-class _Announcement:
-    """Says once how the samples have fared."""
+class _SampleProgress:
+    """Says once that every sample is Ready, or that some were refused."""
 
     def __init__(self, manager: Manager, samples: list[Obj], hint: str | None) -> None:
         reconciled = {(gvk.group, gvk.kind) for gvk in manager.controllers}
@@ -159,4 +166,4 @@ def _kubectl_hint(sandbox: Sandbox) -> str:
 
 
 def _say(text: str) -> None:
-    click.echo(text, sys.stderr)  # Looked up now: the live table takes its place.
+    click.echo(text, sys.stderr)  # It is looked up at each call, because the live table replaces it.

@@ -1,17 +1,28 @@
-"""When the operator can do its work."""
+"""The checks behind /healthz and /readyz. A stuck event loop fails both, by not answering."""
 
 import asyncio
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, KubeError
-from watchkeeper.kube.watch.watcher import LONGEST_PAUSE
+from watchkeeper.kube.watch.watcher import LONGEST_PAUSE, Watcher
 from watchkeeper.support.backoff import backoff
 
 # An API server's restart must not take every replica out of its Service.
-_PATIENCE_SECONDS = 30.0
+_GRACE_SECONDS = 30.0
+# This is far longer than a working watch ever waits for an answer, an event or its next attempt.
+STUCK_SECONDS = 300.0
+
+
+def stuck_watch(watchers: Iterable[Watcher], now: float | None = None) -> str | None:
+    """A watch that fails and tries again is not stuck: no restart brings an API server back."""
+    now = time.monotonic() if now is None else now
+    for watcher in watchers:
+        if now - watcher.active_at > STUCK_SECONDS:
+            return f"the watch of {watcher.gvk} has done nothing for {now - watcher.active_at:.0f} s"
+    return None
 
 
 class Readiness:
@@ -29,22 +40,24 @@ class Readiness:
             self._trouble_since = None
         elif self._trouble_since is None:
             self._trouble_since = self._clock()
-        elif self._clock() - self._trouble_since >= _PATIENCE_SECONDS:
+        elif self._clock() - self._trouble_since >= _GRACE_SECONDS:
             return problem
         return None
 
 
-class FirstContact:
+class ApiServerCheck:
+    """Has a `problem` until the API server has answered once."""
+
     def __init__(self) -> None:
         self.problem: str | None = "the API server has not answered yet"
 
-    async def make(self, client: Client) -> None:
+    async def run(self, client: Client) -> None:
         for failures in itertools.count(1):
             try:
                 await client.call("GET", "/version")
                 break
             except KubeError as error:
-                if isinstance(error, ApiError) and error.status == 403:  # It knows who we are.
+                if isinstance(error, ApiError) and error.status == 403:  # The credentials were accepted.
                     break
                 self.problem = str(error)
                 await asyncio.sleep(backoff(failures, first=0.1, longest=LONGEST_PAUSE))
