@@ -1,6 +1,7 @@
 """Running playbooks on an engine from a test."""
 
 import asyncio
+import importlib.util
 import json
 import sys
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from watchkeeper.backends.ansible.engine import Launch, create_engine
 from watchkeeper.backends.ansible.engine.wire import RESULT_EVENTS
 from watchkeeper.backends.ansible.search_paths import engine_environment
 
+ENGINE = REPOSITORY / "operator/watchkeeper/backends/ansible/engine"
 COLLECTIONS = REPOSITORY / "operator/watchkeeper/backends/ansible/collections"
 # Without Python's cache of compiled code, each stock task costs three times as much.
 ENV = {"PYTHONDONTWRITEBYTECODE": ""}
@@ -20,7 +22,7 @@ ENV["ANSIBLE_LOOKUP_PLUGINS"] = engine_environment(None)["ANSIBLE_LOOKUP_PLUGINS
 
 
 @dataclass
-class Played:
+class PlaybookResult:
     code: int
     output: str
     events: list
@@ -35,7 +37,7 @@ class Played:
         return [result["res"]["msg"] for result in self.results if result["task_action"] == "debug"]
 
 
-class Player:
+class SyncEngine:
     """An engine on an event loop of its own, so that tests can share it."""
 
     def __init__(self, name, folder, env=None):
@@ -51,9 +53,9 @@ class Player:
             self.loop.run(self.engine.close())
 
     def play(self, playbook, on_event=None, **options):
-        return self.loop.run(self.playing(playbook, on_event, **options))
+        return self.loop.run(self.play_async(playbook, on_event, **options))
 
-    async def playing(self, playbook, on_event=None, **options):
+    async def play_async(self, playbook, on_event=None, **options):
         events = []
 
         def record(event):
@@ -62,12 +64,23 @@ class Player:
                 on_event(event)
 
         ended = await self.engine.run(Launch(playbook=playbook, folder=self.folder, **options), record)
-        return Played(ended.code, ended.output, events)
+        return PlaybookResult(ended.code, ended.output, events)
+
+    @property
+    def warning(self):
+        return self.loop.run(self._ready())
+
+    async def _ready(self):
+        return await self.engine._server(self.engine._profile).ready()
 
     @property
     def supervisor(self):
         self.loop.run(self.engine.start())
         return psutil.Process(self.engine._servers[self.engine._profile]._process.pid)
+
+
+def installed(package):
+    return Path(importlib.util.find_spec(package).submodule_search_locations[0])
 
 
 def write_playbook(folder, *tasks, **keywords):
@@ -77,6 +90,14 @@ def write_playbook(folder, *tasks, **keywords):
 
 def show(expression):
     return {"debug": {"msg": f"{{{{ {expression} }}}}"}}
+
+
+def replaced_in_a_run(engine, folder):
+    """By dotted name, the id of each attribute of an upstream module or class that holds our code."""
+    plugin = Path(__file__).with_name("engine") / "project/inspection/replaced.py"
+    write_files(folder / "inspection", {"filter_plugins/replaced.py": plugin.read_bytes()})
+    playbook = write_playbook(folder / "inspection", show("engine | replaced"))
+    return engine.play(playbook, extravars={"engine": str(ENGINE)}).messages[0]
 
 
 def write_kubeconfig(path, sandbox, user="admin"):

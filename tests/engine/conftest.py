@@ -1,6 +1,6 @@
 import pytest
 
-from engines import Player
+from engines import SyncEngine
 
 collect_ignore = ["project"]
 
@@ -12,14 +12,14 @@ def run_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def fast(run_folder):
-    with Player("fast", run_folder) as player:
-        yield player
+    with SyncEngine("fast", run_folder) as runner:
+        yield runner
 
 
 @pytest.fixture(scope="session")
 def stock(run_folder):
-    with Player("stock", run_folder) as player:
-        yield player
+    with SyncEngine("stock", run_folder) as runner:
+        yield runner
 
 
 @pytest.fixture(params=["fast", "stock"])

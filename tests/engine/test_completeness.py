@@ -93,10 +93,10 @@ CASES = [
 ]
 
 
-def report_of(player, playbook, args=()):
+def report_of(runner, playbook, args=()):
     reporter = Reporter()
     launch = Launch(playbook=playbook, folder=playbook.parent, args=args)
-    report = reporter.finish(player.loop.run(player.engine.run(launch, reporter.take)))
+    report = reporter.finish(runner.loop.run(runner.engine.run(launch, reporter.take)))
     assert report.failure is None
     return report
 

@@ -5,15 +5,13 @@ import pytest
 from engines import show, write_kubeconfig, write_playbook
 from helpers import write_files
 
-WARM = 3  # Runs after which the server has learnt all that it will.
+WARM = 3  # Runs after which the server has preloaded all that it will.
 
 
 def test_facts_variables_and_environment_stay_in_their_run(fast, tmp_path):
     first = write_playbook(tmp_path / "a", {"set_fact": {"fact": 1, "cacheable": True}})
     assert fast.play(first, extravars={"given": 1}, env={"MINE": "1"}, verbosity=3).code == 0
-    seen = (
-        "[fact is defined, given is defined, rehearsal is defined, lookup('env', 'MINE'), ansible_verbosity]"
-    )
+    seen = "[fact is defined, given is defined, warm_up is defined, lookup('env', 'MINE'), ansible_verbosity]"
     assert fast.play(write_playbook(tmp_path / "b", show(seen))).messages == [[False, False, False, "", 0]]
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from engines import ENV, Player, daemon_task, show, write_playbook
+from engines import ENV, SyncEngine, daemon_task, show, write_playbook
 from watchkeeper.backends.ansible.engine import RUN_RESTARTED
 from watchkeeper.support.errors import UserError
 from watchkeeper.testing import eventually
@@ -26,9 +26,9 @@ async def started(pid_file):
     return psutil.Process(int(pid_file.read_text()))
 
 
-def engine_folder(player, tmp_path):
+def engine_folder(runner, tmp_path):
     playbook = write_playbook(tmp_path / "asking", show("lookup('env', 'ANSIBLE_LOCAL_TEMP')"))
-    folder = Path(player.play(playbook).messages[0]).parent
+    folder = Path(runner.play(playbook).messages[0]).parent
     eventually(lambda: not list(folder.glob("run-*")))
     return folder
 
@@ -38,7 +38,7 @@ def test_cancelling_ends_every_process_of_that_run_and_no_other(either, tmp_path
 
     async def start(name):
         playbook = write_playbook(tmp_path / name, daemon_task(tmp_path / f"{name}.pid"))
-        run = asyncio.create_task(either.playing(playbook))
+        run = asyncio.create_task(either.play_async(playbook))
         return run, await started(tmp_path / f"{name}.pid")
 
     async def cancel(run):
@@ -61,7 +61,7 @@ def test_a_run_that_is_killed_fails_and_leaves_no_process(fast, tmp_path):
     (server,) = fast.supervisor.children()
 
     async def scenario():
-        run = asyncio.create_task(fast.playing(write_playbook(tmp_path, daemon_task(tmp_path / "pid"))))
+        run = asyncio.create_task(fast.play_async(write_playbook(tmp_path, daemon_task(tmp_path / "pid"))))
         await started(tmp_path / "pid")
         server.children()[0].kill()
         return await run
@@ -78,7 +78,7 @@ def test_a_dead_server_is_replaced_and_its_run_retried(fast, tmp_path, victim):
     )
 
     async def scenario():
-        run = asyncio.create_task(fast.playing(playbook))
+        run = asyncio.create_task(fast.play_async(playbook))
         await started(pid_file)
         old = supervisor.children(recursive=True)
         (supervisor if victim == "supervisor" else supervisor.children()[0]).kill()
@@ -151,10 +151,10 @@ def test_files_are_private_and_gone_after_the_run(fast, tmp_path):
 
 
 def test_a_temp_folder_that_takes_no_more_is_named(run_folder, tmp_path):
-    with Player("stock", run_folder, {"TMPDIR": str(tmp_path)}) as player:
-        player.supervisor.children()[0].rlimit(resource.RLIMIT_FSIZE, (0, 0))
+    with SyncEngine("stock", run_folder, {"TMPDIR": str(tmp_path)}) as runner:
+        runner.supervisor.children()[0].rlimit(resource.RLIMIT_FSIZE, (0, 0))
         with pytest.raises(UserError, match=f"cannot write to the temp folder {tmp_path} .* free some space"):
-            player.play(write_playbook(tmp_path, show(1)))
+            runner.play(write_playbook(tmp_path, show(1)))
 
 
 def test_a_run_can_give_way_to_others(fast, tmp_path):

@@ -16,11 +16,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from engines import Player, write_kubeconfig, write_playbook
+from engines import SyncEngine, write_kubeconfig, write_playbook
 from helpers import Kind, write_files
 
 PROJECT = Path(__file__).parent / "project"
-# A server's first run is cold, its second teaches it the files, and its third uses all that it has learnt.
+# A server's first run is cold, its second has it preload the files, and its third uses them.
 FAST_RUNS = 3
 SEED = int(os.environ.get("SAMENESS_SEED", "1"))  # Of the order of those runs.
 USES = yaml.safe_load(Path(__file__).with_name("plugin-uses.yml").read_text())
@@ -69,7 +69,7 @@ def comparable(value, *incidental):
     return text
 
 
-def story(played, *incidental):
+def transcript(played, *incidental):
     steps = [
         {
             "event": event["event"],
@@ -131,7 +131,7 @@ class Scenarios:
     def language(self, engine, *args):
         played = engine.play(PROJECT / "language.yml", args=[*VAULT, *args], verbosity=2)
         assert played.results[-1]["res"]["msg"] == "the verdict"
-        return played, story(played)
+        return played, transcript(played)
 
     def check_mode(self, engine):
         return self.language(engine, "--check", "--diff")
@@ -143,7 +143,7 @@ class Scenarios:
         variables = {"scratch": str(scratch), "url": self._url}
         played = engine.play(PROJECT / "modules.yml", extravars=variables, env=GREETING, verbosity=2)
         assert (played.results[-1]["task"], played.code) == ("slow: unreachable", 4), played.results[-1]
-        return played, story(played, str(scratch))
+        return played, transcript(played, str(scratch))
 
     def kubernetes(self, engine, playbook="cluster.yml"):
         sandbox, widget, folder = self._sandbox, self._widget, self._new_folder()
@@ -159,7 +159,7 @@ class Scenarios:
         made = [obj for obj in objects if obj["metadata"]["name"] != "kube-root-ca.crt"]
         made += [deployment["spec"] for deployment in home.list("Deployment")]
         assert len(made) > 2
-        return played, [*story(played, home.namespace, str(folder)), comparable(made, home.namespace)]
+        return played, [*transcript(played, home.namespace, str(folder)), comparable(made, home.namespace)]
 
     def rare_modules(self, engine):
         return self.kubernetes(engine, "rare-modules.yml")
@@ -195,7 +195,7 @@ class Scenarios:
         playbook = write_files(self._project, {f"{name}.yml": [play]}) / f"{name}.yml"
         played = engine.play(playbook, args=VAULT, env=GREETING)
         assert played.code == 0, played.events[-2]["stdout"]
-        return played, story(played)
+        return played, transcript(played)
 
 
 @pytest.mark.parametrize(
@@ -212,7 +212,7 @@ def test_every_run_on_one_server_is_the_same_as_on_the_stock_engine(
     expected = {name: getattr(scenarios, name)(stock)[1] for name in names}
     order = names * FAST_RUNS
     random.Random(SEED).shuffle(order)
-    with Player("fast", run_folder) as fast:
+    with SyncEngine("fast", run_folder) as fast:
         for name in order:
             print(f"Playing {name}, with SAMENESS_SEED={SEED}")
             played, actual = getattr(scenarios, name)(fast)
@@ -254,5 +254,5 @@ def test_a_plugin_that_ends_its_process(fast, stock, tmp_path):
     write_files(tmp_path, {"filter_plugins/leave.py": plugin})
     playbook = write_playbook(tmp_path, {"debug": {"msg": "{{ code | leave }}"}})
     expected, played = (engine.play(playbook, extravars={"code": 3}) for engine in (stock, fast))
-    assert_same(story(played), story(expected))
+    assert_same(transcript(played), transcript(expected))
     assert played.output == expected.output

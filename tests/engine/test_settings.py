@@ -8,11 +8,10 @@ from pathlib import Path
 import pytest
 from structlog.testing import capture_logs
 
-from engines import Player, show, write_playbook
+from engines import ENGINE, SyncEngine, installed, show, write_playbook
 from helpers import REPOSITORY, write_files
 from watchkeeper.backends.ansible.engine.server.fast import NEWEST, OLDEST
 
-ENGINE = REPOSITORY / "operator/watchkeeper/backends/ansible/engine"
 JINJA = "{{ 6 * 7 }}"
 ORDINARY = {
     "text": [
@@ -69,12 +68,12 @@ def test_a_run_may_have_its_own_configuration_and_inventory(fast, tmp_path):
 def test_relative_paths_start_from_the_operators_folder(run_folder, tmp_path, monkeypatch):
     write_playbook(write_files(tmp_path, {"hosts": "here ansible_connection=local"}), show(1), hosts="here")
     monkeypatch.chdir(tmp_path)
-    with Player("fast", run_folder, {"ANSIBLE_INVENTORY": "hosts"}) as player:
-        assert len(player.play(Path("play.yml")).messages) == 1
+    with SyncEngine("fast", run_folder, {"ANSIBLE_INVENTORY": "hosts"}) as runner:
+        assert len(runner.play(Path("play.yml")).messages) == 1
 
 
-def test_the_server_rehearses_its_whole_playbook(fast):
-    played = fast.play(ENGINE / "server/internals/rehearsal.yml")
+def test_the_whole_warm_up_playbook_takes_the_fast_path(fast):
+    played = fast.play(ENGINE / "server/internals/forkserver/warm_up.yml")
     assert played.code == 0
     assert {result["engine_path"] for result in played.results} == {"fast"}
 
@@ -90,20 +89,25 @@ def collection(name, module):
 @pytest.mark.parametrize("place", ["configured", "collections"])
 def test_the_users_collections_win_except_over_ours(run_folder, tmp_path, place):
     write_files(tmp_path / place, collection("kubernetes.core", "k8s"))
+    utils = "ansible_collections/kubernetes/core/plugins/module_utils"  # The fast engine checks these.
+    (tmp_path / place / utils).symlink_to(
+        installed("ansible_collections.kubernetes.core") / "plugins/module_utils"
+    )
     write_files(tmp_path / "configured", collection("operator_sdk.util", "requeue_after"))
     write_files(tmp_path, {"ansible.cfg": "[defaults]\ncollections_path = ./configured\n"})
     tasks = [{"kubernetes.core.k8s": {}}, {"operator_sdk.util.requeue_after": {"time": "1m"}}]
-    with Player("fast", run_folder, {"ANSIBLE_CONFIG": str(tmp_path / "ansible.cfg")}) as player:
-        played = player.play(write_playbook(tmp_path, *tasks))
+    with SyncEngine("fast", run_folder, {"ANSIBLE_CONFIG": str(tmp_path / "ansible.cfg")}) as runner:
+        played = runner.play(write_playbook(tmp_path, *tasks))
     assert played.code == 0
     assert [result["res"].get("own") for result in played.results] == [True, None]
+    assert {result["engine_path"] for result in played.results} == {"fast"}
 
 
 def test_an_untested_ansible_gets_the_stock_engine_and_one_warning(run_folder, tmp_path):
     write_files(tmp_path, {"ansible_core-2.99.0.dist-info/METADATA": "Name: ansible-core\nVersion: 2.99.0\n"})
-    with Player("fast", run_folder, {"PYTHONPATH": str(tmp_path)}) as player, capture_logs() as logs:
-        player.loop.run(player.engine.start())
-        played = player.play(write_playbook(tmp_path, show(1)))
+    with SyncEngine("fast", run_folder, {"PYTHONPATH": str(tmp_path)}) as runner, capture_logs() as logs:
+        runner.loop.run(runner.engine.start())
+        played = runner.play(write_playbook(tmp_path, show(1)))
     assert [result["engine_path"] for result in played.results] == ["slow"]
     assert len(logs) == 1
     assert "ansible-core 2.99.0 is outside the tested range" in logs[0]["event"]
@@ -122,4 +126,5 @@ def test_only_one_package_imports_ansible():
         if isinstance(node, ast.Import | ast.ImportFrom)
         if (getattr(node, "module", None) or node.names[0].name).split(".")[0] == "ansible"
     }
-    assert importers == {ENGINE / "server/internals"}
+    internals = ENGINE / "server/internals"
+    assert importers == {internals / name for name in ("", "forkserver", "hooks", "speedups")}

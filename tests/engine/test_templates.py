@@ -1,12 +1,10 @@
 """Template files render right, and a failure in one names its line."""
 
-import importlib.util
 import shutil
-from pathlib import Path
 
 import pytest
 
-from engines import Launch, Player, show, write_kubeconfig, write_playbook
+from engines import Launch, SyncEngine, installed, show, write_kubeconfig, write_playbook
 from helpers import write_files
 from watchkeeper.backends.ansible.output.report import Reporter
 
@@ -32,9 +30,9 @@ TEMPLATES = {
     ],
 )
 def test_an_undefined_variable_is_reported_with_its_line(request, tmp_path, engine, task, place):
-    player, reporter = request.getfixturevalue(engine), Reporter()
+    runner, reporter = request.getfixturevalue(engine), Reporter()
     launch = Launch(playbook=write_playbook(write_files(tmp_path, TEMPLATES), task), folder=tmp_path)
-    failure = reporter.finish(player.loop.run(player.engine.run(launch, reporter.take))).failure
+    failure = reporter.finish(runner.loop.run(runner.engine.run(launch, reporter.take))).failure
     assert f"{tmp_path}/templates/{place}: " in failure
     assert "absent" in failure
 
@@ -42,11 +40,10 @@ def test_an_undefined_variable_is_reported_with_its_line(request, tmp_path, engi
 @pytest.mark.parametrize("engine", ENGINES)
 def test_kubernetes_core_before_5_3_renders_its_template(engine, sandbox, cluster, tmp_path):
     """Later releases keep the old code, for an Ansible that has no `trust_as_template`."""
-    installed = Path(
-        importlib.util.find_spec("ansible_collections.kubernetes.core").submodule_search_locations[0]
-    )
     old = tmp_path / "old/ansible_collections/kubernetes/core"
-    shutil.copytree(installed, old, ignore=shutil.ignore_patterns("tests", "docs"))
+    shutil.copytree(
+        installed("ansible_collections.kubernetes.core"), old, ignore=shutil.ignore_patterns("tests", "docs")
+    )
     for action in (old / "plugins/action").glob("*.py"):
         action.write_text(action.read_text().replace("import trust_as_template", "import no_such_name"))
     head = f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: %s, namespace: {cluster.namespace}}}\n"
@@ -59,9 +56,9 @@ def test_kubernetes_core_before_5_3_renders_its_template(engine, sandbox, cluste
     )
     other = {"path": "other.j2", "variable_start_string": "<<", "variable_end_string": ">>"}
     playbook = write_playbook(tmp_path, {"kubernetes.core.k8s": {"template": [other, "usual.j2"]}})
-    with Player(engine, tmp_path, {"ANSIBLE_COLLECTIONS_PATH": str(tmp_path / "old")}) as player:
+    with SyncEngine(engine, tmp_path, {"ANSIBLE_COLLECTIONS_PATH": str(tmp_path / "old")}) as runner:
         env = write_kubeconfig(tmp_path / "kubeconfig", sandbox)
-        played = player.play(playbook, env=env, unsafe_vars={"size": 3, "text": "{{ 6 * 7 }}"})
+        played = runner.play(playbook, env=env, unsafe_vars={"size": 3, "text": "{{ 6 * 7 }}"})
     assert played.code == 0, played.events[-2]["stdout"]
     for name in ("usual", "other"):
         assert cluster.get("ConfigMap", name)["data"] == {"size": "3", "text": "{{ 6 * 7 }}"}

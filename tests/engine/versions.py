@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+from uv import find_uv_bin
+
 from watchkeeper.sandbox import Sandbox
 
 REPOSITORY = Path(__file__).parents[2]
@@ -30,6 +32,7 @@ class Combination:
 
 COMBINATIONS = (
     Combination("2.21", "14.*", needs_python_3_12=True),
+    Combination("2.20", "13.*", needs_python_3_12=True),
     Combination("2.19", "12.*"),
     Combination("2.18", "6.7.0"),  # kubernetes.core 2.3
 )
@@ -62,12 +65,13 @@ def install(combination: Combination) -> Path:
     wanted += [f"ansible-core=={combination.core}.*", *_TEST_TOOLS]
     if stamp.exists() and stamp.read_text() == repr((combination, wanted)):
         return python
-    run(python_3_12() if combination.needs_python_3_12 else sys.executable, "-m", "venv", "--clear", folder)
-    pip = (python, "-m", "pip", "--quiet", "--disable-pip-version-check")
-    run(*pip, "install", "--no-compile", *wanted)
-    run(*pip, "install", "--no-compile", "--no-deps", "--editable", REPOSITORY)
+    uv, interpreter = find_uv_bin(), python_3_12() if combination.needs_python_3_12 else sys.executable
+    run(uv, "venv", "--clear", "--python", interpreter, folder)
+    run(uv, "pip", "install", "--python", python, *wanted)
+    run(uv, "pip", "install", "--python", python, "--no-deps", "--editable", REPOSITORY)
     with tempfile.TemporaryDirectory() as downloads:  # Installing all of it would take a minute more.
-        run(*pip, "download", "--no-deps", "--dest", downloads, f"ansible=={combination.distribution}")
+        download = (sys.executable, "-m", "pip", "download", "--no-deps", "--python-version=3.12")
+        run(*download, "--dest", downloads, f"ansible=={combination.distribution}")
         with zipfile.ZipFile(next(Path(downloads).glob("*.whl"))) as wheel:
             folders = tuple(f"ansible_collections/{name}" for name in _COLLECTIONS)
             members = [name for name in wheel.namelist() if name.startswith(folders)]

@@ -98,7 +98,7 @@ class AnsibleRunner:
                 verbosity=verbosity,
                 args=self._args,
                 nice=self.nice if nice is None else nice,
-                plan=plan,
+                dry_run=plan,
             )
             return reporter.finish(await self._engine.run(launch, take))
 

@@ -53,7 +53,7 @@ class Engine:
         When cancelled, or if `on_event` raises, this ends the run and all its processes before it returns.
         """
         profile = self._profile_for(launch)
-        if launch.plan:
+        if launch.dry_run:
             on_event = _marking_plan_skips(on_event)
         for attempt in range(_ATTEMPTS):
             if self._closed:

@@ -8,7 +8,7 @@ import pickle
 import re
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,7 @@ class Server:
         )
 
     async def ready(self) -> str:
-        """Wait until the server takes orders, and return its warning, if any."""
+        """Wait until the server takes commands, and return its warning, if any."""
         return await asyncio.shield(self._starting)
 
     async def _start(self, profile: wire.Profile, theirs: socket.socket) -> str:
@@ -52,21 +52,21 @@ class Server:
             self._process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", str(_BOOT), str(theirs.fileno())),
                 env=dict(profile.env),
-                stdin=asyncio.subprocess.PIPE,  # Its end, as when we are killed, ends every process.
+                stdin=asyncio.subprocess.PIPE,  # When it closes, even by our death, every process ends.
                 stdout=asyncio.subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C is for the operator, which lets runs finish.
             )
         loop = asyncio.get_running_loop()
-        greeting = b""
+        reply = b""
         with contextlib.suppress(ConnectionError):
-            await loop.sock_sendall(self._control, _framed(profile))
-            while not greeting.endswith(b"\n") and (more := await loop.sock_recv(self._control, 4096)):
-                greeting += more
-        if greeting.startswith(wire.READY):
-            return greeting.removeprefix(wire.READY).decode().strip()
+            await loop.sock_sendall(self._control, pickle.dumps(profile))
+            while not reply.endswith(b"\n") and (more := await loop.sock_recv(self._control, 4096)):
+                reply += more
+        if reply.startswith(wire.READY):
+            return reply.removeprefix(wire.READY).decode().strip()
         await self._stop()
-        raise UserError(greeting.decode().strip()) if greeting else ServerLost()
+        raise UserError(reply.decode().strip()) if reply else ServerLost()
 
     async def close(self) -> None:
         if self._process is not None and self._process.stdin is not None:
@@ -83,38 +83,37 @@ class Server:
 
     async def run(self, launch: Launch, on_event: Callable[[Event], None]) -> Exit:
         await self.ready()
-        request, number = _framed(launch), next(self._numbers)
+        request, number = pickle.dumps(launch), next(self._numbers)
         ours, theirs = socket.socketpair()
-        reader = _RunReader(on_event)
         with theirs:
-            transport, _ = await asyncio.get_running_loop().create_unix_connection(lambda: reader, sock=ours)
+            reader, writer = await asyncio.open_unix_connection(sock=ours, limit=sys.maxsize)
             with contextlib.ExitStack() as unless_started:
-                unless_started.callback(transport.abort)
-                await self._order(wire.START, number, [theirs.fileno()])
+                unless_started.callback(writer.transport.abort)
+                await self._send(wire.START, number, [theirs.fileno()])
                 unless_started.pop_all()
         try:
-            transport.write(request)
-            outcome = await asyncio.shield(reader.outcome)
-        finally:
-            if not reader.ended.is_set():
-                reader.mute()
-                await asyncio.shield(self._kill(number, reader))
-            transport.abort()
-        if isinstance(outcome, ServerLost):
+            writer.write(request)
+            return await _read_run(reader, on_event)
+        except ServerLost:
             await self._stop()
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
+            raise
+        except BaseException:
+            await asyncio.shield(self._kill(number, reader))
+            raise
+        finally:
+            writer.transport.abort()
 
-    async def _kill(self, number: int, reader: "_RunReader") -> None:
-        await self._order(wire.KILL, number, [])
-        await reader.ended.wait()
+    async def _kill(self, number: int, reader: asyncio.StreamReader) -> None:
+        await self._send(wire.KILL, number, [])
+        async for message in _messages(reader):
+            if wire.EXIT in message:
+                return
 
-    async def _order(self, order: bytes, number: int, descriptors: list[int]) -> None:
-        """Send an order. If the server is dead, the run's socket closes, which tells its reader."""
+    async def _send(self, command: bytes, number: int, descriptors: list[int]) -> None:
+        """Send a command. If the server is dead, the run's socket closes, which tells its reader."""
         while True:
             try:
-                socket.send_fds(self._control, [wire.ORDER.pack(order, number)], descriptors)
+                socket.send_fds(self._control, [wire.COMMAND.pack(command, number)], descriptors)
             except BlockingIOError:
                 await asyncio.sleep(0.01)
                 continue
@@ -123,62 +122,31 @@ class Server:
             return
 
 
-class _RunReader(asyncio.Protocol):
-    def __init__(self, on_event: Callable[[Event], None]) -> None:
-        self.outcome: asyncio.Future[Exit | Exception] = asyncio.get_running_loop().create_future()
-        self.ended = asyncio.Event()
-        self._on_event = on_event
-        self._unfinished: list[bytes] = []
-        self._stray = ""
-        self._findings: dict[str, Any] = {}
-
-    def mute(self) -> None:
-        self._on_event = lambda _event: None
-
-    def data_received(self, data: bytes) -> None:
-        self._unfinished.append(data)
-        if b"\n" in data:
-            *lines, rest = b"".join(self._unfinished).split(b"\n")
-            self._unfinished = [rest]
-            for line in filter(None, lines):
-                self._take(_decoded(line))
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._settle(ServerLost())
-        self.ended.set()
-
-    def _take(self, message: dict[str, Any]) -> None:
+async def _read_run(reader: asyncio.StreamReader, on_event: Callable[[Event], None]) -> Exit:
+    stray, findings = "", {}
+    async for message in _messages(reader):
         if "event" in message:
             if message["event"] == "error" or "event_data" not in message:
-                self._stray = f"{self._stray}{message.get('stdout', '')}\n"[-_STRAY_TEXT_LIMIT:]
-            try:
-                self._on_event(message)
-            except Exception as error:
-                self.mute()
-                self._settle(error)
+                stray = f"{stray}{message.get('stdout', '')}\n"[-_STRAY_TEXT_LIMIT:]
+            on_event(message)
         elif wire.REFUSAL in message:
-            self._settle(UserError(message[wire.REFUSAL]))
+            raise UserError(message[wire.REFUSAL])
         elif wire.FINDINGS in message:
-            self._findings = message[wire.FINDINGS]
+            findings = message[wire.FINDINGS]
         elif wire.EXIT in message:
-            complaint = _COMPLAINT.search(self._stray) if message[wire.EXIT] else None
-            self._settle(
-                Exit(message[wire.EXIT], complaint[0].strip() if complaint else "", **self._findings)
-            )
-            self.ended.set()
-
-    def _settle(self, outcome: Exit | Exception) -> None:
-        if not self.outcome.done():
-            self.outcome.set_result(outcome)
+            complaint = _COMPLAINT.search(stray) if message[wire.EXIT] else None
+            return Exit(message[wire.EXIT], complaint[0].strip() if complaint else "", **findings)
+    raise ServerLost
 
 
-def _framed(value: object) -> bytes:
-    body = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-    return wire.LENGTH.pack(len(body)) + body
+async def _messages(reader: asyncio.StreamReader) -> AsyncIterator[dict[str, Any]]:
+    with contextlib.suppress(OSError):
+        async for line in reader:
+            yield _decoded(line)
 
 
 def _decoded(line: bytes) -> dict[str, Any]:
-    message: dict[str, Any] = {}  # What a run that was killed in mid-line leaves.
+    message: dict[str, Any] = {}  # For a line that is blank, or that a killed run left half written.
     try:
         message = orjson.loads(line)
     except orjson.JSONDecodeError:

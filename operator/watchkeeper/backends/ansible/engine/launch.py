@@ -42,7 +42,7 @@ class Launch:
     nice: int = 0
     # Never wait, and skip modules that are not known to be harmless: their tasks' result events, normally
     # `runner_on_skipped`, get `event_data.res.plan_skipped`.
-    plan: bool = False
+    dry_run: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,23 @@
 """How the operator and a server talk.
 
-The operator sends orders over the server's control socket. With START comes the run's own socket, on which
-the operator sends one pickled `Launch` and reads lines of JSON: events, then a last line from the server.
+The operator sends a pickled `Profile`, then commands, over the server's control socket. With START comes
+the run's own socket, on which the operator sends a pickled `Launch` and reads lines of JSON: events, then a
+last line from the server.
 """
 
+import json
+import pickle
+import socket
 import struct
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from .launch import EngineName
 
-ORDER = struct.Struct("!cQ")  # What to do, and the run's number.
+COMMAND = struct.Struct("!cQ")  # What to do, and the run's number.
 START = b"s"
 KILL = b"k"
-
-LENGTH = struct.Struct("!Q")  # Goes before a pickle.
 
 # The keys of lines that are not events.
 EXIT = "exit"
@@ -23,10 +26,10 @@ FINDINGS = "findings"  # More fields of the `Exit`.
 
 RESULT_EVENTS = frozenset({"runner_on_ok", "runner_on_failed", "runner_on_skipped", "runner_on_unreachable"})
 
-# Printed by a task that a plan skips. Its result could not say so: skips and `no_log` leave results out.
+# Printed by a task that a plan skips. Its result cannot say so, since skips and `no_log` hide results.
 PLAN_SKIPPED = "a plan does not run this task's module"
 
-# A server says this on the control socket once it takes orders, then a warning or nothing, then a newline.
+# A server says this on the control socket once it takes commands, then a warning or nothing, then a newline.
 READY = b"ready "
 
 
@@ -38,3 +41,13 @@ class Profile:
     env: tuple[tuple[str, str], ...]
     collections: tuple[Path, ...]
     playbook_collections: Path | None = None
+
+
+def receive(channel: socket.socket) -> Any:
+    with channel.makefile("rb") as file:
+        return pickle.load(file)
+
+
+def send(channel: socket.socket, message: dict[str, Any]) -> None:
+    # The first newline ends whatever a killed run left half written.
+    channel.sendall(f"\n{json.dumps(message)}\n".encode())

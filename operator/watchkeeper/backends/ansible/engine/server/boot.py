@@ -20,8 +20,7 @@ def register_bare_packages() -> None:
 
 if __name__ == "__main__":
     register_bare_packages()
-    if sys.argv[1] in ("run", "plan"):
-        stock = importlib.import_module(f"{_PACKAGE}.server.internals.stock_main")
-        stock.main(sys.argv[2:], planning=sys.argv[1] == "plan")
+    if sys.argv[1] == "playbook":
+        importlib.import_module(f"{_PACKAGE}.server.internals.stock_main").main(*sys.argv[2:])
     else:
         importlib.import_module(f"{_PACKAGE}.server.supervisor").supervise(control=int(sys.argv[1]))

@@ -1,4 +1,4 @@
-"""The server, which forks a process for each run and sees it out. With one thread, forking is safe."""
+"""The server, which forks a process for each run and cleans up after it. With one thread, forking is safe."""
 
 import contextlib
 import os
@@ -14,20 +14,22 @@ from typing import NoReturn, Protocol
 
 from .. import wire
 from ..launch import Launch
-from . import channel, fast, findings, processes, temp_folder
+from . import fast, findings, processes, temp_folder
 from .configuration import Prepared, prepare, settle_environment
 from .stock import StockLauncher
 
 _CRASHED = 250  # As ansible-playbook exits on an unexpected error.
-_MAX_NOTES = 16 * 2**20
+_MAX_REQUESTS = 16 * 2**20
 
 
 class Launcher(Protocol):
-    def launch(self, run: Prepared, events: socket.socket, notes: int) -> int:
+    left_out: dict[str, str]  # The patches that don't fit the installed code, each with its warning.
+
+    def launch(self, run: Prepared, events: socket.socket, requests: int) -> int:
         """In the run's own process: run the playbook and return its exit code."""
 
-    def learn(self, notes: bytes) -> None:
-        """In the server: warm up with what a run wrote to its `notes` descriptor."""
+    def preload(self, requests: bytes) -> None:
+        """In the server: load what a run asked for on its `requests` descriptor."""
 
 
 @dataclass
@@ -35,24 +37,25 @@ class _Run:
     number: int
     events: socket.socket
     scratch: Path
-    notes: int
+    requests: int
     # What it left running on purpose, as `async` with `poll: 0` does. They still need its scratch folder.
     survivors: set[int] = field(default_factory=set)
 
 
-def serve(control_descriptor: int, lifeline: int, folder: Path) -> None:
-    """Serve until the operator closes the control socket, or the supervisor its lifeline."""
+def serve(control_descriptor: int, supervisor: int, folder: Path) -> None:
+    """Serve until the operator closes the control socket, or the supervisor its pipe."""
     control = socket.socket(fileno=control_descriptor)
-    profile: wire.Profile = channel.receive(control)
+    profile: wire.Profile = wire.receive(control)
     settle_environment(profile, folder)
     try:
         launcher, warning = _choose_launcher(profile, folder)
     except OSError as error:
         control.sendall(f"{temp_folder.explain(error)}\n".encode())
         return
+    warning = "; ".join(filter(None, [warning, *launcher.left_out.values()]))
     with contextlib.suppress(ConnectionError):
         control.sendall(wire.READY + " ".join(warning.split()).encode() + b"\n")
-        _Server(control, folder, launcher).serve(lifeline)
+        _Server(control, folder, launcher).serve(supervisor)
 
 
 def _choose_launcher(profile: wire.Profile, folder: Path) -> tuple[Launcher, str]:
@@ -66,7 +69,7 @@ def _choose_launcher(profile: wire.Profile, folder: Path) -> tuple[Launcher, str
 
 def _nameless_file(folder: Path) -> int:
     if sys.platform == "linux":
-        return os.memfd_create("notes")
+        return os.memfd_create("requests")
     with tempfile.TemporaryFile(dir=folder) as file:
         return os.dup(file.fileno())
 
@@ -81,26 +84,26 @@ class _Server:
         self._wake = processes.wake_on_child_exit()
         processes.adopt_orphans()
 
-    def serve(self, lifeline: int) -> None:
+    def serve(self, supervisor: int) -> None:
         waiting = select.poll()
-        for descriptor in (self._control.fileno(), self._wake[0], lifeline):
+        for descriptor in (self._control.fileno(), self._wake[0], supervisor):
             waiting.register(descriptor, select.POLLIN)
         while True:
             for descriptor, _ in waiting.poll():
-                if descriptor == lifeline:
+                if descriptor == supervisor:
                     return
                 if descriptor == self._wake[0]:
                     os.read(descriptor, 4096)
                     self._reap()
                 else:
-                    self._take_order()
+                    self._take_command()
 
-    def _take_order(self) -> None:
-        message, descriptors, _, _ = socket.recv_fds(self._control, wire.ORDER.size, 1)
+    def _take_command(self) -> None:
+        message, descriptors, _, _ = socket.recv_fds(self._control, wire.COMMAND.size, 1)
         if not message:
             raise ConnectionError("the operator has gone")
-        order, number = wire.ORDER.unpack(message)
-        if order == wire.KILL:
+        command, number = wire.COMMAND.unpack(message)
+        if command == wire.KILL:
             processes.kill_trees(pid for pid, run in self._running.items() if run.number == number)
             return
         events = socket.socket(fileno=descriptors[0])
@@ -111,40 +114,45 @@ class _Server:
         except OSError as error:
             refusal = f"cannot start a process ({error.strerror}); raise the memory or process limit"
             self._report(run, {wire.REFUSAL: refusal}, {wire.EXIT: _CRASHED})
-            os.close(run.notes)
+            os.close(run.requests)
             return
         if pid == 0:
-            self._become(run)
+            self._run_child(run)
         self._running[pid] = run
 
-    def _become(self, run: _Run) -> NoReturn:
+    def _run_child(self, run: _Run) -> NoReturn:
         code = _CRASHED
         try:
             processes.stop_waking(self._wake)
             self._control.close()
             for other in self._running.values():
                 other.events.close()
-                os.close(other.notes)
+                os.close(other.requests)
             os.setsid()
             processes.adopt_orphans()
-            code = self._launch(channel.receive(run.events), run)
+            code = self._launch(wire.receive(run.events), run)
         except BaseException:
-            channel.send(run.events, {"event": "verbose", "stdout": traceback.format_exc()})
+            wire.send(run.events, {"event": "verbose", "stdout": traceback.format_exc()})
         finally:
             os._exit(code)
 
     def _launch(self, launch: Launch, run: _Run) -> int:
+        if launch.dry_run and (refusal := self._launcher.left_out.get("dry-run")):
+            wire.send(run.events, {wire.REFUSAL: refusal})
+            return _CRASHED
         os.nice(launch.nice)
         try:
             prepared = prepare(launch, run.scratch)
         except OSError as error:
-            channel.send(run.events, {wire.REFUSAL: temp_folder.explain(error)})
+            wire.send(run.events, {wire.REFUSAL: temp_folder.explain(error)})
             return _CRASHED
-        code = self._launcher.launch(prepared, run.events, run.notes)
+        code = self._launcher.launch(prepared, run.events, run.requests)
         if code and temp_folder.is_full(run.scratch):
-            channel.send(run.events, {wire.REFUSAL: temp_folder.explain("it is full")})
+            wire.send(run.events, {wire.REFUSAL: temp_folder.explain("it is full")})
         found = findings.read(Path(prepared.config.env[findings.FILE_VARIABLE]))
-        channel.send(run.events, {wire.FINDINGS: found})
+        if "completeness" in self._launcher.left_out:
+            found["omission"] = "this release of ansible-core does not show whether a run is whole"
+        wire.send(run.events, {wire.FINDINGS: found})
         return code
 
     def _reap(self) -> None:
@@ -156,15 +164,15 @@ class _Server:
         if any(code < 0 for _, code in finished):
             processes.end_children(spare=known)
         adopted = processes.own_children() - known
-        if not finished:  # A daemon's second fork.
+        if not finished:  # The new orphans come from a daemon that an earlier run started.
             for run in self._lingering:
                 run.survivors |= adopted
         for run, code in finished:
             run.survivors = set(adopted)
             self._report(run, {wire.EXIT: code})
-            if notes := os.pread(run.notes, min(os.fstat(run.notes).st_size, _MAX_NOTES), 0):
-                self._launcher.learn(notes)
-            os.close(run.notes)
+            if requests := os.pread(run.requests, min(os.fstat(run.requests).st_size, _MAX_REQUESTS), 0):
+                self._launcher.preload(requests)
+            os.close(run.requests)
             self._lingering.append(run)
         for run in [run for run in self._lingering if not run.survivors]:
             self._lingering.remove(run)
@@ -174,4 +182,4 @@ class _Server:
     def _report(run: _Run, *messages: dict[str, object]) -> None:
         with run.events, contextlib.suppress(OSError):
             for message in messages:
-                channel.send(run.events, message)
+                wire.send(run.events, message)

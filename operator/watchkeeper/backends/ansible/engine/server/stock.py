@@ -6,25 +6,33 @@ import sys
 from ansible_runner import Runner
 
 from ..launch import Event
-from ..wire import RESULT_EVENTS
-from . import boot, channel
+from ..wire import RESULT_EVENTS, send
+from . import boot
 from .configuration import Prepared
+from .internals.registry import PATCHES, mismatches
 from .long_events import cut_data, cut_text
+
+_HOOKS = [patch for patch in PATCHES.values() if patch.section == "hooks"]
 
 
 class StockLauncher:
-    def launch(self, run: Prepared, events: socket.socket, notes: int) -> int:
+    def __init__(self) -> None:
+        self.left_out = mismatches(_HOOKS)
+
+    def launch(self, run: Prepared, events: socket.socket, requests: int) -> int:
         def forward(event: Event) -> bool:
-            event["stdout"] = cut_text(event.get("stdout", "").replace("\r\n", "\n"))  # The terminal's doing.
+            event["stdout"] = cut_text(event.get("stdout", "").replace("\r\n", "\n"))  # A terminal adds \r.
             if event["event"] in RESULT_EVENTS and "event_data" in event:
                 event["event_data"]["engine_path"] = "slow"
-            channel.send(events, cut_data(event, run.max_event_data))
+            send(events, cut_data(event, run.max_event_data))
             return False  # Keeps the event off the disk.
 
-        # The Ansible beside us, whatever PATH holds.
-        run.config.command[:1] = [sys.executable, "-P", boot.__file__, "plan" if run.launch.plan else "run"]
+        unwanted = {*self.left_out} if run.launch.dry_run else {*self.left_out, "dry-run"}
+        patches = " ".join(patch.name for patch in _HOOKS if patch.name not in unwanted)
+        # This starts the Ansible that is installed with us, not one on PATH.
+        run.config.command[:1] = [sys.executable, "-P", boot.__file__, "playbook", patches]
         _status, code = Runner(run.config, event_handler=forward).run()
         return int(code)
 
-    def learn(self, notes: bytes) -> None:
-        """Nothing is kept warm."""
+    def preload(self, requests: bytes) -> None:
+        """Each run is a new process, which inherits nothing."""

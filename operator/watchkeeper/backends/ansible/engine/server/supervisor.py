@@ -26,12 +26,12 @@ def supervise(control: int) -> None:
         return
     processes.adopt_orphans()
     wake = processes.wake_on_child_exit()
-    lifeline, our_end = os.pipe()
+    their_end, our_end = os.pipe()  # It closes when we die, which stops the server.
     try:
         if (server := os.fork()) == 0:
             processes.stop_waking(wake)
             os.close(our_end)
-            _become_server(control, lifeline, folder)
+            _run_server(control, their_end, folder)
         os.close(control)
         # A service manager signals all our processes at once. The operator decides when runs end.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -44,12 +44,12 @@ def supervise(control: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _become_server(control: int, lifeline: int, folder: Path) -> NoReturn:
+def _run_server(control: int, supervisor: int, folder: Path) -> NoReturn:
     try:
         os.dup2(os.open(os.devnull, os.O_RDONLY), _OPERATOR)
         from .serving import serve
 
-        serve(control, lifeline, folder)
+        serve(control, supervisor, folder)
     except BaseException:
         traceback.print_exc()
     finally:  # In case it is the supervisor that died.

@@ -1,1 +1,1 @@
-"""The only package that imports Ansible, and so the home of every use of its private interfaces."""
+"""The only package that imports Ansible. registry.yml lists all that it changes there."""

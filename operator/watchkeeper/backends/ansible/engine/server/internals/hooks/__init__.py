@@ -1,0 +1,1 @@
+"""Patches that both engines have. They add what Ansible lacks."""

@@ -1,0 +1,175 @@
+# Every change to Ansible and its libraries, in the order applied. See docs/explanation/engine.md.
+# A patch is applied whole or not at all. Its section is the folder of its code, and decides its fallback.
+#   replaces: targets and their replacements, which get the target if their first parameter is `original`
+#   setup:    a function to call afterwards
+#   sets:     targets that the patch's own code assigns
+#   uses:     targets that it copies or relies on
+# Every target is fingerprinted; one that ends in (), by its signature alone.
+
+forkserver:
+  server:
+    reason: Ansible sets itself up once for each process, and each run must look like a new one.
+    replaces:
+      ansible.plugins.loader:init_plugin_loader: imports.keep_plugin_loader
+      ansible.plugins.loader:PluginLoader._load_module_source: imports.load_plugin_source
+    sets: ansible.constants:DEFAULT_ROLES_PATH ansible.constants:DEFAULT_LOCAL_TMP ansible.constants:config
+      ansible.context:CLIARGS ansible.utils.vars:random_int
+      ansible.utils.vars:load_options_vars ansible.utils.vars:load_extra_vars
+      ansible.plugins.vars.host_group_vars:CANONICAL_PATHS ansible.plugins.vars.host_group_vars:FOUND
+      ansible.plugins.vars.host_group_vars:NAK
+      ansible.utils.collection_loader._collection_config:AnsibleCollectionConfig.playbook_paths
+  events:
+    reason: ansible-runner would pass each event through a file and a terminal.
+    setup: events.attach_to_callback
+    sets: ansible_runner.display_callback.callback.awx_display:EventContext.dump_begin
+      ansible_runner.display_callback.callback.awx_display:EventContext.dump_end
+  tasks:
+    reason: Ansible would fork a worker for each task.
+    replaces:
+      ansible.plugins.strategy:StrategyBase._queue_task: tasks.queue_task
+      ansible.executor.task_queue_manager:_rpc_host: tasks.IDLE_RPC_HOST
+      ansible.utils.display:Display.set_queue(): tasks.set_queue
+      ansible.plugins.loader:PluginLoader._clear_caches(): tasks.forget_actions
+      ansible.template.vars:AnsibleJ2Vars.__getitem__: tasks.copy_vars_first
+    sets: ansible.plugins.strategy:WorkerProcess
+    uses: ansible.executor.process.worker:WorkerProcess.run ansible.executor.process.worker:WorkerProcess._run
+      ansible.plugins.strategy:results_thread_main ansible.executor.task_queue_manager:FinalQueue
+  modules:
+    reason: Ansible would pack each module and start a new Python for it.
+    replaces:
+      ansible.plugins.action:ActionBase._execute_module: modules.execute_module
+      ansible.plugins.action:ActionBase._is_pipelining_enabled(): modules.is_pipelining_enabled
+      ansible.plugins.action:ActionBase._low_level_execute_command: modules.execute_command
+      ansible.executor.module_common:modify_module: modules.modify_module
+    sets: ansible.module_utils.basic:_ANSIBLE_ARGS ansible.module_utils.basic:_ANSIBLE_PROFILE
+      ansible.module_utils:__path__ ansible.module_utils._internal:is_controller
+      ansible.module_utils.common.warnings:_global_warnings
+      ansible.module_utils.common.warnings:_global_deprecations
+      ansible.module_utils._internal._traceback:_is_traceback_enabled
+      ansible.module_utils._internal._traceback:_module_tracebacks_enabled_events
+    uses: ansible.executor.module_common:_find_module_utils ansible.executor.module_common:_get_shebang()
+      ansible.module_utils._internal._ansiballz._loader:_run_module
+  kubernetes-client:
+    reason: The client and kubernetes.core keep credentials and connections in global variables.
+    setup: kubernetes_client.prepare_server
+    sets: kubernetes.client.configuration:Configuration._default
+      kubernetes.config:KUBE_CONFIG_DEFAULT_LOCATION kubernetes.config.kube_config:KUBE_CONFIG_DEFAULT_LOCATION
+      ansible_collections.kubernetes.core.plugins.module_utils.k8s.client:_pool
+      ansible_collections.kubernetes.core.plugins.module_utils.common:get_api_client()
+
+speedups:
+  kubeconfig:
+    reason: kubernetes.core loads the kubeconfig again for each task.
+    replaces:
+      ansible_collections.kubernetes.core.plugins.module_utils.k8s.client:_create_configuration:
+        kubernetes_client.create_configuration
+  kubeconfig-parser:
+    reason: The client parses the kubeconfig in pure Python.
+    replaces: {"kubernetes.config.kube_config:yaml": kubernetes_client.YAML}
+  library-versions:
+    reason: kubernetes.core tries to import its optional libraries several times for each task.
+    replaces:
+      ansible_collections.kubernetes.core.plugins.module_utils.k8s.core:gather_versions:
+        kubernetes_client.gather_versions
+    setup: kubernetes_client.preload_versions
+  api-groups:
+    reason: k8s_exec imports a package that loads every API group into memory.
+    setup: kubernetes_client.alias_apis
+    sets: kubernetes.client.apis:__getattr__
+  compiled-templates:
+    reason: Jinja compiles a template each time that it is used.
+    replaces:
+      jinja2.environment:Environment.from_string: templates.from_string
+      jinja2.environment:Environment.compile_expression: templates.compile_expression
+      jinja2.environment:Environment.compile: templates.compile_source
+      jinja2.nodes:_FilterTestCommon.as_const: templates.as_const
+    uses: ansible._internal._templating._jinja_bits:_TemplateCompileContext
+      ansible._internal._templating._jinja_bits:AnsibleEnvironment.from_string
+  yaml-files:
+    reason: Each run parses the same files.
+    replaces: {"ansible.parsing.dataloader:DataLoader.load_from_file": yaml_files.load_from_file}
+  plugin-search:
+    reason: Ansible searches for a plugin each time that it is used.
+    replaces:
+      ansible.plugins.loader:PluginLoader.find_plugin_with_context: plugins.find
+      ansible.plugins.loader:Jinja2Loader.get_with_context: plugins.get_jinja_plugin
+      ansible.plugins.loader:PluginLoader._clear_caches(): plugins.forget
+  plugin-options:
+    reason: Ansible parses the documentation of a plugin without options each time that it is used.
+    replaces: {"ansible.plugins.loader:PluginLoader._load_config_defs": plugins.load_options}
+  keywords:
+    reason: Each task reads, writes and copies some sixty keywords through slow descriptors.
+    replaces:
+      ansible.playbook.attribute:Attribute.__get__: keywords.get
+      ansible.playbook.attribute:Attribute.__set__: keywords.assign
+      ansible.playbook.attribute:FieldAttribute.__get__: keywords.get_or_inherit
+      ansible.playbook.base:FieldAttributeBase.copy: keywords.copy_all
+  argument-parser:
+    reason: Each run builds the same parser for its command line.
+    replaces: {"ansible.cli.playbook:PlaybookCLI.init_parser": cli.init_parser}
+  debug-messages:
+    reason: ansible-runner prepares an event for each debug message, although none is shown.
+    replaces: {"ansible.utils.display:Display.debug": cli.debug}
+  plain-results:
+    reason: Ansible walks each result several times with code that is ready for any type.
+    replaces:
+      ansible.vars.clean:strip_internal_keys: plain_data.strip_internal_keys
+      ansible.vars.clean:clean_facts: plain_data.clean_facts
+      ansible.module_utils.common.parameters:remove_values: plain_data.remove_values
+  untagged-values:
+    reason: From 2.19, values that have no tags and no Jinja still go through the code for both.
+    replaces:
+      ansible._internal._templating._engine:TemplateEngine.template: tagged_data.template
+      ansible._internal._templating._engine:TemplateEngine.transform: tagged_data.transform
+      ansible.module_utils._internal._datatag:AnsibleTagHelper.tag_copy: tagged_data.tag_copy
+      ansible.utils.vars:transform_to_native_types: tagged_data.to_native
+  deep-copies:
+    reason: Python copies Ansible's own strings, dicts and lists through the slow pickle protocol.
+    setup: deep_copies.register
+    uses: ansible.module_utils._internal._datatag:AnsibleTaggedObject
+      ansible.parsing.yaml.objects:AnsibleUnicode ansible.utils.unsafe_proxy:AnsibleUnsafeText
+  call-stack:
+    reason: For each deprecation, Ansible reads the source of every frame on the stack.
+    replaces: {"ansible.module_utils._internal._stack:_inspect": tagged_data.INSPECT}
+    uses: ansible.module_utils._internal._stack:iter_stack
+  temp-folders:
+    reason: Ansible starts a shell to make a task's temp folder, and another to remove it.
+    replaces:
+      ansible.plugins.action:ActionBase._make_tmp_path: temp_paths.make
+      ansible.plugins.action:ActionBase._remove_tmp_path: temp_paths.remove
+
+hooks:
+  completeness:
+    reason: Only a whole run may prune, and events don't show all the work that a run leaves out.
+    fallback: no run counts as whole, so nothing is pruned
+    replaces:
+      ansible.executor.playbook_executor:PlaybookExecutor.run(): completeness.run_playbook
+      ansible.playbook.taggable:Taggable.evaluate_tags(): completeness.evaluate_tags
+      ansible.plugins.strategy:StrategyBase._execute_meta(): completeness.execute_meta
+      ansible.executor.task_executor:TaskExecutor.run(): completeness.run_task
+      ansible.executor.task_executor:TaskExecutor._run_loop(): completeness.run_loop
+      ansible.executor.task_executor:TaskExecutor._execute(): completeness.execute_item
+      ansible.executor.task_executor:TaskExecutor._get_action_handler_with_module_context(): completeness.watch
+      ansible._internal._templating._jinja_plugins:_invoke_lookup(): completeness.invoke_lookup
+      ansible.template:Templar._lookup(): completeness.templar_lookup
+  template-lines:
+    reason: Ansible does not say where a template file uses an undefined variable.
+    fallback: errors name no line of a template
+    replaces:
+      ansible.executor.task_executor:TaskExecutor.run(): template_lines.run_task
+      ansible.parsing.dataloader:DataLoader.path_dwim_relative_stack(): template_lines.find_file
+      jinja2.environment:Environment.from_string(): template_lines.from_string
+      jinja2.runtime:Undefined.__init__(): template_lines.make_undefined
+      jinja2.runtime:Undefined._undefined_message(): template_lines.undefined_message
+  old-k8s-template:
+    reason: From 2.19, kubernetes.core before 5.3 would send a template to the cluster without rendering it.
+    fallback: kubernetes.core before 5.3 cannot render the option `template`
+    replaces:
+      ansible.executor.task_executor:TaskExecutor._get_action_handler_with_module_context(): old_k8s_template.fix
+    uses: ansible.template:Templar.copy_with_new_env() ansible.template:trust_as_template()
+  dry-run:
+    reason: Under `operator plan`, a task must not wait, nor act where the proxy cannot make it a dry run.
+    fallback: "`operator plan` refuses to run roles and playbooks"
+    replaces:
+      ansible.executor.task_executor:TaskExecutor._get_action_handler_with_module_context(): dry_run.guard
+      ansible.executor.task_executor:time: dry_run.TIME

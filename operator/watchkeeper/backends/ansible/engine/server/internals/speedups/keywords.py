@@ -1,0 +1,85 @@
+"""Quicker access to the keywords of tasks, blocks and plays: some sixty, read and copied for each task."""
+
+import copy
+import functools
+import sys
+from typing import Any
+
+from ansible.playbook import attribute
+from ansible.utils.sentinel import Sentinel
+
+from ..compat import Function
+
+_IMMUTABLE = frozenset({str, int, bool, float, type(None), type})
+_CARRIED_OVER = ("_loader", "_variable_manager", "_origin", "_validated", "_finalized", "_uuid", "_ds")
+
+_get_own = attribute.Attribute.__get__
+_get_inherited = attribute.FieldAttribute.__get__
+
+
+class _Slots(dict[str, str]):
+    """By keyword, the attribute that holds its value. Ansible builds that name anew at each access."""
+
+    def __missing__(self, name: str) -> str:
+        return self.setdefault(name, sys.intern(f"_{name}"))
+
+
+_slots = _Slots()
+
+
+def assign(field: Any, owner: Any, value: Any) -> None:
+    owner.__dict__[_slots[field.name]] = value
+    if field.alias is not None:
+        owner.__dict__[_slots[field.alias]] = value
+
+
+@functools.cache
+def _special_getters(kind: type) -> frozenset[str]:
+    return frozenset(name.removeprefix("_get_attr_") for name in dir(kind) if name.startswith("_get_attr_"))
+
+
+@functools.cache
+def _inherits(kind: type) -> bool:
+    return hasattr(kind, "_get_parent_attribute")
+
+
+def get(field: Any, owner: Any, kind: Any = None) -> Any:
+    if owner is not None and field.name not in _special_getters(owner.__class__):
+        value = owner.__dict__.get(_slots[field.name], Sentinel)
+        if value is not Sentinel:
+            return value
+        if not callable(field.default):
+            return field.default
+    return _get_own(field, owner, kind)
+
+
+def get_or_inherit(field: Any, owner: Any, kind: Any = None) -> Any:
+    if owner is not None:
+        state, kind = owner.__dict__, type(owner)
+        settled = state.get("_squashed") or state.get("_finalized")
+        if settled or not (_inherits(kind) or field.name in _special_getters(kind)):
+            value = state.get(_slots[field.name], Sentinel)
+            if value is not Sentinel:
+                return value
+            return field.default() if callable(field.default) else field.default
+    return _get_inherited(field, owner, kind)
+
+
+@functools.cache
+def _all_slots(kind: Any) -> tuple[str, ...]:
+    return tuple(_slots[name] for name in kind.fattributes)
+
+
+def copy_all(original: Function, self: Any) -> Any:
+    try:
+        new = type(self)()
+    except RecursionError:
+        return original(self)
+    theirs, ours = self.__dict__, new.__dict__
+    for slot in _all_slots(self.__class__):
+        value = theirs.get(slot, Sentinel)
+        ours[slot] = value if type(value) in _IMMUTABLE or isinstance(value, str) else copy.copy(value)
+    for name in _CARRIED_OVER:
+        if name in theirs:
+            ours[name] = theirs[name]
+    return new
