@@ -1,5 +1,6 @@
 """A Python operator that does what each resource's spec says: the cheapest real run to test the core with."""
 
+import json
 import textwrap
 
 from helpers import write_project
@@ -80,6 +81,11 @@ def annotate(cluster, obj, **annotations):
     """Set annotations of ours; underscores stand for dashes."""
     ours = {f"watchkeeper.dev/{key.replace('_', '-')}": value for key, value in annotations.items()}
     return cluster.patch(obj, {"metadata": {"annotations": ours}})
+
+
+def recorded(resource):
+    """Return the part of the record that is in the annotation."""
+    return json.loads(resource["metadata"].get("annotations", {}).get("watchkeeper.dev/record", "{}"))
 
 
 def warnings(operator, containing=""):

@@ -12,7 +12,7 @@ from soak.oracle import COLLECTOR, OPERATOR, Oracle, Place
 from watchkeeper.support import programs
 from watchkeeper.testing import Cluster, condition
 
-INVENTORY = "watchkeeper.dev/inventory"
+RECORD = "watchkeeper.dev/record"
 CASE_LABEL = "soak.example.com/case"
 
 
@@ -162,7 +162,7 @@ def operator_of(labels):
 
 
 def _inventory(resource):
-    return resource["metadata"].get("annotations", {}).get(INVENTORY, "")
+    return resource["metadata"].get("annotations", {}).get(RECORD, "")
 
 
 def _brief(obj):

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from soak import project
-from soak.case import CASE_LABEL, INVENTORY, Undecided
+from soak.case import CASE_LABEL, RECORD, Undecided
 from soak.oracle import COLLECTOR, NEIGHBOUR, OPERATOR, Place
 from soak.project import CHART, ELSEWHERE, ONCE, PRUNING, PRUNING_CODE, PRUNING_ROLE, SPLIT
 from watchkeeper.kube.errors import ApiError
@@ -102,7 +102,11 @@ def forged_inventory(case):
     for place in named:
         uid = (case.get(place) or {}).get("metadata", {}).get("uid")
         inventory.setdefault(f"v1/{place.kind}", {})[f"{place.namespace}/{place.name}"] = uid
-    case.edit(resource, {INVENTORY: json.dumps({"v1": inventory})})
+    forms = [
+        {"watchkeeper.dev/inventory": json.dumps({"v1": inventory})},
+        {RECORD: json.dumps({"format": 2, "inventory": inventory})},
+    ]
+    case.edit(resource, case.chance.choice(forms))
     case.ready(resource)
     case.delete(resource)
     case.check_guarded()
@@ -307,7 +311,7 @@ def _last_run(case, resource):
 
 
 def _has_marker(obj):
-    return _RAN_ONCE in obj["metadata"].get("annotations", {})
+    return "ranOnce" in obj["metadata"].get("annotations", {}).get(RECORD, "")
 
 
 def _restore(case, obj, **changes):

@@ -11,7 +11,7 @@ from typing_extensions import TypeVar
 from watchkeeper.api.definition import Column, Definition, Scale
 from watchkeeper.api.edits import Condition, Edit, StatusEdit
 from watchkeeper.api.values import Shape, plain
-from watchkeeper.controller.children.changes import HISTORY_FIELD
+from watchkeeper.controller.annotations import RECORD_FIELD
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.objects import Obj, is_deleting
 
@@ -21,7 +21,7 @@ StatusT = TypeVar("StatusT", default=dict[str, Any])
 # As metav1.Condition has them.
 _CONDITION_TYPE = re.compile(r"([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-\w.]*[A-Za-z0-9])?", re.ASCII)
 _REASON = re.compile(r"[A-Za-z]([\w,:]*\w)?", re.ASCII)
-_MANAGED = ("conditions", "observedGeneration", HISTORY_FIELD)
+_MANAGED = ("conditions", "observedGeneration", RECORD_FIELD)
 _NO_OWN_CONDITIONS = "`conditions` is not a field of your own; use set_condition() and condition()"
 
 

@@ -1,9 +1,6 @@
-"""The annotations with which users steer one resource."""
+"""The annotations on a resource: those with which users steer it, and those that hold its record."""
 
-import hashlib
-
-from watchkeeper.kube import codec
-from watchkeeper.kube.objects import GVK, Obj, annotations
+from watchkeeper.kube.objects import Obj, annotations
 from watchkeeper.support.durations import parse_duration
 
 PAUSED = "watchkeeper.dev/paused"
@@ -16,12 +13,13 @@ PERIODS = (
 )
 STEERING = (PAUSED, RECONCILE_AT, SKIP_FINALIZER, *PERIODS)
 
-# These we write ourselves.
+# Where the record is stored. The last three annotations are those of its format 1.
+RECORD_FIELD = "watchkeeper"  # In the status.
+RECORD = "watchkeeper.dev/record"
 RAN_ONCE = "watchkeeper.dev/ran-once"
-RAN_ONCE_FOR = "watchkeeper.dev/ran-once-for"
 INVENTORY = "watchkeeper.dev/inventory"
 HISTORY = "watchkeeper.dev/history"
-RECORDS = (RAN_ONCE, RAN_ONCE_FOR, INVENTORY, HISTORY)
+RECORDS = (RECORD, RAN_ONCE, INVENTORY, HISTORY)
 
 
 def is_set(resource: Obj, key: str) -> bool:
@@ -32,13 +30,3 @@ def period_of(resource: Obj, default: float) -> float:
     """Return the seconds between re-checks, 0 for none, or raise ValueError."""
     found = annotations(resource)
     return next((parse_duration(found[key]) for key in PERIODS if key in found), default)
-
-
-def once_marker(resource: Obj) -> str:
-    """Name what `runOnce` runs once: this generation of this resource, and the request for a run."""
-    metadata = resource["metadata"]
-    generation = metadata.get("generation")
-    if GVK.of(resource).is_built_in:  # Some have no generation; a Deployment's moves with its annotations.
-        content = {key: value for key, value in resource.items() if key not in ("metadata", "status")}
-        generation = hashlib.sha256(codec.snapshot(content)).hexdigest()[:16]
-    return f"v1/{metadata['uid']}/{generation}/{annotations(resource).get(RECONCILE_AT, '')}"

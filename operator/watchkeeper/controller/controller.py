@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 
 import structlog
 
-from watchkeeper.controller.annotations import RECORDS, period_of
+from watchkeeper.controller.annotations import period_of
 from watchkeeper.controller.backend import Backend, MappedKind, Outcome
 from watchkeeper.controller.children.dependents import Dependents
 from watchkeeper.controller.finalizers import held_by, is_being_orphaned
@@ -19,11 +19,12 @@ from watchkeeper.controller.queue.mapping import Mapper, mapped_kind
 from watchkeeper.controller.queue.predicates import cause_of_change, cause_on_first_sight, is_superseded
 from watchkeeper.controller.queue.work_queue import Work
 from watchkeeper.controller.reconciler import Reconciler
+from watchkeeper.controller.record.writer import lost_record
 from watchkeeper.controller.runtime import Runtime
 from watchkeeper.controller.state import ResourceState
 from watchkeeper.controller.status.writer import ResourceGone
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.objects import GVK, Obj, Ref, annotations, is_deleting, labels
+from watchkeeper.kube.objects import GVK, Obj, Ref, is_deleting, labels
 from watchkeeper.kube.watch.cache import Cache
 from watchkeeper.kube.watch.watcher import Sink
 from watchkeeper.project.watches.model import Watch
@@ -46,9 +47,9 @@ class Controller:
         self._runtime = runtime
         self._period = period
         self._metrics = ControllerMetrics(watch.gvk)
-        self._books = Debouncer(self._catch_up)
+        self._repairs = Debouncer(self._catch_up, longest_retry=60.0)
         self._reconciler = Reconciler(
-            watch, backend, runtime, self._metrics, self._remember, self._books.mark
+            watch, backend, runtime, self._metrics, self._remember, self._repairs.mark
         )
         self._caches: dict[str, Cache] = {}  # By watched namespace; "" is all.
         self._states: dict[Ref, ResourceState] = {}
@@ -58,13 +59,13 @@ class Controller:
         self._tasks: list[asyncio.Task[None]] = []
         self._limit = limit
         self._reloaded = False
-        self._health = Debouncer(self._report_health)
+        self._health = Debouncer(self._report_health, longest_retry=5.0)
 
     def start(self, *, reloaded: bool = False) -> None:
         self._reloaded = reloaded
         self._runtime.scheduler.register(self.watch.gvk, self._limit, self._work)
         self._tasks.append(self._runtime.tasks.spawn(self._health.run(), f"health of {self.watch.gvk}"))
-        self._tasks.append(self._runtime.tasks.spawn(self._books.run(), f"bookkeeping of {self.watch.gvk}"))
+        self._tasks.append(self._runtime.tasks.spawn(self._repairs.run(), f"records of {self.watch.gvk}"))
         mapped = [mapped_kind(trigger) for trigger in self.watch.triggers if not trigger.child_status]
         sinks = [
             (self.watch.gvk, None),
@@ -99,12 +100,12 @@ class Controller:
         """Drop what is kept for a resource that another replica looks after now. End its run first."""
         self._runtime.scheduler.queue.discard(ref)
         if state := self._states.pop(ref, None):
-            state.close()
+            state.dependents.close()
         self._backend.forget(ref)
 
     def enqueue(self, ref: Ref, cause: Cause, after: float = 0.0) -> None:
         """Ask for a run. Another replica's resource is skipped: a takeover runs it in any case."""
-        if self._knows(ref) and self._runtime.scheduler.authority.holds(ref):
+        if self._knows(ref) and self._holds(ref):
             self._metrics.adds.inc()
             self._runtime.scheduler.add(ref, cause, after)
 
@@ -158,17 +159,13 @@ class Controller:
 
     def _notice_losses(self, old: Obj, new: Obj) -> None:
         """`kubectl replace` drops every finalizer and annotation that its file lacks."""
-        had, has = annotations(old), annotations(new)
-        if not had and not held_by(old):
-            return
-        lost = {key: had[key] for key in RECORDS if key in had and key not in has}
+        lost = lost_record(old, new)
         dropped = set(held_by(old)).difference(held_by(new)).intersection(self._reconciler.finalizers.wanted)
-        if (lost or (dropped and not is_deleting(new))) and self._runtime.scheduler.authority.holds(
-            Ref.of(new)
-        ):
+        if (lost or (dropped and not is_deleting(new))) and self._holds(Ref.of(new)):
             state = self._state_of(new)
-            state.unwritten = lost | state.unwritten
-            self._books.mark(Ref.of(new))
+            if lost:
+                state.pending.restore(old)
+            self._repairs.mark(Ref.of(new))
 
     def _on_mapped(self, namespace: str, name: str, cause: Cause) -> None:
         exact = [Ref(self.watch.gvk, scope, name) for scope in {namespace, ""}]
@@ -221,19 +218,22 @@ class Controller:
             log.exception("Reconciling crashed")
             return Outcome(str(error))
 
-    async def _catch_up(self, ref: Ref) -> None:
+    async def _catch_up(self, ref: Ref) -> bool:
         resource, state = self.get(ref), self._states.get(ref)
-        is_ours = self._runtime.scheduler.authority.holds(ref)
-        if resource and state and is_ours and state.dependents.owner == Owner.of(resource):
+        if resource and state and self._holds(ref) and state.dependents.owner == Owner.of(resource):
             with suppress(ResourceGone):
-                await self._reconciler.catch_up(resource, state)
+                return await self._reconciler.catch_up(resource, state)
+        return True
 
-    async def _report_health(self, ref: Ref) -> None:
+    async def _report_health(self, ref: Ref) -> bool:
         resource, state = self.get(ref), self._states.get(ref)
-        is_ours = self._runtime.scheduler.authority.holds(ref)
-        if resource and state and is_ours and ref not in self._held and not is_deleting(resource):
+        if resource and state and self._holds(ref) and ref not in self._held and not is_deleting(resource):
             with suppress(ResourceGone):
                 await self._reconciler.report_health(resource, state)
+        return True
+
+    def _holds(self, ref: Ref) -> bool:
+        return self._runtime.scheduler.authority.holds(ref)
 
     def _state_of(self, resource: Obj) -> ResourceState:
         owner = Owner.of(resource)
@@ -241,7 +241,7 @@ class Controller:
         if state and state.dependents.owner == owner:
             return state
         if state:  # The resource was deleted and created again under the same name.
-            state.close()
+            state.dependents.close()
             self._backend.forget(owner.ref)
         dependents = Dependents(
             owner, self.watch, self._status_kinds, self._runtime.informers, self.enqueue, self._health.mark

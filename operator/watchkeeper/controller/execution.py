@@ -1,7 +1,7 @@
 """Calls a backend once, and turns whatever happens into an Outcome."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 import structlog
@@ -9,7 +9,10 @@ import structlog
 from watchkeeper.controller.backend import Backend, Outcome, Run
 from watchkeeper.controller.children.owner_references import repair_seen
 from watchkeeper.controller.children.pruning import failed_call, prune
+from watchkeeper.controller.finalizers import held_by
 from watchkeeper.controller.metrics import ControllerMetrics
+from watchkeeper.controller.record.model import Record
+from watchkeeper.controller.record.storage import read_record
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import Obj, is_deleting
 from watchkeeper.project.watches.model import Watch
@@ -30,15 +33,17 @@ def policy_for(watch: Watch, backend: Backend, resource: Obj, *, inject: bool) -
     return replace(policy, inject=policy.inject and inject, on_apply=watch.own_on_apply)
 
 
-def holds_finalizer(resource: Obj, finalizers: Sequence[str]) -> bool:
-    return any(name in finalizers for name in resource["metadata"].get("finalizers") or ())
+async def carry_out(
+    watch: Watch, backend: Backend, policy: Policy, run: Run, record: Record | None = None
+) -> Outcome:
+    """Call the backend, then prune and repair owner references. Real runs and plans both use this.
 
-
-async def carry_out(watch: Watch, backend: Backend, policy: Policy, run: Run) -> Outcome:
-    """Call the backend, then prune and repair owner references. Real runs and plans both use this."""
+    `record` is given where it may be newer than what is stored on the resource.
+    """
+    inventory = (record or read_record(run.resource)).inventory  # The content may edit its copy.
     if not is_deleting(run.resource):
         outcome = await backend.apply(run)
-    elif holds_finalizer(run.resource, backend.finalizers):
+    elif any(name in backend.finalizers for name in held_by(run.resource)):
         outcome = await backend.finalize(run)
     else:
         outcome = Outcome()
@@ -46,7 +51,7 @@ async def carry_out(watch: Watch, backend: Backend, policy: Policy, run: Run) ->
         run.session.ledger.step = PRUNING
         outcome.doubt = outcome.doubt or failed_call(run)
         try:
-            await prune(run, outcome.doubt)
+            await prune(run, inventory, outcome.doubt)
         except (KubeError, UserError) as error:
             if not watch.run_once or is_deleting(run.resource):
                 raise

@@ -1,4 +1,4 @@
-"""One pass over one resource, from what is there now."""
+"""Reconciles one resource once: finalizers, the run, and then its record and status."""
 
 import asyncio
 import functools
@@ -9,10 +9,9 @@ from datetime import UTC, datetime
 
 import structlog
 
-from watchkeeper.controller.annotations import INVENTORY, PAUSED, RAN_ONCE, SKIP_FINALIZER, is_set, period_of
+from watchkeeper.controller.annotations import PAUSED, SKIP_FINALIZER, is_set, period_of
 from watchkeeper.controller.backend import Backend, EventType, Outcome, Run
 from watchkeeper.controller.children import health
-from watchkeeper.controller.children.dependents import Dependents
 from watchkeeper.controller.children.owner_references import repair_recorded
 from watchkeeper.controller.execution import carry_out, execute, policy_for
 from watchkeeper.controller.finalizers import (
@@ -25,10 +24,11 @@ from watchkeeper.controller.finalizers import (
 from watchkeeper.controller.metrics import ControllerMetrics
 from watchkeeper.controller.queue.work_queue import Work
 from watchkeeper.controller.record import run_once
-from watchkeeper.controller.record.history import objects_in, read_history
-from watchkeeper.controller.record.inventory import encode_inventory, next_inventory, read_inventory
+from watchkeeper.controller.record.history import next_history
+from watchkeeper.controller.record.inventory import next_inventory
+from watchkeeper.controller.record.model import RanOnce, Record
 from watchkeeper.controller.record.run_once import Standing
-from watchkeeper.controller.record.writer import Bookkeeper
+from watchkeeper.controller.record.writer import RecordWriter
 from watchkeeper.controller.runtime import FinishedRun, Runtime
 from watchkeeper.controller.state import ResourceState
 from watchkeeper.controller.status import readiness
@@ -67,8 +67,10 @@ class Reconciler:
         self._metrics = metrics
         self._remember = remember
         self._warned: set[str] = set()
-        self._status = StatusUpdater(watch, backend, runtime.runs_kept)
-        self._books = Bookkeeper(runtime.events, catch_up_later, manage_status=watch.manage_status)
+        self._status = StatusUpdater(watch, backend)
+        self._records = RecordWriter(runtime.events, manage_status=watch.manage_status)
+        self._catch_up_later = catch_up_later
+        self._runs_kept = 0 if watch.gvk.is_built_in else runtime.runs_kept  # Such objects are not ours.
         self._prunes = watch.prune and not backend.prunes_itself
         self.finalizers = Finalizers(watch.selector, backend.finalizers, prunes=self._prunes)
 
@@ -76,37 +78,36 @@ class Reconciler:
         """Return None if no run was due. Raises KubeError and ResourceGone."""
         writer = self._writer(resource)
         if not is_deleting(resource):
-            is_paused = is_set(resource, PAUSED)
-            standing = (
-                run_once.standing(state.as_recorded(resource)) if self._watch.run_once else Standing.DUE
-            )
+            is_paused, standing = is_set(resource, PAUSED), Standing.DUE
+            if self._watch.run_once:
+                standing = run_once.standing(resource, state.pending.record(resource))
             has_run = readiness.generation_last_tried(resource) is not None
-            # First, so that a crash in mid-run still leads to a clean-up.
+            # The finalizers come first, so that a crash in mid-run still leads to a clean-up.
             if has_run if is_paused else standing is not Standing.UNSURE:
                 await self._hold_finalizers(writer)
-            if is_paused:
-                await self._report_without_run(writer, resource, state, readiness.mark_paused)
-                return None
-            if standing is not Standing.DUE:
-                await self._skip_spent_run(writer, state.as_recorded(resource), state, standing)
+            if is_paused or standing is not Standing.DUE:
+                await self._skip_run(writer, resource, state, standing)
                 return None
         if is_deleting(writer.resource):
             return await self._finalize(work, writer, state)
         return await self._run(work, writer, state)
 
-    async def catch_up(self, resource: Obj, state: ResourceState) -> None:
-        """Write, with no run, what was taken off the resource or could not be put on it."""
+    async def catch_up(self, resource: Obj, state: ResourceState) -> bool:
+        """Write, with no run, what the resource has lost or never got. Tell whether all of it is written."""
         writer = self._writer(resource)
         try:
             await self._hold_finalizers(writer)
         finally:
-            await self._books.write(writer, state)
+            is_written = await self._records.write(writer, state.pending)
+        return is_written
 
     async def report_health(self, resource: Obj, state: ResourceState) -> None:
-        problems = state.dependents.problems()
-        await self._status.edit(
-            self._writer(resource), resource, lambda status: health.mark(status, problems)
-        )
+        mark = functools.partial(health.mark, problems=state.dependents.problems())
+        await self._status.edit(self._writer(resource), resource, mark)
+
+    async def _write_pending(self, writer: ResourceWriter, state: ResourceState) -> None:
+        if not await self._records.write(writer, state.pending):
+            self._catch_up_later(Ref.of(writer.resource))
 
     async def _hold_finalizers(self, writer: ResourceWriter) -> None:
         try:
@@ -116,45 +117,45 @@ class Reconciler:
                 raise
             log.warning("Cannot record that the finalizers are this operator's", error=str(error))
 
-    async def _skip_spent_run(
+    async def _skip_run(
         self, writer: ResourceWriter, resource: Obj, state: ResourceState, standing: Standing
     ) -> None:
-        if standing is Standing.UNSURE:
+        """Keep the record and the status current for a resource that is paused or has had its one run."""
+        record, is_paused = state.pending.record(resource), is_set(resource, PAUSED)
+        done = RanOnce.of(resource)
+        if record.ran_once and standing is Standing.DONE:  # The request may have been removed since.
+            done = done._replace(request=record.ran_once.request)
+        if standing is Standing.DONE or (standing is Standing.RESTORED and not is_paused):
+            state.pending.parts["ran_once"] = done
+            await self._write_pending(writer, state)
+        mark: Callable[[Status], None]
+        if is_paused:
+            mark = readiness.mark_paused
+        elif standing is Standing.UNSURE:
             mark = functools.partial(readiness.mark_maybe_ran_before, how_to_ask=run_once.HOW_TO_ASK)
         else:
-            records = run_once.records(resource)
-            state.note(writer.resource, records)
-            await self._books.write(writer, state)
-            await self._check_references(resource, state, seen=())
-            mark = functools.partial(self._status.mark_spent, marker=records[RAN_ONCE])
-        if standing is not Standing.DONE:
+            await self._check_references(resource, record, state, seen=())
+            mark = functools.partial(self._status.mark_spent, ran_once=done)
+        if not is_paused and standing is not Standing.DONE:
             message = f"Not run, since it had its one run under another UID; {run_once.HOW_TO_ASK}"
             log.info(message)
             self._runtime.events.record(resource, "Normal", "RunSkipped", message)
-        await self._report_without_run(writer, resource, state, mark)
+        await self._status.edit(writer, resource, mark)
+        await state.dependents.recall(record.history.owns, self._runtime.client)
+        await self.report_health(writer.resource, state)
 
-    async def _check_references(self, resource: Obj, state: ResourceState, seen: Container[Ref]) -> None:
-        """Once for each resource is enough: a restore makes a new one, and a new version a new process."""
+    async def _check_references(
+        self, resource: Obj, record: Record, state: ResourceState, seen: Container[Ref]
+    ) -> None:
+        """Repair the recorded children once. A restore or a new API version starts with a new state."""
         if state.references_checked:
             return
-        recorded = {*objects_in(read_history(resource), "owns"), *read_inventory(resource).values()}
+        recorded = {*record.history.owns, *record.inventory.values()}
         if unseen := sorted(ref for ref in recorded if ref not in seen):
             policy = policy_for(self._watch, self._backend, resource, inject=self._runtime.inject_owner)
             if policy.inject:
                 await repair_recorded(self._client(Ref.of(resource)), state.dependents.owner, policy, unseen)
         state.references_checked = True
-
-    async def _report_without_run(
-        self, writer: ResourceWriter, seen: Obj, state: ResourceState, mark: Callable[[Status], None]
-    ) -> None:
-        await self._status.edit(writer, seen, mark)
-        await self._recall_workloads(writer.resource, state.dependents)
-        await self.report_health(writer.resource, state)
-
-    async def _recall_workloads(self, resource: Obj, dependents: Dependents) -> None:
-        """Otherwise Healthy would stand still from a restart until the next whole run."""
-        if not dependents.knows_workloads and not is_deleting(resource):
-            await dependents.recall(objects_in(read_history(resource), "owns"), self._runtime.client)
 
     def _client(self, ref: Ref) -> Client:
         fenced = Gated(self._runtime.client.transport, functools.partial(self._fence, ref))
@@ -184,12 +185,9 @@ class Reconciler:
         return outcome
 
     async def _run(self, work: Work, writer: ResourceWriter, state: ResourceState) -> Outcome:
-        started_at, started, resource = (
-            datetime.now(UTC),
-            time.monotonic(),
-            state.as_recorded(writer.resource),
-        )
-        state.unreported = None
+        started_at, started, resource = datetime.now(UTC), time.monotonic(), writer.resource
+        pending, dependents = state.pending, state.dependents
+        pending.result = None
         has_status = self._watch.manage_status and "status" in resource and not work.ref.gvk.is_built_in
         was_settled = readiness.is_settled(resource) if has_status else work.is_recheck
         refusal = _refusal(resource)
@@ -197,7 +195,10 @@ class Reconciler:
             await self._status.started(writer)
 
         self._metrics.run_started(work)
-        run, outcome = await self._call_backend(work, resource, state, refusal)
+        record = pending.record(writer.resource)
+        if record.is_damaged and self._prunes:
+            log.warning("The record's annotation is damaged, so what it listed is not pruned")
+        run, outcome = await self._call_backend(work, resource, record, state, refusal)
         finished, ledger = (
             FinishedRun(run, outcome, started_at, time.monotonic() - started),
             run.session.ledger,
@@ -205,39 +206,43 @@ class Reconciler:
         self._metrics.run_seconds.observe(finished.seconds)
         state.finalized = outcome.is_complete and is_deleting(resource)
         if outcome.is_complete:
-            state.dependents.drop_unused(ledger)
+            dependents.drop_unused(ledger)
         with logs.masked_by(ledger.mask):
-            writer.resource = ledger.newest(writer.resource)
+            writer.resource, ran_once = ledger.newest(writer.resource), None
             if outcome.is_complete and self._watch.run_once and not is_deleting(resource):
-                state.note(writer.resource, run_once.records(resource))
+                ran_once = pending.parts["ran_once"] = RanOnce.of(resource)
             if self._prunes and not state.finalized:
-                state.note(writer.resource, {INVENTORY: encode_inventory(next_inventory(resource, ledger))})
+                pending.parts["inventory"] = next_inventory(record.inventory, dependents.owner, ledger)
             try:
-                await self._recall_workloads(resource, state.dependents)
-                if outcome.failure is None and not is_deleting(resource):
-                    await self._check_references(resource, state, seen=ledger.objects)
+                if not is_deleting(resource):
+                    await dependents.recall(record.history.owns, self._runtime.client)
+                    if outcome.failure is None:
+                        await self._check_references(resource, record, state, seen=ledger.objects)
             except KubeError as error:  # The next run looks again.
                 log.warning("Cannot look at the objects of earlier runs", error=str(error))
-            recorded = state.as_recorded(writer.resource)
-            report = self._status.finished(recorded, finished, state.dependents, was_settled=was_settled)
-            self._books.add(writer.resource, state, report)
-            await self._books.write(writer, state)
+            history = next_history(record.history, finished, self._watch, dependents, keep=self._runs_kept)
+            if history is not record.history:
+                pending.parts["history"] = history
+            result = self._status.finished(finished, dependents, ran_once, was_settled=was_settled)
+            if self._watch.manage_status:
+                pending.result, pending.generation = result, resource["metadata"].get("generation")
+            await self._write_pending(writer, state)
             for listener in self._runtime.run_listeners:
                 listener(finished)
         return outcome
 
     async def _call_backend(
-        self, work: Work, resource: Obj, state: ResourceState, refusal: Outcome | None
+        self, work: Work, resource: Obj, record: Record, state: ResourceState, refusal: Outcome | None
     ) -> tuple[Run, Outcome]:
         runtime, watch = self._runtime, self._watch
         policy = policy_for(watch, self._backend, resource, inject=runtime.inject_owner)
         gate = functools.partial(self._fence, work.ref)
         opening = runtime.proxy.session(state.dependents.owner, policy, gate=gate)
-        with state.dependents.holding_events() as follow_ledger:
+        with state.dependents.holding_events() as track:
             async with opening as session:
                 ledger = session.ledger
                 if runtime.inject_owner:
-                    ledger.listeners.append(follow_ledger)
+                    ledger.listeners.append(track)
 
                 def record_event(type_: EventType, reason: str, message: str) -> None:
                     runtime.events.record(resource, type_, reason, ledger.mask(message))
@@ -259,13 +264,13 @@ class Reconciler:
                     superseded=state.superseded or asyncio.Event(),
                     problem_at_deletion=state.dependents.problem_at_deletion,
                 )
-                call = functools.partial(carry_out, watch, self._backend, policy)
+                call = functools.partial(carry_out, watch, self._backend, policy, record=record)
                 with logs.masked_by(ledger.mask), structlog.contextvars.bound_contextvars(job=run.id):
                     outcome = refusal or await execute(call, run, watch.timeout, self._metrics)
-        state.own_writes = self._echoes(work.ref, ledger)
+        state.own_writes = self._own_writes(work.ref, ledger)
         return run, outcome
 
-    def _echoes(self, resource: Ref, ledger: Ledger) -> frozenset[tuple[Ref, int]]:
+    def _own_writes(self, resource: Ref, ledger: Ledger) -> frozenset[tuple[Ref, int]]:
         """Return the run's writes that can come back as an event of the resource or of a mapped kind."""
         if self._watch.watch_own_writes:
             return frozenset()

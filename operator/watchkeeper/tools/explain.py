@@ -1,4 +1,4 @@
-"""Why a resource's runs started and how they went, from the history on the resource itself.
+"""Why a resource's runs started and how they went, from the record on the resource itself.
 
 It asks only the API server, with the caller's own credentials, so it needs no way to the operator
 and can show nothing that the caller may not read.
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from watchkeeper.backends.authoring import Authoring, authoring_of
 from watchkeeper.controller.children import health
-from watchkeeper.controller.record.history import objects_in, read_history
+from watchkeeper.controller.record.storage import read_record
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.client import Client, connect
 from watchkeeper.kube.credentials.loading import CredentialSource
@@ -38,11 +38,11 @@ async def explain(
         except KubeError as error:
             missing = isinstance(error, ApiError) and error.status == 404
             raise UserError(f"{error}{'; check the name, and --namespace' if missing else ''}") from error
-        history, mask = read_history(resource), Masker()
+        history, mask = read_record(resource).history, Masker()
         mask.keep(name, Ref.of(resource).namespace)
         owns, reads = [
-            await asyncio.gather(*(_look(client, ref, mask) for ref in objects_in(history, part)))
-            for part in ("owns", "reads")
+            await asyncio.gather(*(_look(client, ref, mask) for ref in refs))
+            for refs in (history.owns, history.reads)
         ]
     if gvk == SECRET:
         mask.learn(resource)
@@ -51,8 +51,8 @@ async def explain(
     found = {
         "resource": str(Ref.of(resource)),
         "conditions": [{key: each.get(key, "") for key in keys} for each in Status.of(resource).conditions],
-        "runs": history["runs"],
-        "variables": _variables(resource, history, watch),
+        "runs": history.runs,
+        "variables": _variables(resource, history.entry, watch),
         "owns": owns,
         "reads": reads,
     }

@@ -96,10 +96,11 @@ def test_a_restart_misses_only_the_workloads_that_should_be_there(operator, clus
     "owns",
     [["apps/v1/Deployment {here}/theirs", "apps/v1/Deployment kube-system/none"], [7, "v1/ /"], "text"],
 )
-def test_an_edited_history_shows_nothing_of_other_objects(operator, cluster, owns):
+@pytest.mark.parametrize(("version", "key"), [(1, "history"), (2, "record")])
+def test_an_edited_history_shows_nothing_of_other_objects(operator, cluster, owns, version, key):
     cluster.create(deployment("theirs"))
-    history = json.dumps({"format": 1, "runs": [], "owns": owns}).replace("{here}", cluster.namespace)
-    annotations = {"watchkeeper.dev/paused": "true", "watchkeeper.dev/history": history}
+    history = json.dumps({"format": version, "runs": [], "owns": owns}).replace("{here}", cluster.namespace)
+    annotations = {"watchkeeper.dev/paused": "true", f"watchkeeper.dev/{key}": history}
     resource = cluster.wait_condition(cluster.create(new(PLAIN, annotations=annotations)), "Paused")
     consistently(lambda: condition(cluster.get(resource), "Healthy") is None, 0.3)
     assert "crashed" not in operator.logs

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from helpers import FREE_FORM, Kind, config_map, write_files
-from scripted import FINALIZER, annotate, journal, new, runs, scripted_project, settles_at, warnings
+from scripted import FINALIZER, annotate, journal, new, recorded, runs, scripted_project, settles_at, warnings
 from watchkeeper.support import programs
 from watchkeeper.testing import condition, consistently, eventually
 
@@ -93,7 +93,7 @@ def test_other_status_and_the_contents_own_ready_survive(operator, cluster):
 def test_a_strict_schema_gets_what_it_accepts(operator, cluster):
     resource = cluster.create(new(STRICT))
     eventually(lambda: cluster.get(resource)["status"]["observedGeneration"] == 1)
-    eventually(lambda: "watchkeeper.dev/history" in cluster.get(resource)["metadata"]["annotations"])
+    eventually(lambda: recorded(cluster.get(resource)).get("runs"))
     settles_at(operator, resource, 1)
     assert len(warnings(operator, "schema refuses")) == 1
 

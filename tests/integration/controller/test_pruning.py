@@ -5,11 +5,10 @@ import json
 import pytest
 
 from helpers import Kind, config_map
-from scripted import annotate, messages, new, runs, scripted_project, secret, settles_at
+from scripted import annotate, messages, new, recorded, runs, scripted_project, secret, settles_at
 from watchkeeper.testing import condition, consistently, eventually
 
 PRUNED = Kind("Pruned")
-INVENTORY = "watchkeeper.dev/inventory"
 APPLY = """
 for obj in spec.get("objects", []):
     await client.apply(obj)
@@ -29,6 +28,14 @@ def create(cluster, *objects, name="sample"):
 
 def keep_only(cluster, resource, *objects, script=""):
     return cluster.patch(resource, {"spec": {"objects": objects, "script": APPLY + script}})
+
+
+@pytest.fixture(params=["format 1", "format 2"])
+def listing(request):
+    """Return a function that gives the annotations of an inventory."""
+    if request.param == "format 1":
+        return lambda kinds: {"watchkeeper.dev/inventory": json.dumps({"v1": kinds})}
+    return lambda kinds: {"watchkeeper.dev/record": json.dumps({"format": 2, "inventory": kinds})}
 
 
 def names(cluster, kind="ConfigMap"):
@@ -79,10 +86,10 @@ def test_what_is_kept_shared_replaced_or_holds_data_stays(operator, cluster):
 
 
 @pytest.mark.parametrize("forged", [True, False], ids=["forged", "damaged"])
-def test_a_changed_record_deletes_nothing_that_is_not_ours(operator, cluster, forged):
+def test_a_changed_record_deletes_nothing_that_is_not_ours(operator, cluster, listing, forged):
     victim = cluster.create(config_map("victim"))
-    record = json.dumps({"v1": {"v1/ConfigMap": {f"{cluster.namespace}/victim": victim["metadata"]["uid"]}}})
-    annotations = {"watchkeeper.dev/inventory": record if forged else record[:-5]}
+    record = listing({"v1/ConfigMap": {f"{cluster.namespace}/victim": victim["metadata"]["uid"]}})
+    annotations = {key: text if forged else text[:-5] for key, text in record.items()}
     cluster.wait_ready(cluster.create(new(PRUNED, annotations=annotations)))
     assert names(cluster) == {"victim"}
 
@@ -127,17 +134,17 @@ def test_a_refused_create_wants_its_own_object_whatever_follows(operator, cluste
     assert names(cluster) == {"a", "b", "c"}
 
 
-def test_nothing_shows_of_a_secret_that_a_forged_record_names(operator, cluster):
+def test_nothing_shows_of_a_secret_that_a_forged_record_names(operator, cluster, listing):
     far = cluster.new_namespace()
     victim = far.create(secret("theirs", first="1"))
-    record = json.dumps({"v1": {"v1/Secret": {f"{far.namespace}/theirs": victim["metadata"]["uid"]}}})
-    resource = cluster.wait_ready(cluster.create(new(PRUNED, annotations={INVENTORY: record})))
+    record = listing({"v1/Secret": {f"{far.namespace}/theirs": victim["metadata"]["uid"]}})
+    resource = cluster.wait_ready(cluster.create(new(PRUNED, annotations=record)))
     far.patch(victim, {"stringData": {"root-password": "2"}})
     settles_at(operator, resource, 1)
     assert "theirs" not in json.dumps([cluster.get(resource)["status"], cluster.events(resource)])
 
 
-def test_no_damage_to_the_record_blocks_a_run_or_a_deletion(operator, cluster):
+def test_no_damage_to_the_record_blocks_a_run_or_a_deletion(operator, cluster, listing):
     places = {
         "a/b/c": "1",
         "/": "2",
@@ -150,10 +157,13 @@ def test_no_damage_to_the_record_blocks_a_run_or_a_deletion(operator, cluster):
     kinds = ("v1/ConfigMap", "v1/Namespace", "v1/Binding", "no/v9/Such", "a b/%/X")
     stored = {kind: {place: kind + uid for place, uid in places.items()} for kind in kinds}
     stored["v1/Pod"] = {f"{cluster.namespace}/{n}": str(n) for n in range(1501)}
-    record = json.dumps({"v1": stored})
-    resource = cluster.wait_ready(cluster.create(new(PRUNED, annotations={INVENTORY: record})), timeout=90)
-    assert json.loads(resource["metadata"]["annotations"][INVENTORY]) == {"v1": {}}
-    cluster.patch(resource, {"metadata": {"annotations": {INVENTORY: record}}})
+    record = listing(stored)
+    resource = cluster.wait_ready(cluster.create(new(PRUNED, annotations=record)), timeout=90)
+    assert (list(resource["metadata"]["annotations"]), recorded(resource)) == (
+        ["watchkeeper.dev/record"],
+        {"format": 2},
+    )
+    cluster.patch(resource, {"metadata": {"annotations": record}})
     cluster.delete(resource)
     cluster.wait_gone(resource)
 

@@ -11,6 +11,7 @@ from scripted import (
     messages,
     new,
     owner_uids,
+    recorded,
     runs,
     scripted_project,
     settles_at,
@@ -19,7 +20,7 @@ from watchkeeper.testing import condition, consistently, eventually
 
 GROUP = Kind().group
 ONCE, PLAIN = Kind("Once", GROUP), Kind("Plain", GROUP)
-MARKER, INVENTORY = "watchkeeper.dev/ran-once", "watchkeeper.dev/inventory"
+MARKER = "watchkeeper.dev/ran-once"
 APPLY = 'await client.apply(cm(spec.get("child", "child"), {"a": "1"}))'
 CREATE_IF_MISSING = """
 if not await client.find("ConfigMap", "child"):
@@ -39,8 +40,8 @@ def replace_from_file(cluster, manifest):
 
 
 def records(resource):
-    notes = resource["metadata"].get("annotations", {})
-    return resource["metadata"].get("finalizers"), notes.get(MARKER), notes.get(INVENTORY)
+    record = recorded(resource)
+    return resource["metadata"].get("finalizers"), record.get("ranOnce"), record.get("inventory")
 
 
 def remove_whole(cluster, resource):
@@ -60,6 +61,7 @@ def test_a_replace_is_mended_at_once_and_repeats_no_run(operator, cluster):
     replace_from_file(cluster, manifest)
     operator.start()
     eventually(lambda: records(cluster.get(resource))[:2] == records(resource)[:2])
+    assert cluster.get(resource)["metadata"]["annotations"][MARKER] == f"v1/{resource['metadata']['uid']}/1/"
     settles_at(operator, resource, 1, 0.3)
 
 
@@ -155,8 +157,9 @@ def test_a_marker_and_a_child_in_their_first_form_are_honoured_and_completed(ope
     reference = {"apiVersion": ONCE.api_version, "kind": ONCE.kind, "name": "sample", "uid": uid}
     child = cluster.create(config_map("child", ownerReferences=[reference]))
     annotate(cluster, resource, paused=None, ran_once=f"v1/{uid}/1/")
-    notes = cluster.wait_ready(resource)["metadata"]["annotations"]
-    assert (notes[MARKER], f"{MARKER}-for" in notes, runs(operator, resource)) == (f"v1/{uid}/1/", True, 0)
+    resource = cluster.wait_ready(resource)
+    marker, digest = resource["metadata"]["annotations"][MARKER], recorded(resource)["ranOnce"]["digest"]
+    assert (marker, len(digest), runs(operator, resource)) == (f"v1/{uid}/1/", 16, 0)
     settles_at(operator, annotate(cluster, resource, reconcile_at="now"), 1, 0.1)
     mark = cluster.get(child)["metadata"]["annotations"]["watchkeeper.dev/owned-by"]
     assert mark == f"Once.{GROUP}/sample owns {cluster.namespace}/child"

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from watchkeeper.controller.annotations import RECORDS
+from watchkeeper.controller.annotations import RECORD_FIELD, RECORDS
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj
 from watchkeeper.proxy.ownership import OWNED_BY
@@ -10,11 +10,8 @@ from watchkeeper.proxy.ownership import OWNED_BY
 FieldPath = tuple[str, ...]
 Fingerprint = dict[FieldPath, int]
 STATUS: FieldPath = ("status",)
-HISTORY_FIELD = (
-    "watchkeeper"  # In the status. It is left out, or two resources could wake each other for ever.
-)
 
-_BOOKKEEPING_ANNOTATIONS = (
+_IGNORED_ANNOTATIONS = (
     "autoscaling.alpha.kubernetes.io/",
     "cni.projectcalico.org/",
     "control-plane.alpha.kubernetes.io/",
@@ -74,7 +71,7 @@ def _fields(obj: Obj) -> Iterator[tuple[FieldPath, object]]:
     for key, value in (metadata.get("labels") or {}).items():
         yield ("metadata", "labels", key), value
     for key, value in (metadata.get("annotations") or {}).items():
-        if not key.startswith(_BOOKKEEPING_ANNOTATIONS):
+        if not key.startswith(_IGNORED_ANNOTATIONS):
             yield ("metadata", "annotations", key), value
     if deleted_at := metadata.get("deletionTimestamp"):
         yield ("metadata", "deletionTimestamp"), deleted_at
@@ -82,7 +79,8 @@ def _fields(obj: Obj) -> Iterator[tuple[FieldPath, object]]:
         if section in ("apiVersion", "kind", "metadata"):
             continue
         if isinstance(content, dict) and section == "status":
-            yield STATUS, {key: value for key, value in content.items() if key != HISTORY_FIELD}
+            # The record is left out, or two resources could wake each other for ever.
+            yield STATUS, {key: value for key, value in content.items() if key != RECORD_FIELD}
         elif isinstance(content, dict):
             yield from (((section, key), value) for key, value in content.items())
         else:

@@ -96,6 +96,8 @@ class Dependents:
 
     async def recall(self, recorded: Iterable[Ref], client: Client) -> None:
         """Track the workloads in the record, for when no whole run has shown them to this process."""
+        if self.knows_workloads:
+            return
         for ref in recorded:
             is_wanted = has_health(ref.gvk) and ref.gvk not in self._watch.blacklist and self._in_scope(ref)
             if not is_wanted or ref in self.tracked or not self._watch.watch_dependent_resources:

@@ -5,7 +5,8 @@ import structlog
 from watchkeeper.controller.backend import Run
 from watchkeeper.controller.children.deleter import Fate, delete_if_allowed, look_up
 from watchkeeper.controller.children.deletion import Grounds, Occasion
-from watchkeeper.controller.record.inventory import MAX_OBJECTS, Inventory, next_inventory, place_of
+from watchkeeper.controller.record.inventory import next_inventory, place_of
+from watchkeeper.controller.record.model import MAX_INVENTORY, Inventory
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
 from watchkeeper.kube.objects import Obj, Ref, is_deleting
 from watchkeeper.proxy.ownership import Owner, mode_of, references
@@ -14,16 +15,16 @@ from watchkeeper.support.errors import UserError
 log = structlog.get_logger("controller")
 
 
-async def prune(run: Run, doubt: str | None) -> None:
+async def prune(run: Run, recorded: Inventory, doubt: str | None) -> None:
     """After a successful run, delete what is no longer wanted. `doubt` says why the run was not whole."""
-    inventory = next_inventory(run.resource, run.session.ledger)
+    inventory = next_inventory(recorded, Owner.of(run.resource), run.session.ledger)
     if is_deleting(run.resource):
         await _prune_for_deletion(run, inventory)
         return
     unwanted = await _untouched(run, inventory)
-    if len(inventory) - len(unwanted) > MAX_OBJECTS:
+    if len(inventory) - len(unwanted) > MAX_INVENTORY:
         raise UserError(
-            f"`prune` keeps track of {MAX_OBJECTS} objects at most; split the resource, or turn it off"
+            f"`prune` keeps track of {MAX_INVENTORY} objects at most; split the resource, or turn it off"
         )
     grounds = Grounds(Occasion.PRUNE, Owner.of(run.resource), doubt=doubt)
     for ref in unwanted:

@@ -1,89 +1,58 @@
-"""The last runs of a resource and what they touched, for `operator explain` and for Healthy after a restart.
+"""How a run changes the history. No I/O."""
 
-They are kept on the resource, so they outlive the operator's pod, and exactly those who may read the
-resource may read them. In the status they cost no write of their own; where the CRD's schema has no
-room for them, they go into an annotation.
-"""
+from dataclasses import replace
 
-from collections.abc import Iterable, Mapping
-from typing import Any
-
-import orjson
-
-from watchkeeper.controller.annotations import HISTORY
-from watchkeeper.controller.children.changes import HISTORY_FIELD
 from watchkeeper.controller.children.dependents import Dependents
 from watchkeeper.controller.queue.causes import Reason
+from watchkeeper.controller.record.model import MAX_LISTED, History
 from watchkeeper.controller.runtime import FinishedRun
-from watchkeeper.controller.status.conditions import Status, shorten
-from watchkeeper.kube.objects import GVK, Obj, Ref, annotations
+from watchkeeper.controller.status.conditions import shorten
+from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ledger import Action, Entry
 from watchkeeper.support.timestamps import timestamp
 
-_FORMAT = 1
+KEPT_REPORTED = 20  # An object that is kept comes up again in every run, so only this many are named.
 _STEPS_KEPT = 3
-_OBJECTS_KEPT = 100
 _MESSAGE_CHARACTERS = 400
-REFUSALS_TOLD = 20  # An object that is kept comes up again in every run.
 _TIMERS = (Reason.PERIOD, Reason.STARTUP, Reason.REQUEUE)
 
 
-def read_history(resource: Obj) -> Obj:
-    """Return `runs`, newest first, and `owns` and `reads`. What can't be understood counts as none."""
-    stored: Any = Status.of(resource).fields.get(HISTORY_FIELD)
-    try:
-        stored = stored or orjson.loads(annotations(resource).get(HISTORY) or "{}")
-        if stored["format"] == _FORMAT and all(isinstance(run["result"], str) for run in stored["runs"]):
-            return dict(stored)
-    except (ValueError, TypeError, KeyError):
-        pass
-    return {"format": _FORMAT, "runs": []}
-
-
 def next_history(
-    old: Obj, finished: FinishedRun, watch: Watch, dependents: Dependents, *, keep: int
-) -> Obj | None:
-    """Return None for a timer's run that found nothing new: at rest, nothing is written."""
+    old: History, finished: FinishedRun, watch: Watch, dependents: Dependents, *, keep: int
+) -> History:
+    """Return `old` itself for a timer's run that found nothing new: at rest, nothing is written."""
     run, outcome, ledger = finished.run, finished.outcome, finished.run.session.ledger
-    result = (
-        "failed"
-        if outcome.failure is not None
-        else "succeeded"
-        if outcome.requeue_after is None
-        else "requeued"
-    )
+    result = "succeeded" if outcome.is_complete else "requeued" if outcome.failure is None else "failed"
     changed = dependents.rewrote_any or any(
-        entry.created or (_was_deleted(entry) and ref in objects_in(old, "owns"))
-        for ref, entry in ledger.objects.items()
+        entry.created or (_was_deleted(entry) and ref in old.owns) for ref, entry in ledger.objects.items()
     )
     changed = changed or bool(run.deleted)
-    as_before = not old["runs"] or old["runs"][0]["result"] == result
+    as_before = not old.runs or old.runs[0]["result"] == result
     if not keep or (as_before and not changed and all(cause.reason in _TIMERS for cause in run.causes)):
-        return None
+        return old
 
-    record: Obj = {
+    summary: Obj = {
         "startedAt": timestamp(finished.started_at),
         "milliseconds": round(finished.seconds * 1000),
         "causes": [str(cause) for cause in run.causes],
         "result": result,
     }
     if outcome.failure is not None:
-        record["message"] = shorten(outcome.failure, _MESSAGE_CHARACTERS)
+        summary["message"] = shorten(outcome.failure, _MESSAGE_CHARACTERS)
     if run.deleted:
-        record["deleted"] = _with_reasons(run.deleted, _OBJECTS_KEPT)
+        summary["deleted"] = _with_reasons(run.deleted, MAX_LISTED)
     if run.kept:
-        record["kept"] = _with_reasons(run.kept, REFUSALS_TOLD)
+        summary["kept"] = _with_reasons(run.kept, KEPT_REPORTED)
     if slowest := sorted(outcome.steps, key=lambda step: -step.seconds)[:_STEPS_KEPT]:
-        record["slowest"] = [
+        summary["slowest"] = [
             f"{round(step.seconds * 1000)}ms {shorten(ledger.mask(step.name), 120)}" for step in slowest
         ]
     assert watch.content is not None
-    history = old | {"runs": [record, *old["runs"]][:keep], "content": watch.content.key}
-    history |= watch.content.backend().recorded(watch)
-    if ledger.objects:
-        history |= _objects(finished, old, dependents)
-    return history
+    assert watch.content is not None
+    entry = {"content": watch.content.key} | watch.content.backend().recorded(watch)
+    owns, reads = _objects(finished, old, dependents) if ledger.objects else (old.owns, old.reads)
+    return replace(old, runs=[summary, *old.runs][:keep], owns=owns, reads=reads, entry=entry)
 
 
 def _with_reasons(verdicts: list[tuple[Ref, str]], most: int) -> list[str]:
@@ -91,12 +60,12 @@ def _with_reasons(verdicts: list[tuple[Ref, str]], most: int) -> list[str]:
     return texts + ([f"and {more} more"] if (more := len(verdicts) - len(texts)) else [])
 
 
-def _objects(finished: FinishedRun, old: Obj, dependents: Dependents) -> Mapping[str, list[str]]:
+def _objects(finished: FinishedRun, old: History, dependents: Dependents) -> tuple[list[Ref], list[Ref]]:
     """Amend the lists: a failed run may have seen little, and a chart's repair looks only at what changed."""
     owner, is_complete = dependents.owner, finished.outcome.is_complete
     owns, reads = (
-        {ref for ref in objects_in(old, part) if not is_complete or ref in dependents.tracked}
-        for part in ("owns", "reads")
+        {ref for ref in part if not is_complete or ref in dependents.tracked}
+        for part in (old.owns, old.reads)
     )
     for ref, entry in finished.run.session.ledger.objects.items():
         if ref == owner.ref or ref.gvk.kind == "Event":
@@ -106,25 +75,8 @@ def _objects(finished: FinishedRun, old: Obj, dependents: Dependents) -> Mapping
             reads.discard(ref)
         if ref not in owns and not _was_deleted(entry):
             (owns if entry.obj and owner.owns(entry.obj) else reads).add(ref)
-    return {"owns": _encode_refs(owns), "reads": _encode_refs(reads)}
+    return list(owns), list(reads)
 
 
 def _was_deleted(entry: Entry) -> bool:
     return Action.DELETED in entry.actions and not entry.obj
-
-
-def _encode_refs(refs: Iterable[Ref]) -> list[str]:
-    texts = (f"{ref.gvk.api_version}/{ref.gvk.kind} {ref.namespace}/{ref.name}" for ref in refs)
-    return sorted(texts)[:_OBJECTS_KEPT]
-
-
-def objects_in(history: Obj, part: str) -> list[Ref]:
-    """`part` is `owns` or `reads`."""
-    listed = history.get(part)
-    return [_decode_ref(str(text)) for text in listed[:_OBJECTS_KEPT]] if isinstance(listed, list) else []
-
-
-def _decode_ref(text: str) -> Ref:
-    kind, _, place = text.partition(" ")
-    (api_version, _, kind), (namespace, _, name) = kind.rpartition("/"), place.partition("/")
-    return Ref(GVK.parse(api_version, kind), namespace, name)

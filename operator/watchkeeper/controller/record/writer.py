@@ -1,118 +1,144 @@
-"""Writes what a run leaves on its resource. A failure here hides no result, and repeats no run.
+"""Writes the record and a run's result. A failure here hides no result, and repeats no run.
 
-What cannot be written stays in memory, counts as if it had been, and is tried again by itself.
+What cannot be written stays pending, counts as if it had been written, and is tried again with no run.
 """
 
-import asyncio
+import functools
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-import orjson
 import structlog
 
-from watchkeeper.controller.annotations import HISTORY
-from watchkeeper.controller.children.changes import HISTORY_FIELD
-from watchkeeper.controller.state import Report, ResourceState
+from watchkeeper.controller.annotations import RAN_ONCE, RECORD, RECORD_FIELD, RECORDS
+from watchkeeper.controller.record import storage
+from watchkeeper.controller.record.model import History, Record
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.controller.status.events import EventRecorder
 from watchkeeper.controller.status.writer import ResourceWriter
 from watchkeeper.kube.errors import ApiError, KubeError
 from watchkeeper.kube.objects import Obj, Ref, annotations
-from watchkeeper.support.backoff import backoff
 
 log = structlog.get_logger("controller")
 
-_FIRST_RETRY_SECONDS = 0.5
-_LONGEST_RETRY_SECONDS = 60.0
 _REFUSALS = (400, 403, 413, 422)
+_FAILURES = (KubeError, storage.NewerFormat)
 
 
-class Bookkeeper:
-    def __init__(self, events: EventRecorder, retry: Callable[[Ref], None], *, manage_status: bool) -> None:
+@dataclass(slots=True)
+class Pending:
+    """What has yet to be written to one resource."""
+
+    parts: dict[str, Any] = field(default_factory=dict)  # New values for fields of Record.
+    result: Callable[[Status], None] | None = None  # Puts the last run's result in the status.
+    generation: int | None = None  # The generation that the last run saw.
+    is_failing: bool = False
+
+    def record(self, resource: Obj) -> Record:
+        """Return the record as it will be once everything is written."""
+        return storage.read_record(resource)._replace(**self.parts)
+
+    def restore(self, old: Obj) -> None:
+        """Have the annotations' parts of the record written again, as they were in `old`."""
+        history, inventory, ran_once, _ = storage.read_record(old)
+        lost = {"history": history.in_annotation and history, "inventory": inventory, "ran_once": ran_once}
+        self.parts = {part: value for part, value in lost.items() if value} | self.parts
+
+
+def lost_record(old: Obj, new: Obj) -> bool:
+    """Tell whether an edit removed the record's annotations, other than by migrating format 1."""
+    had, has = annotations(old), annotations(new)
+    return any(key in had and key not in has for key in ((RAN_ONCE,) if RECORD in has else RECORDS))
+
+
+class RecordWriter:
+    def __init__(self, events: EventRecorder, *, manage_status: bool) -> None:
         self._events = events
-        self._retry = retry
-        self._manage_status = manage_status
-        self._history_fits_status = manage_status
+        self._status_has_room = manage_status  # This is learned once for the kind.
 
-    def add(self, resource: Obj, memory: ResourceState, report: Report) -> None:
-        in_status = self._history_fits_status and HISTORY not in annotations(memory.as_recorded(resource))
-        if report.history and not in_status:
-            memory.note(resource, {HISTORY: orjson.dumps(report.history).decode()})
-            report = Report(report.mark, report.generation)
-        memory.unreported = report if self._manage_status else None
-
-    async def write(self, writer: ResourceWriter, memory: ResourceState) -> None:
-        """Raises only ResourceGone. Annotations go first, so that Ready is the last write of a run."""
-        errors = [await self._annotate(writer, memory), await self._report(writer, memory)]
-        if memory.unwritten and not any(errors):  # The status had no room for the history.
-            errors.append(await self._annotate(writer, memory))
-        if memory.write_retry:
-            memory.write_retry.cancel()
-        if not (error := next(filter(None, errors), None)):
-            memory.write_failures, memory.write_retry = 0, None
-            return
-        memory.write_failures += 1
-        pause = backoff(memory.write_failures, first=_FIRST_RETRY_SECONDS, longest=_LONGEST_RETRY_SECONDS)
-        ref = Ref.of(writer.resource)
-        memory.write_retry = asyncio.get_running_loop().call_later(pause, self._retry, ref)
-        if memory.write_failures == 1:
-            missing = ", ".join([*memory.unwritten, *(["the status"] if memory.unreported else [])])
-            message = f"Cannot write {missing} of {ref}; it is kept in memory and tried again: {error}"
+    async def write(self, writer: ResourceWriter, pending: Pending) -> bool:
+        """Tell whether everything is written. Raises only ResourceGone."""
+        if not self._status_has_room and (history := pending.parts.get("history")):
+            pending.parts["history"] = replace(history, in_annotation=True)
+        # Annotations go first, so that Ready is the last write of a run.
+        errors = [await _annotate(writer, pending), await self._write_status(writer, pending)]
+        if not any(errors):  # The status may have had no room for the history.
+            errors.append(await _annotate(writer, pending))
+        if (error := next(filter(None, errors), None)) and not pending.is_failing:
+            left = [name for name, due in ((RECORD, pending.parts), ("the status", pending.result)) if due]
+            missing = f"{' and '.join(left)} of {Ref.of(writer.resource)}"
+            message = f"Cannot write {missing}; it is kept in memory and tried again: {error}"
             log.warning(message)
             self._events.record(writer.resource, "Warning", "NotRecorded", message)
+        pending.is_failing = error is not None
+        return error is None
 
-    async def _annotate(self, writer: ResourceWriter, memory: ResourceState) -> KubeError | None:
-        keys = list(memory.unwritten)
-        try:
-            await _write_annotations(writer, memory, keys)
-        except KubeError as error:
-            if len(keys) > 1 and _is_refusal(error):  # A small one may still fit, or be allowed.
-                for key in keys:
-                    with suppress(KubeError):
-                        await _write_annotations(writer, memory, [key])
-            return error if memory.unwritten else None
-        return None
-
-    async def _report(self, writer: ResourceWriter, memory: ResourceState) -> KubeError | None:
-        if (report := memory.unreported) is None:
+    async def _write_status(self, writer: ResourceWriter, pending: Pending) -> KubeError | None:
+        if (result := pending.result) is None:
             return None
+        history: History | None = pending.parts.get("history")
+        encoded = storage.encode_history(history) if history and not history.in_annotation else None
 
-        def mark(status: Status, *, with_history: bool) -> None:
-            if memory.unreported is report:  # Otherwise a newer run began while this write was under way.
-                report.mark(status)
-                if with_history and report.history:
-                    status.fields[HISTORY_FIELD] = report.history
+        def mark(status: Status, history: Obj | None = None) -> None:
+            if pending.result is result:  # Otherwise a newer run began while this write was under way.
+                result(status)
+                if history:
+                    storage.put_in_status(status, history)
 
         try:
             try:
-                await writer.edit_status(lambda status: mark(status, with_history=True), report.generation)
+                await writer.edit_status(functools.partial(mark, history=encoded), pending.generation)
             except ApiError as error:
-                if not report.history or not _is_refusal(error):
+                if not encoded or not _is_refusal(error):
                     raise
-                await writer.edit_status(lambda status: mark(status, with_history=False), report.generation)
+                await writer.edit_status(mark, pending.generation)
         except KubeError as error:
             return error
-        if memory.unreported is report:
-            memory.unreported = None
-            if report.history and HISTORY_FIELD not in Status.of(writer.resource).fields:
-                self._history_fits_status = False
-                memory.note(writer.resource, {HISTORY: orjson.dumps(report.history).decode()})
+        if pending.result is result:
+            pending.result, stored = None, Status.of(writer.resource).fields.get(RECORD_FIELD)
+            if encoded and stored == encoded:
+                pending.parts.pop("history", None)
+            elif history and encoded:
+                self._status_has_room = self._status_has_room and stored is not None
+                pending.parts["history"] = replace(history, in_annotation=True)
         return None
 
 
-async def _write_annotations(writer: ResourceWriter, memory: ResourceState, keys: list[str]) -> None:
-    sent: dict[str, str] = {}
+async def _annotate(writer: ResourceWriter, pending: Pending) -> Exception | None:
+    def left() -> list[str]:
+        return [part for part, value in pending.parts.items() if part != "history" or value.in_annotation]
 
-    def patch(_: Obj) -> Obj:
-        sent.clear()
-        sent.update({key: memory.unwritten[key] for key in keys if key in memory.unwritten})
-        return {"metadata": {"annotations": sent}} if sent else {}
+    try:
+        if parts := left():
+            await _write_parts(writer, pending, parts)
+    except _FAILURES as error:
+        if not _is_refusal(error):
+            return error
+        with suppress(*_FAILURES):  # Something smaller may still fit, or be allowed.
+            await writer.annotate(lambda resource: storage.for_rollback(resource, pending.record(resource)))
+        for part in parts if len(parts) > 1 else ():
+            with suppress(*_FAILURES):
+                await _write_parts(writer, pending, [part])
+        return error if left() else None
+    return None
 
-    await writer.edit_metadata(patch)
-    for key, value in sent.items():
-        if memory.unwritten.get(key) == value:
-            del memory.unwritten[key]
+
+async def _write_parts(writer: ResourceWriter, pending: Pending, parts: list[str]) -> None:
+    sent: dict[str, Any] = {}
+
+    def wanted(resource: Obj) -> dict[str, str | None]:
+        nonlocal sent  # A run may end while a retry is under way, so each attempt takes the newest values.
+        sent = {part: pending.parts[part] for part in parts if part in pending.parts}
+        return storage.annotations_for(resource, storage.read_record(resource)._replace(**sent))
+
+    await writer.annotate(wanted)
+    for part, value in sent.items():
+        if pending.parts.get(part) is value:
+            del pending.parts[part]
 
 
-def _is_refusal(error: KubeError) -> bool:
-    return isinstance(error, ApiError) and error.status in _REFUSALS
+def _is_refusal(error: Exception) -> bool:
+    return (
+        error.status in _REFUSALS if isinstance(error, ApiError) else isinstance(error, storage.NewerFormat)
+    )

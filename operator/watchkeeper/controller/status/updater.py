@@ -1,17 +1,16 @@
-"""Tells how runs go: in the status, the history, Events and the log."""
+"""Shows how runs go, in the status, Events and the log."""
 
 from collections.abc import Callable
 
 import structlog
 
-from watchkeeper.controller.annotations import once_marker
 from watchkeeper.controller.backend import Backend, Outcome
 from watchkeeper.controller.children import health
 from watchkeeper.controller.children.dependents import Dependents
 from watchkeeper.controller.record import run_once
-from watchkeeper.controller.record.history import REFUSALS_TOLD, next_history, read_history
+from watchkeeper.controller.record.history import KEPT_REPORTED
+from watchkeeper.controller.record.model import RanOnce
 from watchkeeper.controller.runtime import FinishedRun
-from watchkeeper.controller.state import Report
 from watchkeeper.controller.status import readiness
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.controller.status.writer import ResourceGone, ResourceWriter
@@ -24,10 +23,9 @@ log = structlog.get_logger("controller")
 
 
 class StatusUpdater:
-    def __init__(self, watch: Watch, backend: Backend, runs_kept: int) -> None:
+    def __init__(self, watch: Watch, backend: Backend) -> None:
         self._watch = watch
         self._backend = backend
-        self._runs_kept = 0 if watch.gvk.is_built_in else runs_kept  # Such objects are other people's.
 
     async def edit(self, writer: ResourceWriter, seen: Obj, edit: Callable[[Status], None]) -> None:
         if self._watch.manage_status:
@@ -38,7 +36,7 @@ class StatusUpdater:
             before = codec.snapshot(status.fields)
             readiness.mark_resumed(status)
             self._backend.mark_started(status)
-            if codec.snapshot(status.fields) != before:  # Not worth a write of its own.
+            if codec.snapshot(status.fields) != before:  # RunInProgress alone is not worth a write.
                 readiness.mark_started(status)
 
         await self.edit(writer, writer.resource, mark)
@@ -51,17 +49,12 @@ class StatusUpdater:
             log.warning("Cannot say what the run waits for", error=str(error))
 
     def finished(
-        self, resource: Obj, finished: FinishedRun, dependents: Dependents, *, was_settled: bool
-    ) -> Report:
-        """Log the run, and return what the status is to show. `resource` has the history so far."""
+        self, finished: FinishedRun, dependents: Dependents, ran_once: RanOnce | None, *, was_settled: bool
+    ) -> Callable[[Status], None]:
+        """Log the run, and return the edit that shows its result. `ran_once` is set if it spent `runOnce`."""
         run, outcome, mask = finished.run, finished.outcome, finished.run.session.ledger.mask
         _log_and_record_events(finished, was_settled)
-        history = next_history(
-            read_history(resource), finished, self._watch, dependents, keep=self._runs_kept
-        )
         held_back = outcome.doubt if run.kept and not is_deleting(run.resource) else None
-        is_spent = self._watch.run_once and outcome.is_complete and not is_deleting(run.resource)
-        marker = once_marker(run.resource) if is_spent else None
 
         def mark(status: Status) -> None:
             before = {condition.get("type"): condition.get("message") for condition in status.conditions}
@@ -74,25 +67,26 @@ class StatusUpdater:
                 message = condition.get("message")
                 if isinstance(message, str) and message != before.get(condition.get("type")):
                     condition["message"] = mask(message)
-            if marker:
-                run_once.mark_done(status, marker)
+            if ran_once:
+                run_once.mark_done(status, ran_once)
 
-        return Report(mark, run.resource["metadata"].get("generation"), history)
+        return mark
 
-    def mark_spent(self, status: Status, marker: str) -> None:
+    def mark_spent(self, status: Status, ran_once: RanOnce) -> None:
         """Show a `runOnce` resource as done, even if its status was lost in a restore or a crash."""
         readiness.mark_resumed(status)
         if not readiness.shows_a_result(status):
             self._backend.mark_finished(status, Outcome())
             readiness.mark_ran_before(status, run_once.HOW_TO_ASK)
-        run_once.mark_done(status, marker)
+        run_once.mark_done(status, ran_once)
 
 
 def _log_and_record_events(finished: FinishedRun, was_settled: bool) -> None:
     run, failure = finished.run, finished.outcome.failure
     facts = {"job": run.id, "cause": "; ".join(map(str, run.causes)), "seconds": round(finished.seconds, 3)}
-    if not (was_settled and all(cause.is_recheck for cause in run.causes)):
-        for ref, reason in run.kept[:REFUSALS_TOLD]:
+    is_routine = was_settled and all(cause.is_recheck for cause in run.causes)
+    if not is_routine:
+        for ref, reason in run.kept[:KEPT_REPORTED]:
             log.info(f"Kept {ref}", reason=reason)
             run.record_event("Normal", "Kept", f"Kept {ref}: {reason}")
     if failure is not None:
@@ -100,7 +94,7 @@ def _log_and_record_events(finished: FinishedRun, was_settled: bool) -> None:
         run.record_event("Warning", readiness.FAILED, failure)
     elif is_deleting(run.resource):
         log.info("Finalized" if finished.outcome.is_complete else "Still finalizing", **facts)
-    elif was_settled and all(cause.is_recheck for cause in run.causes):
+    elif is_routine:
         log.debug("Run succeeded", **facts)
     else:
         log.info("Run succeeded", **facts)

@@ -1,7 +1,7 @@
 """The controller's own writes to a resource: its status, finalizers and annotations."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import structlog
 
@@ -9,7 +9,7 @@ from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube import codec
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError
-from watchkeeper.kube.objects import Obj, Ref
+from watchkeeper.kube.objects import Obj, Ref, annotations
 from watchkeeper.kube.patches.merge_patch import apply_merge_patch, merge_patch
 
 log = structlog.get_logger("controller")
@@ -40,6 +40,16 @@ class ResourceWriter:
         """`make_patch` is given the resource, and returns a merge patch, or nothing."""
         client = Client(self._client.transport, self._client.discovery, manager)
         await self._write(lambda: make_patch(self.resource), client=client)
+
+    async def annotate(self, wanted: Callable[[Obj], Mapping[str, str | None]]) -> None:
+        """`wanted` is given the resource, and returns annotations. Only those that differ are sent."""
+
+        def patch() -> Obj:
+            found = annotations(self.resource)
+            changes = {key: value for key, value in wanted(self.resource).items() if found.get(key) != value}
+            return {"metadata": {"annotations": changes}} if changes else {}
+
+        await self._write(patch)
 
     async def remove_finalizers(self, names: Sequence[str]) -> None:
         def patch() -> Obj:

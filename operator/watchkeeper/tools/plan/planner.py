@@ -12,6 +12,7 @@ from watchkeeper.controller.execution import carry_out, execute, policy_for
 from watchkeeper.controller.metrics import ControllerMetrics
 from watchkeeper.controller.queue.causes import Cause, Reason
 from watchkeeper.controller.record import run_once
+from watchkeeper.controller.record.storage import read_record
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import Obj, Ref, is_deleting, labels
 from watchkeeper.manager.builder import build_manager
@@ -118,6 +119,6 @@ def _notes(watch: Watch, resource: Obj) -> list[str]:
         notes.append(f"{ref} is paused: none of this happens until {PAUSED} is removed.")
     elif not watch.selector.matches(labels(resource)):
         notes.append(f"The selector at {watch.location} leaves {ref} out, so the operator would not run it.")
-    elif watch.run_once and run_once.standing(resource) is not run_once.Standing.DUE:
+    elif watch.run_once and run_once.standing(resource, read_record(resource)) is not run_once.Standing.DUE:
         notes.append(f"{ref} has had its one run (`runOnce`), so the operator would not run it again.")
     return notes

@@ -8,7 +8,7 @@ from watchkeeper.api.model import validations_of
 from watchkeeper.backends.python.authoring.json_schema import json_schema
 from watchkeeper.backends.python.authoring.structural import Detail, Inexpressible, structural
 from watchkeeper.backends.python.program import ResourceClass
-from watchkeeper.controller.children.changes import HISTORY_FIELD
+from watchkeeper.controller.annotations import RECORD_FIELD
 from watchkeeper.kube.crds import PRESERVE_UNKNOWN, VALIDATIONS
 from watchkeeper.kube.objects import Obj
 from watchkeeper.project.watches.problems import nearest
@@ -36,7 +36,7 @@ _MANAGED_STATUS = {
         "x-kubernetes-list-type": "map",
     },
     "observedGeneration": {"description": "The generation that the last run saw.", **_GENERATION},
-    HISTORY_FIELD: {
+    RECORD_FIELD: {
         "description": "The last runs, for `operator explain`.",
         "type": "object",
         PRESERVE_UNKNOWN: True,

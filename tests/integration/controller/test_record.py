@@ -1,0 +1,147 @@
+"""Where the record is written, what that costs, and how other formats are met."""
+
+import json
+import subprocess
+
+import pytest
+
+from helpers import Kind, config_map
+from scripted import annotate, enforce, messages, new, recorded, runs, scripted_project, settles_at
+from watchkeeper.support import programs
+from watchkeeper.testing import eventually
+
+GROUP = Kind().group
+PLAIN, ONCE, SILENT = (Kind(name, GROUP) for name in ("Plain", "Once", "Silent"))
+RECORD, MARKER, INVENTORY, HISTORY = (
+    f"watchkeeper.dev/{key}" for key in ("record", "ran-once", "inventory", "history")
+)
+APPLY = 'for name in spec.get("children", ["a"]):\n  await client.apply(cm(name))'
+
+
+@pytest.fixture(scope="module", autouse=True)
+def operator(start_module_operator, tmp_path_factory):
+    once = {"runOnce": True, "prune": True}
+    entries = {PLAIN: {}, ONCE: once, SILENT: once | {"manageStatus": False}}
+    return start_module_operator(scripted_project(tmp_path_factory.mktemp("project"), entries))
+
+
+def notes(resource):
+    return resource["metadata"].get("annotations", {})
+
+
+def children(cluster):
+    return {obj["metadata"]["name"] for obj in cluster.list("ConfigMap")} - {"kube-root-ca.crt"}
+
+
+def wanting(cluster, resource, *names):
+    return cluster.patch(resource, {"spec": {"children": names}})
+
+
+@pytest.mark.parametrize(
+    ("kind", "writes"), [(PLAIN, 1), (ONCE, 2), (SILENT, 1)], ids=["plain", "once", "silent"]
+)
+def test_a_run_writes_the_status_and_the_annotations_once_at_most(operator, cluster, sandbox, kind, writes):
+    resource = cluster.create(new(kind, APPLY))
+    settles_at(operator, resource, 1)
+    edited = wanting(cluster, resource, "b")
+    settles_at(operator, resource, 2)
+    path = f"/apis/{kind.api_version}/namespaces/{cluster.namespace}/{kind.plural}"
+    query = f"watch=1&timeoutSeconds=1&resourceVersion={edited['metadata']['resourceVersion']}"
+    command = [
+        programs.find("kubectl"),
+        f"--kubeconfig={sandbox.kubeconfig}",
+        "get",
+        "--raw",
+        f"{path}?{query}",
+    ]
+    assert len(subprocess.check_output(command).splitlines()) == writes
+
+
+def test_each_part_is_where_it_survives(operator, cluster):
+    resource = cluster.wait_ready(cluster.create(new(ONCE, APPLY)))
+    assert recorded(resource).keys() == {"format", "inventory", "ranOnce"}
+    assert resource["status"]["watchkeeper"]["owns"] == [f"v1/ConfigMap {cluster.namespace}/a"]
+    silent = cluster.create(new(SILENT, APPLY, spec={"children": ["b"]}))
+    assert eventually(lambda: recorded(cluster.get(silent))).keys() >= {
+        "runs",
+        "owns",
+        "inventory",
+        "ranOnce",
+    }
+    assert notes(cluster.wait_ready(cluster.create(new(PLAIN)))) == {}
+
+
+def test_what_the_release_did_after_a_rollback_is_taken_in(operator, cluster):
+    resource = cluster.create(new(SILENT, APPLY))
+    eventually(lambda: recorded(cluster.get(resource)))
+    operator.kill()
+    uid = wanting(cluster, resource, "b")["metadata"]["uid"]
+    owners = cluster.get("ConfigMap", "a")["metadata"]["ownerReferences"]
+    made = cluster.create(config_map("b", ownerReferences=owners))["metadata"]
+    annotate(
+        cluster,
+        resource,
+        ran_once=f"v1/{uid}/2/",
+        inventory=json.dumps({"v1": {"v1/ConfigMap": {f"{cluster.namespace}/b": made["uid"]}}}),
+        history=json.dumps(
+            {"format": 1, "runs": [{"startedAt": "2999-01-01T00:00:00Z", "result": "failed"}]}
+        ),
+    )
+    operator.start()
+    eventually(lambda: notes(cluster.get(resource)).keys() == {RECORD, MARKER})
+    record = recorded(cluster.get(resource))
+    assert (record["ranOnce"]["marker"], record["runs"][0]["result"]) == (f"v1/{uid}/2/", "failed")
+    assert (runs(operator, resource), children(cluster)) == (1, {"a", "b"})
+    wanting(cluster, resource, "c")
+    eventually(lambda: children(cluster) == {"c"})
+
+
+@pytest.mark.parametrize("paused", [None, "true"], ids=["running", "paused"])
+def test_the_marker_for_a_rollback_follows_the_removal_of_a_request(operator, cluster, paused):
+    resource = cluster.wait_ready(
+        cluster.create(new(ONCE, annotations={"watchkeeper.dev/reconcile-at": "1"}))
+    )
+    annotate(cluster, resource, reconcile_at=None, paused=paused)
+    eventually(lambda: notes(cluster.get(resource))[MARKER] == f"v1/{resource['metadata']['uid']}/1/")
+    annotate(cluster, resource, reconcile_at="1", paused=None)
+    eventually(lambda: notes(cluster.get(resource))[MARKER] == notes(resource)[MARKER])
+    assert runs(operator, resource) == 1
+
+
+def test_a_newer_annotation_is_left_alone_and_prunes_nothing_until_it_is_removed(operator, cluster):
+    resource = cluster.wait_ready(cluster.create(new(ONCE, APPLY)))
+    newer = json.dumps(recorded(resource) | {"format": 3})
+    annotate(cluster, resource, record=newer)
+    resource = cluster.wait_ready(wanting(cluster, resource, "b"))
+    assert (notes(resource)[RECORD], children(cluster)) == (newer, {"a", "b"})
+    assert notes(resource)[MARKER] == f"v1/{resource['metadata']['uid']}/2/"
+    assert "a newer Watchkeeper" in eventually(lambda: messages(cluster, resource, "NotRecorded"))[0]
+    annotate(cluster, resource, record=None)
+    inventory = eventually(lambda: recorded(cluster.get(resource)).get("inventory"))
+    assert (list(inventory["v1/ConfigMap"]), runs(operator, resource)) == ([f"{cluster.namespace}/b"], 2)
+
+
+def test_a_newer_status_is_left_alone_and_the_result_is_shown(operator, cluster):
+    resource = cluster.wait_ready(cluster.create(new(PLAIN)))
+    newer = cluster.set_status(resource, {"watchkeeper": {"format": 3}})["status"]["watchkeeper"]
+    assert cluster.wait_ready(wanting(cluster, resource))["status"]["watchkeeper"] == newer
+    assert len(eventually(lambda: recorded(cluster.get(resource)))["runs"]) == 1
+    assert cluster.wait_ready(cluster.create(new(PLAIN, name="other")))["status"]["watchkeeper"]["runs"]
+
+
+def test_a_policy_that_allows_only_the_marker_still_keeps_a_run_from_repeating(operator, cluster):
+    allowed = f"object.metadata.?annotations.orValue({{}}).all(key, key == '{MARKER}')"
+    enforce(cluster, GROUP, SILENT.plural, SILENT.new(), allowed)
+    resource = cluster.create(new(SILENT, APPLY))
+    eventually(lambda: notes(cluster.get(resource)).keys() == {MARKER})
+    operator.kill()
+    operator.start()
+    settles_at(operator, resource, 1)
+
+
+def test_annotations_with_no_room_for_the_history_still_take_the_rest(operator, cluster):
+    resource = cluster.create(new(SILENT, APPLY, annotations={"x": "y" * (256 * 1024 - 380)}))
+    eventually(lambda: recorded(cluster.get(resource)).keys() == {"format", "inventory", "ranOnce"})
+    cluster.patch(resource, {"metadata": {"annotations": {"x": None}}})
+    assert len(eventually(lambda: recorded(cluster.get(resource)).get("runs"), 60)) == 1
+    assert runs(operator, resource) == 1
