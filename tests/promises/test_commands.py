@@ -73,3 +73,10 @@ def test_a_lost_script_or_extra_is_noticed(first_release, tmp_path):
         "it has the extra bench",
         "it has the script helm-operator",
     ]
+
+
+def test_the_json_of_every_command_that_has_it_is_checked(release, tmp_path):
+    """test_outputs.py checks `explain`, `plan` and the logs of `run`; test_scaffolds.py checks the rest."""
+    with_json = {fact.split()[1] for fact in commands(release, tmp_path) if fact.endswith("accepts 'json'")}
+
+    assert with_json == {"explain", "plan", "run", "up", "test", "rbac"}
