@@ -76,26 +76,39 @@ async def store(client: Client, lease: Obj) -> Obj | None:
         raise
 
 
-class Expiry:
-    """Tells when someone else's Lease has run out."""
+@dataclass(frozen=True)
+class Observation:
+    """Someone else's Lease as it was last read, and since when it has been so."""
 
-    def __init__(self) -> None:
-        self._record: object = ()
-        self._since = 0.0
-        self._held_for = 0.0
+    spec: object = ()  # None for a Lease that does not exist, and () before the first read.
+    since: float = 0.0
+    duration: float = 0.0  # Zero if nobody holds it.
 
-    def has_passed(self, lease: Obj | None, asked_at: float) -> bool:
-        """`asked_at` is when the read was sent, since the Lease may have been renewed just after."""
-        record = lease and lease.get("spec")
-        if record != self._record:
-            self._record, self._since = record, clock()
-            if lease:  # Deleting a Lease doesn't stop its holder any sooner.
-                self._held_for = record.get("leaseDurationSeconds", 0) if record and holder_of(lease) else 0
-        return not self._held_for or asked_at - self._since >= self._held_for
+    def after(self, lease: Obj | None, now: float) -> "Observation":
+        """Return the observation after a read that was answered `now`."""
+        spec = lease and lease.get("spec")
+        if spec == self.spec:
+            return self
+        if lease is None:  # Deleting a Lease doesn't stop its holder any sooner.
+            return Observation(None, now, self.duration)
+        return Observation(spec, now, spec.get("leaseDurationSeconds", 0) if spec and holder_of(lease) else 0)
+
+    def has_expired(self, asked_at: float) -> bool:
+        """`asked_at` is when the last read was sent, since the Lease may have been renewed just after."""
+        return not self.duration or asked_at - self.since >= self.duration
 
 
-class Tenure:
-    """One unbroken holding of a Lease. Once it has lapsed it never counts again."""
+def may_acquire(lease: Obj | None, observed: Observation, identity: str, asked_at: float) -> bool:
+    return holder_of(lease) == identity or observed.has_expired(asked_at)
+
+
+def deadline_after_renewal(deadline: float, sent_at: float, answered_at: float, timing: Timing) -> float:
+    """A renewal counts from when it was sent, and not at all if its answer came after the old deadline."""
+    return sent_at + timing.renew_deadline if answered_at < deadline else deadline
+
+
+class HeldLease:
+    """A Lease that this process has acquired. Once its deadline has passed, it must be acquired anew."""
 
     def __init__(self, client: Client, lease: Obj, sent_at: float, timing: Timing) -> None:
         self.lease = lease
@@ -103,22 +116,22 @@ class Tenure:
         self._client = client
         self._timing = timing
         self._holder = holder_of(lease)
-        self._valid_until = sent_at + timing.renew_deadline
+        self._deadline = sent_at + timing.renew_deadline
 
     @property
     def seconds_left(self) -> float:
-        return self._valid_until - clock()
+        return self._deadline - clock()
 
     async def renew(self) -> None:
-        """Raises KubeError. It ends the tenure if the Lease has been taken or deleted."""
+        """Raises KubeError. If the Lease has been taken or deleted, the deadline passes at once."""
         try:
-            # Half the deadline, so that one stalled call leaves time for another.
+            # The limit is half the deadline, so that one stalled call leaves time for another.
             async with asyncio.timeout(min(self.seconds_left, self._timing.renew_deadline / 2)):
                 if not await self._extend():
                     self.conflicts += 1
                     live = await self._client.find(Ref.of(self.lease))
                     if live is None or holder_of(live) != self._holder:
-                        self._valid_until = 0.0
+                        self._deadline = 0.0
                         return
                     self.lease = live
                     await self._extend()
@@ -126,10 +139,12 @@ class Tenure:
             raise Unreachable("the API server did not answer in time") from None
 
     async def _extend(self) -> bool:
+        """Return False after a conflict."""
         sent_at = clock()
         if self.seconds_left <= 0:
             return True
         renewed = await store(self._client, held_by(self.lease, self._holder, self._timing.duration))
-        if renewed and self.seconds_left > 0:
-            self.lease, self._valid_until = renewed, sent_at + self._timing.renew_deadline
+        if renewed:
+            self.lease = renewed
+            self._deadline = deadline_after_renewal(self._deadline, sent_at, clock(), self._timing)
         return renewed is not None

@@ -13,7 +13,7 @@ from watchkeeper.controller.controller import Controller
 from watchkeeper.controller.queue.scheduler import Scheduler
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.leases import Tenure, Timing
+from watchkeeper.kube.leases import HeldLease, Timing
 from watchkeeper.kube.objects import GVK, Ref
 from watchkeeper.support.metrics import REGISTRY
 from watchkeeper.support.tasks import Tasks
@@ -26,12 +26,12 @@ LEADING = Gauge(
 _SLOW_PATH = Counter(
     "leader_election_slowpath", "Renewals that had to read the Lease.", ["name"], registry=REGISTRY
 )
-_RESIGN_SECONDS = 3.0
+_RELEASE_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
 class ControllerSet:
-    """The resources of this process, as they pass between replicas."""
+    """The controllers of this process, whose resources pass between replicas."""
 
     controllers: Mapping[GVK, Controller]
     scheduler: Scheduler
@@ -39,12 +39,12 @@ class ControllerSet:
     def running(self) -> list[Ref]:
         return [ref for lane in self.scheduler.queue.lanes.values() for ref in lane.running]
 
-    def take(self, which: Callable[[Ref], bool]) -> None:
+    def take_over(self, which: Callable[[Ref], bool]) -> None:
         for controller in self.controllers.values():
             for ref in filter(which, controller.refs()):
                 controller.take_over(ref)
 
-    async def give_up(self, which: Callable[[Ref], bool]) -> None:
+    async def hand_over(self, which: Callable[[Ref], bool]) -> None:
         await self.scheduler.end_runs(which, grace=0)
         for controller in self.controllers.values():
             for ref in filter(which, controller.refs()):
@@ -52,6 +52,8 @@ class ControllerSet:
 
 
 class Coordinator(ABC):
+    """Decides, through Leases, which resources this replica may reconcile."""
+
     def __init__(self, client: Client, lease: Ref, timing: Timing, tasks: Tasks) -> None:
         self._client = client
         self._lease = lease
@@ -71,7 +73,7 @@ class Coordinator(ABC):
         """Take part until cancelled."""
 
     @abstractmethod
-    async def _resign(self) -> None: ...
+    async def _release(self) -> None: ...
 
     def start(self, controllers: ControllerSet) -> None:
         self._tasks.spawn(self._run(controllers), "coordinate")
@@ -83,20 +85,19 @@ class Coordinator(ABC):
     async def close(self) -> None:
         """Let the others take over at once. All runs must have ended."""
         await self._tasks.close()
-        with suppress(KubeError, TimeoutError):  # Then they do so when the Lease runs out.
-            await asyncio.wait_for(self._resign(), _RESIGN_SECONDS)
+        with suppress(KubeError, TimeoutError):  # If this fails, they take over when the Lease expires.
+            await asyncio.wait_for(self._release(), _RELEASE_SECONDS)
 
-    async def _keep(self, tenure: Tenure) -> None:
-        """Renew, and return when the tenure has lapsed."""
-        while tenure.seconds_left > 0:
-            await asyncio.sleep(min(self._timing.renew_interval, tenure.seconds_left))
-            conflicts = tenure.conflicts
+    async def _renew_until_lost(self, held: HeldLease) -> None:
+        while held.seconds_left > 0:
+            await asyncio.sleep(min(self._timing.renew_interval, held.seconds_left))
+            conflicts = held.conflicts
             try:
-                await tenure.renew()
+                await held.renew()
                 self.problem = None
             except KubeError as error:
                 self._report(error)
-            _SLOW_PATH.labels(self._lease.name).inc(tenure.conflicts - conflicts)
+            _SLOW_PATH.labels(self._lease.name).inc(held.conflicts - conflicts)
 
     def _report(self, error: Exception) -> None:
         cause = str(error) or "the API server did not answer in time"

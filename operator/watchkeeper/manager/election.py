@@ -7,13 +7,14 @@ import structlog
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.leases import (
-    Expiry,
-    Tenure,
+    HeldLease,
+    Observation,
     Timing,
     blank_lease,
     clock,
     held_by,
     holder_of,
+    may_acquire,
     new_identity,
     store,
 )
@@ -28,8 +29,8 @@ class LeaderElector(Coordinator):
     def __init__(self, client: Client, lease: Ref, timing: Timing, tasks: Tasks) -> None:
         super().__init__(client, lease, timing, tasks)
         self._identity = new_identity()
-        self._tenure: Tenure | None = None
-        self._expiry = Expiry()
+        self._held: HeldLease | None = None
+        self._observed = Observation()
         self._last_leader = ""
         LEADING.labels(lease.name).set_function(self._is_leading)
 
@@ -37,34 +38,35 @@ class LeaderElector(Coordinator):
         return self._is_leading()
 
     def _is_leading(self) -> bool:
-        return self._tenure is not None and self._tenure.seconds_left > 0
+        return self._held is not None and self._held.seconds_left > 0
 
     async def _run(self, controllers: ControllerSet) -> None:
         while True:
-            self._tenure = await self._stand()
+            self._held = await self._acquire()
             log.info(f"Became the leader, through {self._lease}")
-            controllers.take(lambda _: True)
-            await self._keep(self._tenure)
+            controllers.take_over(lambda _: True)
+            await self._renew_until_lost(self._held)
             log.warning(f"Lost {self._lease}; ending all runs and standing again")
-            await controllers.give_up(lambda _: True)
+            await controllers.hand_over(lambda _: True)
 
-    async def _stand(self) -> Tenure:
+    async def _acquire(self) -> HeldLease:
         while True:
             try:
                 async with asyncio.timeout(self._timing.renew_deadline / 2):
-                    tenure = None if self._leaving else await self._try_to_take()
+                    held = None if self._leaving else await self._try_to_acquire()
                 self.problem = None
-                if tenure:
-                    return tenure
+                if held:
+                    return held
             except (KubeError, TimeoutError) as error:
                 self._report(error)
             await asyncio.sleep(self._timing.poll_interval)
 
-    async def _try_to_take(self) -> Tenure | None:
+    async def _try_to_acquire(self) -> HeldLease | None:
         asked_at = clock()
         lease = await self._client.find(self._lease)
         holder = holder_of(lease)
-        if not self._expiry.has_passed(lease, asked_at) and holder != self._identity:
+        self._observed = self._observed.after(lease, clock())
+        if not may_acquire(lease, self._observed, self._identity, asked_at):
             if holder and holder != self._last_leader:
                 log.info(f"Standing by: {holder} holds {self._lease}")
             self._last_leader = holder
@@ -72,10 +74,10 @@ class LeaderElector(Coordinator):
         sent_at = clock()
         wanted = held_by(lease or blank_lease(self._lease), self._identity, self._timing.duration)
         taken = await store(self._client, wanted)
-        return Tenure(self._client, taken, sent_at, self._timing) if taken else None
+        return HeldLease(self._client, taken, sent_at, self._timing) if taken else None
 
-    async def _resign(self) -> None:
-        self._tenure = None
+    async def _release(self) -> None:
+        self._held = None
         lease = await self._client.find(self._lease)
         if lease and holder_of(lease) == self._identity:
             await store(self._client, held_by(lease, "", duration=1))

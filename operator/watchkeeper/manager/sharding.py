@@ -7,10 +7,8 @@ rolling switch between the two modes never has both at work.
 
 import asyncio
 import hashlib
-import re
 import secrets
-from collections import defaultdict
-from collections.abc import Mapping
+from dataclasses import replace
 
 import structlog
 from prometheus_client import Gauge
@@ -19,28 +17,35 @@ from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.leases import (
     LEASE,
-    Expiry,
-    Tenure,
+    HeldLease,
+    Observation,
     Timing,
     blank_lease,
     clock,
     held_by,
     holder_of,
-    is_identity,
+    may_acquire,
     new_identity,
     store,
 )
-from watchkeeper.kube.objects import Obj, Ref, annotations
+from watchkeeper.kube.objects import Ref
 from watchkeeper.manager.coordination import LEADING, ControllerSet, Coordinator
-from watchkeeper.manager.slots import SLOTS, Table, next_table, read_table, slot_of, with_table
+from watchkeeper.manager.rebalancing import (
+    GROUP_HOLDER,
+    LEAVING,
+    Poll,
+    Seen,
+    is_member,
+    rebalance,
+    without_member,
+)
+from watchkeeper.manager.slots import SLOTS, slot_of, with_table
 from watchkeeper.support.metrics import REGISTRY
 from watchkeeper.support.tasks import Tasks
 
 log = structlog.get_logger("election")
 
-GROUP_HOLDER = "watchkeeper-shards"
 _MEMBER_OF = "watchkeeper.dev/shard-group"
-_LEAVING = "watchkeeper.dev/leaving"
 _HELD = Gauge(
     "watchkeeper_shard_slots", f"Slots, of {SLOTS}, that this replica holds.", ["name"], registry=REGISTRY
 )
@@ -49,14 +54,13 @@ _HELD = Gauge(
 class Sharding(Coordinator):
     def __init__(self, client: Client, lease: Ref, timing: Timing, tasks: Tasks) -> None:
         super().__init__(client, lease, timing, tasks)
-        self._group = hashlib.sha256(lease.name.encode()).hexdigest()[:32]  # A name may be too long a label.
+        self._group = hashlib.sha256(lease.name.encode()).hexdigest()[:32]  # Labels are shorter than names.
         self._member_prefix = f"{lease.name[:230]}-"
-        self._member: Tenure | None = None
+        self._member: HeldLease | None = None
         self._slots: frozenset[int] = frozenset()
-        self._expiries: dict[str, Expiry] = defaultdict(Expiry)
-        self._absent_since: dict[str, float] = {}
+        self._observed = Observation()  # Of the group's Lease.
+        self._seen = Seen()
         self._group_valid_until = 0.0
-        self._last_look: tuple[object, float] | None = None  # The group's renewal, and when we asked for it.
         _HELD.labels(lease.name).set_function(lambda: len(self._slots))
         LEADING.labels(lease.name).set_function(lambda: bool(self._slots))
 
@@ -71,14 +75,14 @@ class Sharding(Coordinator):
             # A new name each time: the others may already have shared out the slots of the old one.
             member = self._member = await self._join()
             async with asyncio.TaskGroup() as group:
-                renewing = group.create_task(self._keep(member))
+                renewing = group.create_task(self._renew_until_lost(member))
                 while member.seconds_left > 0:
                     await self._step(member, controllers)
                 renewing.cancel()
             log.warning(f"Lost {Ref.of(member.lease)}; ending all runs and joining again")
             await self._hold(frozenset(), controllers)
 
-    async def _join(self) -> Tenure:
+    async def _join(self) -> HeldLease:
         while True:
             lease = blank_lease(self._lease._replace(name=self._member_prefix + secrets.token_hex(5)))
             lease["metadata"]["labels"] = {_MEMBER_OF: self._group}
@@ -86,14 +90,14 @@ class Sharding(Coordinator):
             try:
                 async with asyncio.timeout(self._timing.renew_deadline / 2):
                     created = await self._client.create(held_by(lease, new_identity(), self._timing.duration))
-                return Tenure(self._client, created, sent_at, self._timing)
+                return HeldLease(self._client, created, sent_at, self._timing)
             except (KubeError, TimeoutError) as error:
                 self._report(error)
                 await asyncio.sleep(self._timing.poll_interval)
 
-    async def _step(self, member: Tenure, controllers: ControllerSet) -> None:
+    async def _step(self, member: HeldLease, controllers: ControllerSet) -> None:
         if self._leaving:
-            member.lease["metadata"]["annotations"] = {_LEAVING: "true"}  # Sent with the next renewal.
+            member.lease["metadata"]["annotations"] = {LEAVING: "true"}  # Sent with the next renewal.
         slots, valid_until = self._slots, self._group_valid_until
         try:
             async with asyncio.timeout(self._until_lapse(self._timing.renew_deadline / 2)):
@@ -111,87 +115,57 @@ class Sharding(Coordinator):
     def _until_lapse(self, seconds: float) -> float:
         return min(seconds, self._seconds_left()) if self._slots else seconds
 
-    async def _rebalance(self, member: Tenure, controllers: ControllerSet) -> tuple[frozenset[int], float]:
+    async def _rebalance(self, member: HeldLease, controllers: ControllerSet) -> tuple[frozenset[int], float]:
         """Return our slots, and until when the group surely holds its Lease."""
-        me, asked_at = member.lease["metadata"]["name"], clock()
+        asked_at = clock()
         lease = await self._client.find(self._lease)
-        expired = self._expiries[""].has_passed(lease, asked_at)
-        is_ours = holder_of(lease) == GROUP_HOLDER
-        if not is_ours and not expired:
-            self._last_look = None
+        self._observed = self._observed.after(lease, clock())
+        if not may_acquire(lease, self._observed, GROUP_HOLDER, asked_at):
+            self._seen = replace(self._seen, renewal=None)
             return frozenset(), 0.0
         lease = lease or blank_lease(self._lease)
-        table = read_table(lease) if is_ours else {}
-        # Listed after the table was read, so every replica in the table had made its Lease by then.
+        # The list comes after the table was read, so every replica in the table has made its Lease by then.
         listed = await self._client.list(LEASE, self._lease.namespace, labels=f"{_MEMBER_OF}={self._group}")
-        members = {found["metadata"]["name"]: found for found in listed if self._is_member(found)}
-        alive = {me} | self._alive(members, table, asked_at)
-        staying = {name for name in alive & members.keys() if _LEAVING not in annotations(members[name])}
-        busy = {slot_of(ref) for ref in controllers.running()}
-        wanted = next_table(
-            table, me, alive=alive, staying=staying - {me} if self._leaving else staying, busy=busy
+        members = {each["metadata"]["name"]: each for each in listed if is_member(each, self._member_prefix)}
+        step = rebalance(
+            self._seen,
+            Poll(lease, members, asked_at, clock()),
+            self._timing,
+            me=member.lease["metadata"]["name"],
+            leaving=self._leaving,
+            busy={slot_of(ref) for ref in controllers.running()},
+            valid_until=self._group_valid_until,
         )
-        mine = wanted.get(me, frozenset())
-        await self._hold(self._slots & mine, controllers)  # Let go before saying so.
-
-        valid_until = self._valid_until_after_seeing(lease, asked_at) if is_ours else 0.0
-        if wanted != table or valid_until - clock() < self._timing.renew_deadline * 0.6:
+        self._seen, slots, valid_until = step.seen, step.sure_slots, step.valid_until
+        await self._hold(
+            self._slots & step.slots, controllers
+        )  # Stop using a slot before the table frees it.
+        if step.write is not None:
             sent_at = clock()
-            renewed = held_by(with_table(lease, wanted), GROUP_HOLDER, self._timing.duration)
+            renewed = held_by(with_table(lease, step.write), GROUP_HOLDER, self._timing.duration)
             if await store(self._client, renewed):
-                valid_until = sent_at + self._timing.renew_deadline
-            else:
-                mine &= table.get(me, frozenset())
-        for name in members.keys() - alive - table.keys():
+                slots, valid_until = step.slots, sent_at + self._timing.renew_deadline
+        for name in step.dead:
             seen = members[name]["metadata"]  # A renewal since the list shows that it is alive after all.
             await self._client.delete(Ref.of(members[name]), uid=seen["uid"], version=seen["resourceVersion"])
-        return mine, valid_until
-
-    def _is_member(self, lease: Obj) -> bool:
-        """Labels get copied, so the name and the holder must be such as `_join` makes, too."""
-        is_named_so = re.fullmatch(re.escape(self._member_prefix) + "[0-9a-f]{10}", lease["metadata"]["name"])
-        return bool(is_named_so) and is_identity(holder_of(lease))
-
-    def _valid_until_after_seeing(self, lease: Obj, asked_at: float) -> float:
-        """Another replica's renewal counts for us too. It came after the last look that didn't show it."""
-        renewal, before = lease["spec"].get("renewTime"), self._last_look
-        self._last_look = renewal, asked_at
-        if before and before[0] != renewal:
-            return max(self._group_valid_until, before[1] + self._timing.renew_deadline)
-        return self._group_valid_until
-
-    def _alive(self, members: Mapping[str, Obj], table: Table, asked_at: float) -> set[str]:
-        for name in self._expiries.keys() - members.keys() - {""}:
-            del self._expiries[name]
-        # One whose Lease was deleted may not know it yet.
-        self._absent_since = {
-            name: self._absent_since.get(name, clock()) for name in table.keys() - members.keys()
-        }
-        lately = {
-            name for name, since in self._absent_since.items() if asked_at - since < self._timing.duration
-        }
-        return lately | {
-            name for name, lease in members.items() if not self._expiries[name].has_passed(lease, asked_at)
-        }
+        return slots, valid_until
 
     async def _hold(self, slots: frozenset[int], controllers: ControllerSet) -> None:
         lost, gained = self._slots - slots, slots - self._slots
         self._slots = slots
         if lost:
-            await controllers.give_up(lambda ref: slot_of(ref) in lost)
+            await controllers.hand_over(lambda ref: slot_of(ref) in lost)
         if gained:
-            controllers.take(lambda ref: slot_of(ref) in gained)
+            controllers.take_over(lambda ref: slot_of(ref) in gained)
         if lost or gained:
             log.info(f"Holding {len(slots)} of {SLOTS} slots")
 
-    async def _resign(self) -> None:
+    async def _release(self) -> None:
         if self._member is None:
             return
         own, uid = Ref.of(self._member.lease), self._member.lease["metadata"]["uid"]
         self._member = None
         while (lease := await self._client.find(self._lease)) and holder_of(lease) == GROUP_HOLDER:
-            table = {name: slots for name, slots in read_table(lease).items() if name != own.name}
-            holder, duration = (GROUP_HOLDER, self._timing.duration) if table else ("", 1)
-            if await store(self._client, held_by(with_table(lease, table), holder, duration)):
+            if await store(self._client, without_member(lease, own.name, self._timing)):
                 break
         await self._client.delete(own, uid=uid)

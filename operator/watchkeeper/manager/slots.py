@@ -1,4 +1,4 @@
-"""Resources hash into slots, and a table says which replica has each. No I/O."""
+"""Resources hash into slots, and a table says which replica has each. There is no I/O here."""
 
 import hashlib
 import json
@@ -24,7 +24,7 @@ def read_table(lease: Obj) -> Table:
         masks = json.loads(annotations(lease).get(TABLE, "{}"))
         return {name: _slots_in(int(mask, 16)) for name, mask in masks.items()}
     except (ValueError, TypeError, AttributeError):
-        return {}  # Edited by hand. The replicas drop what it doesn't give them, and write it anew.
+        return {}  # It was edited by hand. The replicas drop their slots, and write it anew.
 
 
 def with_table(lease: Obj, table: Table) -> Obj:

@@ -180,7 +180,7 @@ def test_the_death_of_an_essential_task_ends_the_process(start_operator, cluster
     ]
     flags += ["--leader-elect-renew-deadline=4s"]
     operator = start_operator(scripted_project(tmp_path, {WIDGET: {}}), args=flags)
-    cluster.create(new(WIDGET, "import watchkeeper.kube.leases as leases; leases.Tenure.renew = None"))
+    cluster.create(new(WIDGET, "import watchkeeper.kube.leases as leases; leases.HeldLease.renew = None"))
     eventually(lambda: operator.exit_code is not None, timeout=20)
     assert operator.exit_code == 1
     assert "cannot work without its task 'coordinate'" in operator.logs

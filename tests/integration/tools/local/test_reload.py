@@ -69,6 +69,8 @@ def test_a_saved_file_runs_its_own_kind_again_and_no_other(operator, project, mo
     write_files(project, content("second")[name])
     eventually(lambda: word(module_cluster, name) == "second")
     eventually(lambda: "Run succeeded cause=reloaded" in operator.logs[before:])
+    if name == "chart":  # This line comes after the status is written, and must not fall into the next case.
+        eventually(lambda: "Created Secret" in operator.logs[before:])
     assert [kind.kind for kind in KINDS if kind.kind in operator.logs[before:]] == [f"{name.title()}1"]
 
 
