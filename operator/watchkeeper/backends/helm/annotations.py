@@ -15,7 +15,7 @@ def forces_upgrade(resource: Obj) -> bool:
 
 
 def forces_rollback(resource: Obj) -> bool | None:
-    """None means only if nothing else works."""
+    """None means that force is used only if nothing else works."""
     return _BOOLEANS.get(annotations(resource).get(f"{PREFIX}rollback-force", ""))
 
 

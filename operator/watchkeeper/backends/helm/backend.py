@@ -8,14 +8,14 @@ import structlog
 
 from watchkeeper.backends.helm import names
 from watchkeeper.backends.helm.annotations import PREFIX
-from watchkeeper.backends.helm.objects.repair import Repair, Wanted
+from watchkeeper.backends.helm.objects.repair import DesiredObject, Repair
 from watchkeeper.backends.helm.outcome import Failed, ReleaseOutcome, Summary, mark_initialized, mark_outcome
 from watchkeeper.backends.helm.release import lookups
 from watchkeeper.backends.helm.release.comparison import Inputs
-from watchkeeper.backends.helm.release.deployment import Deployment, Failure
+from watchkeeper.backends.helm.release.deployment import Deployer, Failure
 from watchkeeper.backends.helm.release.history import History
 from watchkeeper.backends.helm.release.observations import OBSERVED, Observations
-from watchkeeper.backends.helm.release.removal import Removal, is_in_foreground_deletion
+from watchkeeper.backends.helm.release.removal import Uninstaller, is_in_foreground_deletion
 from watchkeeper.backends.helm.source import Source
 from watchkeeper.controller.backend import Backend, Outcome, Run
 from watchkeeper.controller.children.deletion import is_marked_keep
@@ -28,14 +28,14 @@ from watchkeeper.support.errors import UserError
 
 log = structlog.get_logger("helm")
 
-# By namespace and name, for all kinds: two of them may want one release.
+# The key is a namespace and a name. All kinds share the locks, since two may want the same release.
 ReleaseLocks = WeakValueDictionary[tuple[str, str], asyncio.Lock]
 
 
 @dataclass(slots=True)
 class Deployed:
     summary: Summary
-    objects: list[Wanted]
+    objects: list[DesiredObject]
     secret: Ref
     secret_version: int
     observations: Observations
@@ -55,7 +55,7 @@ class Deployed:
         )
 
     async def record_observations(self, run: Run) -> None:
-        lookups.take_in_own_writes(run, self.observations.lookups or {})
+        lookups.accept_own_writes(run, self.observations.lookups or {})
         text = self.observations.encoded()
         if text == self.recorded or run.plan:
             return
@@ -71,7 +71,7 @@ class Deployed:
 
 @dataclass(slots=True)
 class LastUpdate:
-    """Lets the next run skip Helm and its records. Losing it costs one look at them."""
+    """Lets the next run skip Helm and its records. Without it, a run reads the records again."""
 
     inputs: Inputs
     deployed: Deployed | None
@@ -88,15 +88,15 @@ class HelmBackend(Backend):
         self._updates: dict[Ref, LastUpdate] = {}
 
     def ownership(self, resource: Obj) -> Policy:
-        # The collector would delete a hook as soon as it named an owner that is going. We delete them.
-        going = is_in_foreground_deletion(resource)
+        # Garbage collection would at once delete a hook with such an owner, so we delete hooks ourselves.
+        in_foreground = is_in_foreground_deletion(resource)
         return Policy(
             adopt=True,
             controller=True,
-            owned_by=False,  # A repair takes in whatever the release lists.
+            owned_by=False,  # A repair adopts whatever the release lists.
             content_deletes=False,
             labels={f"{PREFIX}chart": self._source.chart.facts.name},
-            outlives_owner=lambda obj: going or is_marked_keep(obj) or obj.get("kind") == CRD.kind,
+            outlives_owner=lambda obj: in_foreground or is_marked_keep(obj) or obj.get("kind") == CRD.kind,
         )
 
     async def apply(self, run: Run) -> Outcome:
@@ -110,7 +110,7 @@ class HelmBackend(Backend):
         values = self._source.values(spec)
         inputs = await self._source.inputs(run, values)
         update = self._updates.get(run.ref)
-        if update is None or not await self._still_stands(run, update, inputs):
+        if update is None or not await self._is_still_valid(run, update, inputs):
             self._updates.pop(run.ref, None)
             update = await self._update(run, values, inputs, update.deployed if update else None)
             if not run.plan:
@@ -136,7 +136,7 @@ class HelmBackend(Backend):
             self._source.hide_credentials(run, self._source.values(spec))
         try:
             async with self._lock(run):
-                return await Removal(self._source, await self._history(run)).uninstall()
+                return await Uninstaller(self._source, await self._history(run)).uninstall()
         except (UserError, KubeError) as error:
             return ReleaseOutcome(str(error), failed=Failed.UNINSTALL)
 
@@ -151,7 +151,7 @@ class HelmBackend(Backend):
     def forget(self, ref: Ref) -> None:
         self._updates.pop(ref, None)
 
-    async def _still_stands(self, run: Run, update: LastUpdate, inputs: Inputs) -> bool:
+    async def _is_still_valid(self, run: Run, update: LastUpdate, inputs: Inputs) -> bool:
         if update.inputs != inputs:
             return False
         # A child's change calls for a repair. It is no reason to render, nor to cut a back-off short.
@@ -168,10 +168,10 @@ class HelmBackend(Backend):
 
     async def _update(self, run: Run, values: Obj, inputs: Inputs, earlier: Deployed | None) -> LastUpdate:
         async with self._lock(run):
-            deployment = Deployment(self._source, await self._history(run), values, inputs)
-            release, failure = await deployment.update()
+            deployer = Deployer(self._source, await self._history(run), values, inputs)
+            release, failure = await deployer.update()
         ledger = run.session.ledger
-        if failure:  # A later run may repeat it, with a ledger that has seen no Secret.
+        if failure:  # Mask it now, since a later run may repeat it without having seen the Secrets.
             failure = Failure(failure.step, ledger.mask(failure.message))
         if release is None:
             return LastUpdate(inputs, None, failure)
@@ -191,8 +191,8 @@ class HelmBackend(Backend):
         recorded = observations.encoded()
         if earlier and earlier.secret == release.secret and earlier.objects == objects:
             observations.finished_jobs |= earlier.observations.finished_jobs  # They may not be recorded yet.
-        if not deployment.looks_up or (deployment.looked_up is not None and not failure):
-            observations.lookups = deployment.looked_up
+        if not deployer.looks_up or (deployer.looked_up is not None and not failure):
+            observations.lookups = deployer.looked_up
         version = version_of(secret) if secret else 0
         deployed = Deployed(summary, objects, release.secret, version, observations, recorded)
         return LastUpdate(inputs, deployed, failure)

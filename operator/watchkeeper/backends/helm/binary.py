@@ -18,13 +18,13 @@ from watchkeeper.support.programs.lookup import HELM_MAJOR
 
 log = structlog.get_logger("helm")
 
-_OLDEST = (3, 13)  # The first with release labels and --dry-run=server.
+_OLDEST = (3, 13)  # This is the first with release labels and --dry-run=server.
 _TUNING = {
     # Helm asks for discovery anew each time, so a cache on disk is only ever written, file by file.
     "KUBECACHEDIR": os.devnull,
     "HELM_BURST_LIMIT": "1000",  # The API server has its own flow control.
     "HELM_QPS": "1000",
-    "GOGC": "200",  # A little less CPU for a few MiB more.
+    "GOGC": "200",  # This saves a little CPU and costs a few MiB.
 }
 
 
@@ -54,7 +54,7 @@ class Helm:
         return cls(program, version[0], home)
 
     def scratch(self) -> Path:
-        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)  # Temp folders get cleaned.
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)  # A temp cleaner may have removed it.
         return self.home
 
     async def run(
@@ -82,7 +82,7 @@ class Helm:
         return output
 
     def _environment(self, kubeconfig: Path | None) -> dict[str, str]:
-        # HELM_KUBETOKEN, HELM_DRIVER and their like would lead Helm around the proxy or its own records.
+        # HELM_KUBETOKEN, HELM_DRIVER and their like would make Helm bypass the proxy or its records.
         kept = {name: value for name, value in os.environ.items() if not name.startswith(("HELM_", "KUBE"))}
         folders = {f"HELM_{use}_HOME": str(self.home) for use in ("CACHE", "CONFIG", "DATA")}
         return _TUNING | kept | folders | {"KUBECONFIG": str(kubeconfig or os.devnull)}

@@ -5,10 +5,9 @@ from watchkeeper.backends.helm.binary import Helm
 from watchkeeper.backends.helm.chart import values
 from watchkeeper.backends.helm.chart.folder import ChartFolder
 from watchkeeper.backends.helm.objects.interception import Interceptor
-from watchkeeper.backends.helm.release.history import INPUTS_LABEL
 from watchkeeper.backends.helm.release.hooks import HookMonitor
 from watchkeeper.backends.helm.release.lookups import Reads
-from watchkeeper.backends.helm.release.revision import Release
+from watchkeeper.backends.helm.release.revision import INPUTS_LABEL, Release
 from watchkeeper.controller.backend import Run
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj
@@ -57,7 +56,7 @@ class Commands:
         with self._chart.for_helm(self._helm.scratch()) as chart:
             output = await self._call(command, arguments, [str(chart)], values.as_file(given))
         release = Release(codec.loads(output))
-        release.teach(self._run.session.ledger.mask)
+        release.register_secrets(self._run.session.ledger.mask)
         return release
 
     async def _call(

@@ -16,7 +16,7 @@ from watchkeeper.controller.queue.causes import Reason
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj, Ref
 
-# Runs that follow each other closely share one look at the folder, and one at the cluster.
+# Runs that follow each other closely share one scan of the folder and one discovery request.
 _CHART_SECONDS = 1.0
 _CAPABILITIES_SECONDS = 5.0
 
@@ -62,7 +62,7 @@ class Source:
         for text in (*values.likely_credentials(given), *hidden):
             run.session.ledger.mask.add(text)
 
-    def announce_overrides(self, run: Run) -> None:
+    def report_overrides(self, run: Run) -> None:
         for path, text in self.overrides.texts.items():
             shown = "****" if self.hides_overrides else text
             path, shown = codec.snapshot(path).decode(), codec.snapshot(shown).decode()

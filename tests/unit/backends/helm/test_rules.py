@@ -23,7 +23,7 @@ def release(data):
 
 def shown(text):
     manifest, mask = Manifest(text), Masker()
-    manifest.teach(mask)
+    manifest.register_secrets(mask)
     return manifest.shown(mask)
 
 
@@ -47,7 +47,7 @@ def test_the_label_says_what_changed(label, change):
 )
 def test_only_what_differs_by_chance_is_overlooked(stored, same):
     renderings = release("{key: 1, size: 1}"), release("{key: 2, size: 1}")
-    assert comparison.same_but_for_chance(release(stored), *renderings) is same
+    assert comparison.same_except_random(release(stored), *renderings) is same
 
 
 def test_a_manifest_is_read_as_helm_reads_it():

@@ -26,10 +26,10 @@ async def enabled_crds(helm: Helm, chart: ChartFolder, given: Obj, kube_version:
             if is_crd_file(name) or (path.name in _DECIDE_ON_SUBCHARTS and "templates/" not in name):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(data)
-        dependencies.add_stand_ins(Path(folder), chart.facts.missing_dependencies)
+        dependencies.add_placeholders(Path(folder), chart.facts.missing_dependencies)
         command = ["template", "--include-crds", f"--kube-version={kube_version}", "--values=-", folder]
         manifest = Manifest((await helm.run(command, values.as_file(given))).decode(errors="replace"))
-    if not manifest.is_whole:
+    if not manifest.is_parsed:
         raise UserError(f"a file in the crds/ of {chart.path} is not valid YAML; mend it")
     return manifest.objects
 

@@ -1,6 +1,6 @@
 """Lets a chart do without a dependency that is switched off.
 
-The helm program wants every dependency in charts/. A missing one gets a stand-in that fails if it is
+The helm program wants every dependency in charts/. A missing one gets a placeholder that fails if it is
 rendered, which leaves conditions, tags and aliases for Helm to judge.
 """
 
@@ -29,7 +29,7 @@ def missing(files: Mapping[str, bytes]) -> frozenset[str]:
     return frozenset(name for name in names if isinstance(name, str)) - present
 
 
-def add_stand_ins(view: Path, names: Collection[str]) -> None:
+def add_placeholders(view: Path, names: Collection[str]) -> None:
     """`view` is a copy of the chart, whose files may be links to the originals."""
     for number, name in enumerate(sorted(names)):
         folder = view / "charts" / f"missing-dependency-{number}"

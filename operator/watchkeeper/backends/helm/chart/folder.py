@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 from watchkeeper.backends.helm.chart import dependencies
 from watchkeeper.backends.helm.chart.capabilities import Mentions
-from watchkeeper.backends.helm.chart.schema_references import has_relative_references, mirror
+from watchkeeper.backends.helm.chart.schema_references import has_relative_references, link_tree
 from watchkeeper.kube.yaml.documents import load_documents
 from watchkeeper.support.errors import UserError
 
@@ -37,14 +37,14 @@ class ChartFolder:
         self.path = path
         self._project = project
         self._stamps = self._stamp()
-        self._looked_at = time.monotonic()
+        self._checked_at = time.monotonic()
         self.facts = self._read()
 
     def refresh(self, max_age: float = 0.0) -> ChartFacts:
-        if time.monotonic() - self._looked_at >= max_age:
+        if time.monotonic() - self._checked_at >= max_age:
             if (stamps := self._stamp()) != self._stamps:
                 self.facts, self._stamps = self._read(), stamps
-            self._looked_at = time.monotonic()
+            self._checked_at = time.monotonic()
         return self.facts
 
     def files(self) -> Iterator[tuple[str, bytes]]:
@@ -56,14 +56,14 @@ class ChartFolder:
 
     @contextmanager
     def for_helm(self, scratch: Path) -> Iterator[Path]:
-        """Yield the folder, or a view of it. That lasts one command, so no cleaner can thin it out."""
+        """Yield the folder or a patched view. A view lasts one command, so no temp cleaner can damage it."""
         if not self.facts.has_relative_references and not self.facts.missing_dependencies:
             yield self.path
             return
         with TemporaryDirectory(dir=scratch) as folder:
             view = Path(folder, self.path.name)
-            mirror(self.path.absolute(), view, self._project)
-            dependencies.add_stand_ins(view, self.facts.missing_dependencies)
+            link_tree(self.path.absolute(), view, self._project)
+            dependencies.add_placeholders(view, self.facts.missing_dependencies)
             yield view
 
     def _stamp(self) -> list[tuple[str, int, int, int]]:

@@ -24,12 +24,12 @@ _RENDER_EACH = """
 _ACTION = re.compile(r"\{\{.*?\}\}", re.S)
 _STRING_OR_FUNCTION = re.compile(r'"(?:\\.|[^"\\])*"|`[^`]*`|(?<![\w.$])(?:expand)?env\b')
 # Helm leaves these two out of sprig. The variables in the text are expanded already.
-_STAND_INS = {"env": "get $.Values.environment", "expandenv": "print"}
+_REPLACEMENTS = {"env": "get $.Values.environment", "expandenv": "print"}
 
 
 @dataclass(frozen=True)
 class Overrides:
-    texts: dict[str, str]  # By path, as watches.yaml has them.
+    texts: dict[str, str]  # They are keyed by path, as watches.yaml has them.
     values: Obj
 
 
@@ -37,7 +37,7 @@ async def evaluate(helm: Helm, watch: Watch) -> Overrides:
     texts = dict(HelmOptions.of(watch).override_values)
     if not texts:
         return Overrides({}, {})
-    templates = {path: _with_stand_ins(text) for path, text in texts.items() if "{{" in text}
+    templates = {path: _with_replacements(text) for path, text in texts.items() if "{{" in text}
     try:
         if templates:
             environment = {
@@ -53,9 +53,9 @@ async def evaluate(helm: Helm, watch: Watch) -> Overrides:
         ) from error
 
 
-def _with_stand_ins(text: str) -> str:
+def _with_replacements(text: str) -> str:
     def in_action(action: re.Match[str]) -> str:
-        return _STRING_OR_FUNCTION.sub(lambda token: _STAND_INS.get(token[0], token[0]), action[0])
+        return _STRING_OR_FUNCTION.sub(lambda token: _REPLACEMENTS.get(token[0], token[0]), action[0])
 
     return _ACTION.sub(in_action, text)
 

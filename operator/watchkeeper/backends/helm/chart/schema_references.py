@@ -14,7 +14,7 @@ def has_relative_references(name: str, data: bytes) -> bool:
     return name.rpartition("/")[2] == _SCHEMA and bool(_RELATIVE.search(data))
 
 
-def mirror(source: Path, view: Path, project: Path) -> None:
+def link_tree(source: Path, view: Path, project: Path) -> None:
     """Make a view of a chart out of links, in which the schemas' references are absolute."""
     base = f"{project.resolve().as_uri()}/".encode()
     view.mkdir()
@@ -22,6 +22,6 @@ def mirror(source: Path, view: Path, project: Path) -> None:
         if path.name == _SCHEMA:
             (view / path.name).write_bytes(_RELATIVE.sub(lambda found: found[1] + base, path.read_bytes()))
         elif path.is_dir() and (path.name == "charts" or (path / "Chart.yaml").exists()):
-            mirror(path, view / path.name, project)
+            link_tree(path, view / path.name, project)
         else:
             (view / path.name).symlink_to(path)

@@ -28,7 +28,7 @@ def is_scaled_by_chart(ref: Ref, release: Release) -> bool:
 
 
 async def is_scaled_by_another(client: Client, wanted: Obj, live: Obj) -> bool:
-    """Look for an autoscaler only once the object has been scaled, since the role may not allow the look."""
+    """Look for an autoscaler only once the object has been scaled, since RBAC may forbid the list."""
     managers = live["metadata"].get("managedFields") or ()
     if replicas(wanted) == replicas(live) or all(each.get("subresource") != "scale" for each in managers):
         return False

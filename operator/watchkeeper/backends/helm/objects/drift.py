@@ -1,4 +1,4 @@
-"""How a live object differs from what the chart says, as the API server would see it. No I/O."""
+"""How a live object differs from what the chart says, as the API server would see it. It does no I/O."""
 
 import base64
 import re
@@ -29,7 +29,7 @@ _SCALES |= {f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMG
 
 
 def as_written(obj: Obj, ref: Ref, release: str, release_namespace: str) -> Obj:
-    """Return the fields that Helm sets. A null says nothing, and in a patch it would delete."""
+    """Return the fields that Helm sets. Nulls are left out, since in a patch they would delete."""
     wanted: Obj = _without_nulls({key: value for key, value in obj.items() if key != "status"})
     metadata = wanted["metadata"]
     for key in ("namespace", "resourceVersion", "uid", "creationTimestamp"):

@@ -1,4 +1,4 @@
-"""Stands between a helm process and the API, where Helm's own update of an object would do harm.
+"""Intercepts the calls of a helm process where Helm's own update of an object would do harm.
 
 Helm's strategic merge patch mixes up items whose merge keys repeat, and resets what an autoscaler or an
 issuer has set. Such an object is updated as a repair would do it, at the moment when Helm patches it.
@@ -9,7 +9,7 @@ from functools import cached_property
 import orjson
 
 from watchkeeper.backends.helm.objects import autoscaling, drift, jobs
-from watchkeeper.backends.helm.objects.restoring import restore
+from watchkeeper.backends.helm.objects.repair import restore
 from watchkeeper.backends.helm.release.lookups import Reads
 from watchkeeper.backends.helm.release.revision import Release
 from watchkeeper.controller.backend import Run
@@ -48,7 +48,7 @@ class Interceptor:
                     return await self._take_over_update(client, request.path, response.json()) or response
                 if response.status == 404 and (target.group, target.plural) == ("batch", "jobs"):
                     ref = Ref(jobs.JOB, target.namespace, target.name)
-                    return await self._stand_in_for_job(client, request.path, ref) or response
+                    return await self._fake_expired_job(client, request.path, ref) or response
             return response
         except ApiError as error:
             return Response(error.status, orjson.dumps(error.body))
@@ -73,10 +73,10 @@ class Interceptor:
         if is_scaled and before and autoscaling.replicas(wanted) in (None, autoscaling.replicas(before)):
             wanted, before = autoscaling.without_replicas(wanted), autoscaling.without_replicas(before)
         self._updates[path] = wanted, live, before
-        # Shown an empty object, Helm always sends a patch, and has no lists to fail on while it makes one.
+        # Given an empty object, Helm always sends a patch, and no list can make it fail to compute one.
         return _answer({key: live[key] for key in ("apiVersion", "kind", "metadata")})
 
-    async def _stand_in_for_job(self, client: Client, path: str, ref: Ref) -> Response | None:
+    async def _fake_expired_job(self, client: Client, path: str, ref: Ref) -> Response | None:
         """Helm would run a Job again that its TTL has removed, unless it finds the Job in place."""
         wanted = _written(self._release, ref)
         if wanted is None or not jobs.expires(wanted):

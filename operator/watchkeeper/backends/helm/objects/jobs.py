@@ -26,7 +26,7 @@ def is_due_again(run: Run, ref: Ref, wanted: Obj, finished: set[Ref]) -> bool:
     if ref in finished or run.watched_version(ref) is not None:
         return False
     problem = run.problem_at_deletion(ref)
-    # One that went unseen is taken to have been removed by its TTL, if it has one.
+    # If nobody saw the deletion, a Job that has a TTL is taken to have expired.
     if not expires(wanted) if problem is None else problem == problem_of(wanted):
         return True
     log.info(f"{ref} is not created again, since it has run; change it in the chart to run it again")

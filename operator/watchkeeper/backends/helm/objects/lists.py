@@ -1,4 +1,4 @@
-"""Merges lists whose items have an identity, such as containers and ports. No I/O.
+"""Merges lists whose items have an identity, such as containers and ports. It does no I/O.
 
 A strategic merge patch knows a port by its number alone, and so takes 443/TCP and 443/UDP for one.
 """

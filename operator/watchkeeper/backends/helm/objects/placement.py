@@ -1,4 +1,4 @@
-"""Places a release's objects, and nominates them for deletion. Helm's own deletions are checked here too."""
+"""Finds a release's objects, and puts every deletion of one, Helm's too, through the deletion check."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,13 +8,13 @@ import structlog
 
 from watchkeeper.backends.helm import names
 from watchkeeper.backends.helm.release.api_versions import served_as
-from watchkeeper.backends.helm.release.revision import Hook, Release
+from watchkeeper.backends.helm.release.revision import Release
 from watchkeeper.controller.backend import Run
 from watchkeeper.controller.children.deleter import Fate, Result, delete_if_allowed, look_up
 from watchkeeper.controller.children.deletion import Grounds, Occasion, is_marked_keep
 from watchkeeper.controller.record.inventory import place_of
 from watchkeeper.kube.errors import ApiError
-from watchkeeper.kube.objects import CRD, GVK, SECRET, Obj, Ref
+from watchkeeper.kube.objects import GVK, SECRET, Obj, Ref
 from watchkeeper.kube.transport import Response
 from watchkeeper.proxy.ownership import Owner
 from watchkeeper.support.errors import UserError
@@ -22,11 +22,6 @@ from watchkeeper.support.errors import UserError
 log = structlog.get_logger("helm")
 
 _SUCCESS = Response(200, orjson.dumps({"apiVersion": "v1", "kind": "Status", "status": "Success"}))
-
-
-def hook_objects(hooks: Iterable[Hook]) -> list[Obj]:
-    """Return those that may be deleted. Like Helm, we spare a CRD that a hook made."""
-    return [obj for hook in hooks for obj in hook.manifest.objects if obj["kind"] != CRD.kind]
 
 
 class Objects:
@@ -42,11 +37,11 @@ class Objects:
         self._attempt_began = attempt_began
 
     async def remove(self, objects: list[Obj], occasion: Occasion, spare: Iterable[Obj] = ()) -> list[Ref]:
-        """Delete what the check allows, last first. Return what was there and is going."""
-        done = {place_of(ref) for obj in spare if (ref := await self._served_place(obj))}
+        """Delete what the check allows, in reverse order. Return the objects that were deleted."""
+        done = {place_of(ref) for obj in spare if (ref := await self._served_ref(obj))}
         going = []
         for obj in reversed(objects):
-            ref = await self._served_place(obj)
+            ref = await self._served_ref(obj)
             if ref and ref.name and place_of(ref) not in done:
                 done.add(place_of(ref))
                 live = None if is_marked_keep(obj) else await self._find(ref)
@@ -70,7 +65,7 @@ class Objects:
 
     @contextmanager
     def checking_helm(self, occasion: Occasion, releases: Sequence[Release]) -> Iterator[None]:
-        """Put the helm process's deletions to the check. `releases` are those whose objects it may remove."""
+        """Check each deletion that Helm asks for. `releases` are those whose objects it may remove."""
 
         async def guard(ref: Ref) -> Response:
             is_listed = any(release.find(ref) for release in releases)
@@ -83,7 +78,7 @@ class Objects:
                 return Response.refusal(409, str(error))
             if fate is Fate.DELETED:
                 return _SUCCESS
-            # Helm goes on past an object that is not found. But it would wait for ever for a hook's to go.
+            # Helm skips an object that is not found, but would wait for ever for a hook's object to vanish.
             if fate is Fate.ABSENT or is_listed:
                 return Response.refusal(404, f"{ref} is not the release's to delete")
             return Response.refusal(403, f"{ref} is not deleted: {reason}; rename it, or delete it yourself")
@@ -97,21 +92,21 @@ class Objects:
     async def names_owner(self, release: Release) -> bool:
         """Tell whether one of the release's objects has an owner reference to this very resource."""
         for obj in release.manifest.objects:
-            ref = await self._served_place(obj)
+            ref = await self._served_ref(obj)
             if ref and (live := await self._find(ref)) and self._owner.is_referenced_by(live):
                 return True
         return False
 
-    async def place(self, obj: Obj) -> Ref:
+    async def ref_of(self, obj: Obj) -> Ref:
         gvk, metadata = GVK.of(obj), obj["metadata"]
         namespaced = (await self._client.discovery.resource(gvk)).namespaced
         namespace = metadata.get("namespace") or self._release[1]
         return Ref(gvk, str(namespace) if namespaced else "", str(metadata.get("name") or ""))
 
-    async def _served_place(self, obj: Obj) -> Ref | None:
+    async def _served_ref(self, obj: Obj) -> Ref | None:
         """A stored manifest may name a version that the cluster no longer serves."""
         gvk = await served_as(self._client, GVK.of(obj))
-        return await self.place(obj | {"apiVersion": gvk.api_version}) if gvk else None
+        return await self.ref_of(obj | {"apiVersion": gvk.api_version}) if gvk else None
 
     async def _find(self, ref: Ref) -> Obj | None:
         try:

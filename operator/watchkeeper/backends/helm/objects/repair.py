@@ -9,28 +9,51 @@ import structlog
 from watchkeeper.backends.helm import names
 from watchkeeper.backends.helm.objects import autoscaling, drift, jobs
 from watchkeeper.backends.helm.objects.placement import Objects
-from watchkeeper.backends.helm.objects.restoring import restore
 from watchkeeper.backends.helm.release.revision import Release
 from watchkeeper.controller.backend import Run
 from watchkeeper.controller.children.deletion import release_of
 from watchkeeper.kube import codec
-from watchkeeper.kube.errors import KubeError, UnknownKind
+from watchkeeper.kube.client import Client
+from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
 from watchkeeper.kube.objects import GVK, Obj, Ref, is_deleting, version_of
 from watchkeeper.proxy.ownership import Owner, marked
 from watchkeeper.support.errors import UserError
 
 log = structlog.get_logger("helm")
 
+_TRIES = 8
+
 
 @dataclass(slots=True)
-class Wanted:
+class DesiredObject:
     ref: Ref
-    encoded: bytes  # Several times smaller than the dict, and seldom needed.
+    encoded: bytes  # The JSON is several times smaller than the dict, which is seldom needed.
     is_autoscaled: bool
     checked_version: int = 0
     # Fields that the API server stores otherwise than the chart spells them, by defaulting, pruning or
     # admission, as `drift.drifted_fields` gives them. None until the server has shown which they are.
     normalized: dict[str, int] | None = None
+
+
+async def restore(
+    client: Client, wanted: Obj, live: Obj, before: Obj | None = None, *, dry_run: bool = False
+) -> Obj:
+    """Write the chart's fields to an object and return the result. `before` is as for `drift.restored`."""
+    ref, whole_lists, tries = Ref.of(live), False, 0
+    while True:
+        patch = drift.differences(wanted, live, before, whole_lists=whole_lists)
+        # A merge patch replaces lists, so it would undo a change that was made since the read.
+        patch.setdefault("metadata", {})["resourceVersion"] = live["metadata"]["resourceVersion"]
+        try:
+            return await client.patch(ref, patch, dry_run=dry_run)
+        except ApiError as error:
+            tries += 1
+            if error.status == 409 and tries < _TRIES:
+                live = await client.get(ref)
+            elif error.status == 422 and not whole_lists:
+                whole_lists = True  # Somebody's item may conflict with the chart's.
+            else:
+                raise
 
 
 class Repair:
@@ -41,26 +64,28 @@ class Repair:
         self._owner = Owner.of(run.resource)
         self._release = release_name, names.namespace_of(run.ref)
 
-    async def wanted(self, release: Release, known: Iterable[Wanted]) -> tuple[list[Wanted], set[GVK]]:
-        """Return the objects to keep up, and the kinds that the cluster does not serve."""
-        if not release.manifest.is_whole:
+    async def wanted(
+        self, release: Release, known: Iterable[DesiredObject]
+    ) -> tuple[list[DesiredObject], set[GVK]]:
+        """Return the objects to keep repaired, and the kinds that the cluster does not serve."""
+        if not release.manifest.is_parsed:
             log.warning("Part of the manifest is not standard YAML, so its objects are not repaired")
         earlier = {(each.ref, each.encoded, each.is_autoscaled): each for each in known}
         found, unserved = {}, set()
         for obj in release.manifest.objects:
             try:
-                ref = await self._objects.place(obj)
+                ref = await self._objects.ref_of(obj)
             except UnknownKind as error:
                 unserved.add(error.gvk)
                 continue
             if ref.name:
                 encoded = codec.snapshot(drift.as_written(obj, ref, *self._release))
                 facts = ref, encoded, autoscaling.is_scaled_by_chart(ref, release)
-                # Of an object that is rendered twice, the last counts. Both would undo each other.
-                found[ref] = earlier.get(facts) or Wanted(*facts)
+                # If an object is rendered twice, the last one counts, or each would undo the other.
+                found[ref] = earlier.get(facts) or DesiredObject(*facts)
         return list(found.values()), unserved
 
-    async def repair(self, objects: list[Wanted], finished_jobs: set[Ref]) -> None:
+    async def repair(self, objects: list[DesiredObject], finished_jobs: set[Ref]) -> None:
         """Look only at what has changed, or is not being watched. One failure doesn't stop the rest."""
         problems = []
         for each in objects:
@@ -76,7 +101,7 @@ class Repair:
         if problems:
             raise UserError("\n".join(problems))
 
-    async def _repair(self, each: Wanted, finished_jobs: set[Ref]) -> None:
+    async def _repair(self, each: DesiredObject, finished_jobs: set[Ref]) -> None:
         ref, wanted = each.ref, orjson.loads(each.encoded)
         if wanted["kind"] == "Secret":
             self._run.session.ledger.mask.learn(wanted)
@@ -89,7 +114,7 @@ class Repair:
         if ref.gvk == jobs.JOB:
             (finished_jobs.add if jobs.has_finished(live) else finished_jobs.discard)(ref)
         if is_deleting(live):
-            each.checked_version = version_of(live)  # Its end starts another run.
+            each.checked_version = version_of(live)  # Another run starts when it is gone.
             return
         if (holder := release_of(live)) not in (None, self._release):
             raise UserError(f"it is now part of the release {holder}; let only one chart render it")
@@ -100,13 +125,13 @@ class Repair:
             wanted = autoscaling.without_replicas(wanted)
         if await self._has_drifted(each, wanted, live):
             live = await self._restore(each, wanted, live)
-        elif self._is_unmarked(live):
+        elif self._lacks_owner_marks(live):
             live = await self._client.patch(ref, {})  # The proxy adds our marks.
         self._accept(each, wanted, live)
         if by_another:
             each.checked_version = 0  # No watch tells us when that autoscaler goes.
 
-    async def _has_drifted(self, each: Wanted, wanted: Obj, live: Obj) -> bool:
+    async def _has_drifted(self, each: DesiredObject, wanted: Obj, live: Obj) -> bool:
         fields = drift.drifted_fields(wanted, live)
         if fields.items() <= (each.normalized or {}).items():
             return False
@@ -114,7 +139,7 @@ class Repair:
             return True
         return drift.drifted_fields(wanted, await restore(self._client, wanted, live, dry_run=True)) != fields
 
-    async def _restore(self, each: Wanted, wanted: Obj, live: Obj) -> Obj:
+    async def _restore(self, each: DesiredObject, wanted: Obj, live: Obj) -> Obj:
         repaired = await restore(self._client, wanted, live)
         left = drift.drifted_fields(wanted, repaired).keys()
         if each.normalized is not None and (lost := left - each.normalized.keys()):
@@ -126,14 +151,14 @@ class Repair:
             log.info(f"Restored the chart's fields in {each.ref}")
         return repaired
 
-    def _accept(self, each: Wanted, wanted: Obj, stored: Obj) -> None:
-        """Note what the API server makes of the chart's object."""
+    def _accept(self, each: DesiredObject, wanted: Obj, stored: Obj) -> None:
+        """Remember how the API server normalizes the chart's object, so that this is not taken for drift."""
         fields = drift.drifted_fields(wanted, stored)
         if fields and each.normalized is None:
             log.info(f"The API server drops or rewrites {', '.join(fields)} of {each.ref}, which is no drift")
         each.normalized = (each.normalized or {}) | fields
         each.checked_version = version_of(stored)
 
-    def _is_unmarked(self, live: Obj) -> bool:
+    def _lacks_owner_marks(self, live: Obj) -> bool:
         policy, namespace = self._run.session.policy, live["metadata"].get("namespace", "")
         return policy.inject and marked(live, self._owner, policy, namespace=namespace, created=False) != live

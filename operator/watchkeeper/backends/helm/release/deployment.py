@@ -3,6 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 
 import structlog
 
@@ -10,12 +11,12 @@ from watchkeeper.backends.helm import annotations, names
 from watchkeeper.backends.helm.binary import HelmFailed
 from watchkeeper.backends.helm.objects.placement import Objects
 from watchkeeper.backends.helm.outcome import Failed
-from watchkeeper.backends.helm.release import api_versions, comparison, lookups
-from watchkeeper.backends.helm.release.comparison import Change, Inputs
-from watchkeeper.backends.helm.release.history import History, Revision
+from watchkeeper.backends.helm.release import api_versions, comparison, lookups, state
+from watchkeeper.backends.helm.release.comparison import Change, Check, Inputs, Rendering
+from watchkeeper.backends.helm.release.history import History
 from watchkeeper.backends.helm.release.observations import Observations
 from watchkeeper.backends.helm.release.recovery import recover
-from watchkeeper.backends.helm.release.revision import Release
+from watchkeeper.backends.helm.release.revision import Release, Revision
 from watchkeeper.backends.helm.source import Source
 from watchkeeper.controller.children.deletion import Occasion
 from watchkeeper.kube.errors import KubeError
@@ -34,7 +35,7 @@ class Failure:
     message: str
 
 
-class Deployment:
+class Deployer:
     def __init__(self, source: Source, history: History, values: Obj, inputs: Inputs) -> None:
         self._source = source
         self._history = history
@@ -53,7 +54,7 @@ class Deployment:
         good = history.last_good
         newest = history.revisions[-1].number if history.revisions else 0
         try:
-            return await (self._bring_forward(good) if good else self._install()), None
+            return await (self._upgrade_if_needed(good) if good else self._install()), None
         except (UserError, KubeError) as error:
             message = str(error)
         self._source.hide_credentials(self._run, self._values)
@@ -67,9 +68,9 @@ class Deployment:
                 f"shrink the spec, or list files that the chart doesn't need in .helmignore: {message}"
             )
         message += await self._undo()
-        step = Failed.INSTALL if good is None else Failed.UPGRADE if was_tried else Failed.RECONCILE
+        step = state.failed_step(was_deployed=good is not None, was_tried=was_tried)
         if step is not Failed.RECONCILE:
-            self._source.announce_overrides(self._run)
+            self._source.report_overrides(self._run)
         current = history.last_good
         return await history.release(current) if current else None, Failure(step, message)
 
@@ -92,21 +93,17 @@ class Deployment:
             lambda: self._commands.install(self._values, self._inputs.label, skip_crds=policy != "create"),
         )
         log.info("Installed the release", release=release.name)
-        self._source.announce_overrides(self._run)
+        self._source.report_overrides(self._run)
         return release
 
-    async def _bring_forward(self, good: Revision) -> Release:
+    async def _upgrade_if_needed(self, good: Revision) -> Release:
         stored = await self._history.release(good)
         # A person's `helm upgrade` copies our label to a revision that it doesn't describe.
         made_here = good.is_owned_by(Owner.of(self._run.resource))
         change = comparison.change_since(good.inputs if made_here else "", self._inputs)
         if change is not Change.NONE:
             await self._source.write_crds(self._run, self._values)
-        elif self._source.options.dry_run_option == "client" and await self._lookups_stand(good, stored):
-            return stored
-        if change is Change.NONE and await self._reads_only_itself(good, stored):
-            return stored
-        if change is not Change.VALUES and await self._renders_the_same(stored, change):
+        if await self._is_up_to_date(good, stored, change):
             if change is not Change.NONE:
                 await self._history.label(good, self._inputs.label)
             return stored
@@ -115,49 +112,40 @@ class Deployment:
             stored, lambda: self._commands.upgrade(self._values, self._inputs.label, force=force)
         )
         log.info("Upgraded the release", release=release.name, revision=release.revision, force=force)
-        self._source.announce_overrides(self._run)
+        self._source.report_overrides(self._run)
         return release
 
-    async def _renders_the_same(self, stored: Release, change: Change) -> bool:
-        first = await self._call_helm(stored, lambda: self._commands.render_upgrade(self._values))
-        if change is Change.CHART:
-            return comparison.same_release(stored, first)
-        if comparison.same_objects(stored, first):
-            return True
-        if change is Change.NONE and (lost := self._dropped_for_existing(stored, first)):
+    async def _is_up_to_date(self, good: Revision, stored: Release, change: Change) -> bool:
+        render = partial(self._commands.render_upgrade, self._values)
+        known = Observations.stored_on(good.secret).lookups
+        match comparison.check_for(
+            change,
+            always_renders=self._source.options.dry_run_option == "server",
+            looks_up=self.looks_up,
+            lookups_recorded=known is not None,
+        ):
+            case Check.NONE:
+                return True
+            case Check.UPGRADE:
+                return False
+            case Check.REREAD_LOOKUPS:
+                if not await lookups.have_changed(self._run, known or {}, stored.find):
+                    return True
+            case Check.LEARN_LOOKUPS:
+                # A chart that looks up its own password renders differently once it is installed.
+                await self._call_helm(stored, render)
+                if all(map(stored.find, self.looked_up or ())):
+                    return True
+        rendered = await self._call_helm(stored, render)
+        found = comparison.compare(change, stored, rendered, self.looked_up or ())
+        if found is Rendering.MAYBE_RANDOM:
+            return comparison.same_except_random(stored, rendered, await render())
+        if found is Rendering.OMITS_LOOKED_UP:
+            lost = comparison.omitted(stored, rendered, self.looked_up or ())
             log.warning(
                 f"No upgrade follows `lookup`: the chart omits {lost} if it exists, so Helm would delete it"
             )
-            return True
-        if not comparison.same_templates(stored, first):
-            return False
-        return comparison.same_but_for_chance(
-            stored, first, await self._commands.render_upgrade(self._values)
-        )
-
-    def _dropped_for_existing(self, stored: Release, rendered: Release) -> Ref | None:
-        return next(
-            (ref for ref in self.looked_up or () if stored.find(ref) and not rendered.find(ref)), None
-        )
-
-    async def _lookups_stand(self, good: Revision, stored: Release) -> bool:
-        if not self.looks_up:
-            return True
-        known = Observations.stored_on(good.secret).lookups
-        return known is not None and not await lookups.have_changed(self._run, known, stored.find)
-
-    async def _reads_only_itself(self, good: Revision, stored: Release) -> bool:
-        """Learn what a revision with no record looks up.
-
-        A chart that keeps its password so renders otherwise once it is installed, which is no change.
-        """
-        if (
-            self._source.options.dry_run_option == "server"
-            or Observations.stored_on(good.secret).lookups is not None
-        ):
-            return False
-        await self._call_helm(stored, lambda: self._commands.render_upgrade(self._values))
-        return all(map(stored.find, self.looked_up or ()))
+        return found is not Rendering.DIFFERENT
 
     async def _call_helm(self, stored: Release | None, command: Callable[[], Awaitable[Release]]) -> Release:
         async def attempt() -> Release:

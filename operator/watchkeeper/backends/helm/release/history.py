@@ -1,58 +1,14 @@
 """The Secrets in which Helm keeps a release's revisions, and whose they are."""
 
-from dataclasses import dataclass
-
 from watchkeeper.backends.helm import names
 from watchkeeper.backends.helm.objects.placement import Objects
-from watchkeeper.backends.helm.release.revision import DamagedRecord, Release
+from watchkeeper.backends.helm.release.revision import INPUTS_LABEL, DamagedRecord, Release, Revision
+from watchkeeper.backends.helm.release.state import last_good
 from watchkeeper.controller.backend import Run
 from watchkeeper.controller.children.deletion import Occasion
-from watchkeeper.kube.objects import SECRET, Obj, Ref, annotations, labels
-from watchkeeper.proxy.ownership import PRIMARY, PRIMARY_TYPE, Owner, references
+from watchkeeper.kube.objects import SECRET, labels
+from watchkeeper.proxy.ownership import Owner
 from watchkeeper.support.errors import UserError
-
-INPUTS_LABEL = "watchkeeper.dev/inputs"
-
-
-@dataclass(frozen=True)
-class Revision:
-    secret: Obj  # Its metadata only.
-
-    @property
-    def ref(self) -> Ref:
-        return Ref.of(self.secret)
-
-    @property
-    def number(self) -> int:
-        return int(labels(self.secret)["version"])
-
-    @property
-    def status(self) -> str:
-        return labels(self.secret).get("status", "")
-
-    @property
-    def inputs(self) -> str:
-        return labels(self.secret).get(INPUTS_LABEL, "")
-
-    @property
-    def is_pending(self) -> bool:
-        return self.status.startswith("pending-")
-
-    @property
-    def is_being_uninstalled(self) -> bool:
-        return self.status in ("uninstalling", "uninstalled")
-
-    def is_owned_by(self, owner: Owner) -> bool:
-        """The UID doesn't count: a resource that is restored from a backup has a new one."""
-        return owner.owns(self.secret) or any(map(owner.is_named_in, references(self.secret)))
-
-    @property
-    def owner_name(self) -> str | None:
-        notes = annotations(self.secret)
-        if PRIMARY in notes:
-            return f"{notes.get(PRIMARY_TYPE)} {notes[PRIMARY]}"
-        controllers = (ref for ref in references(self.secret) if ref.get("controller"))
-        return next((f"{ref['kind']} {ref['name']} ({ref['apiVersion']})" for ref in controllers), None)
 
 
 class History:
@@ -72,7 +28,7 @@ class History:
         histories = [cls(run, name, found.get(name, [])) for name in candidates]
         if ours := [history for history in histories if history.is_ours]:
             return ours[0]
-        # Older versions of helm-operator put no owner on their records. The status may be forged, a UID not.
+        # Older versions of helm-operator put no owner on their records. A status can be forged; a UID cannot.
         for each in histories:
             is_unmarked = each.name in earlier and each.revisions and not each.owner_name
             if is_unmarked and (each.name in (wanted, legacy) or await each.is_proved_ours()):
@@ -104,11 +60,7 @@ class History:
 
     @property
     def last_good(self) -> Revision | None:
-        """Helm supersedes one revision before it marks the next as deployed, and may be killed between."""
-        for status in ("deployed", "superseded"):
-            if found := [revision for revision in self.revisions if revision.status == status]:
-                return found[-1]
-        return None
+        return last_good(self.revisions)
 
     async def conflict(self, chart_name: str) -> str | None:
         """Say why the release is not for this resource to touch."""
@@ -129,7 +81,7 @@ class History:
         key = revision.secret["metadata"]["resourceVersion"]
         if key not in self._releases:
             self._releases[key] = Release.stored_in(await self.run.session.client.get(revision.ref))
-            self._releases[key].teach(self.run.session.ledger.mask)
+            self._releases[key].register_secrets(self.run.session.ledger.mask)
         return self._releases[key]
 
     async def label(self, revision: Revision, inputs: str) -> None:

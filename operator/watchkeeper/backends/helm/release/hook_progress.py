@@ -1,4 +1,4 @@
-"""Whether a hook is running, and if not, why. Each function returns None for one that has ended. No I/O."""
+"""Says whether a hook is running, and if not, why. None means that it has ended. It does no I/O."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Says which hook Helm is waiting for, and ends a wait that leads nowhere."""
+"""Says which hook Helm is waiting for, and stops Helm if the hook is stuck."""
 
 import asyncio
 import time
@@ -22,9 +22,9 @@ log = structlog.get_logger("helm")
 
 _HOOK = "helm.sh/hook"
 _POD = GVK("", "v1", "Pod")
-_LOOK_SECONDS = 2.0
-_PATIENCE_SECONDS = 300.0
-# For a hook that begins after the edit, as that of a rollback does: time for a sound pod to start.
+_POLL_SECONDS = 2.0
+_STUCK_SECONDS = 300.0
+# A hook that begins after the edit, as a rollback's does, gets this long to start its pod.
 _LATE_HOOK_SECONDS = 10.0
 
 
@@ -45,7 +45,7 @@ class Wait:
         idle = now - self.idle_since
         if superseded and (idle >= _LATE_HOOK_SECONDS or not self.is_late):
             return "since the resource was edited or deleted"
-        return f"after {format_duration(_PATIENCE_SECONDS)}" if idle >= _PATIENCE_SECONDS else None
+        return f"after {format_duration(_STUCK_SECONDS)}" if idle >= _STUCK_SECONDS else None
 
 
 class HookMonitor:
@@ -55,7 +55,7 @@ class HookMonitor:
         self._run = run
         self._client = run.session.client
         self._wait: Wait | None = None
-        self._said = ""
+        self._last_reported = ""
         self._forbidden: set[GVK] = set()
 
     async def watch(self, helm: Coroutine[Any, Any, bytes]) -> bytes:
@@ -63,8 +63,8 @@ class HookMonitor:
         listeners.append(self._note)
         process = asyncio.create_task(helm)
         try:
-            while not (await asyncio.wait([process], timeout=_LOOK_SECONDS))[0]:
-                if (failure := await self._look()) and not process.done():
+            while not (await asyncio.wait([process], timeout=_POLL_SECONDS))[0]:
+                if (failure := await self._poll()) and not process.done():
                     raise HookStuck(failure)
             return process.result()
         finally:
@@ -81,12 +81,12 @@ class HookMonitor:
         elif sighting.action is Action.WROTE and self._wait and sighting.ref != self._wait.ref:
             self._wait = None  # Helm has moved on.
 
-    async def _look(self) -> str | None:
+    async def _poll(self) -> str | None:
         """Return the failure, if the wait is to end."""
         wait = self._wait
-        if wait is None or time.monotonic() - wait.idle_since < _LOOK_SECONDS / 2:
+        if wait is None or time.monotonic() - wait.idle_since < _POLL_SECONDS / 2:
             return None
-        superseded = self._run.superseded.is_set()  # Before the look, so that the pods are seen after it.
+        superseded = self._run.superseded.is_set()  # Read first, so that the pods are newer than the edit.
         try:
             live = await self._client.find(wait.ref)
             if live is None or live["metadata"]["uid"] != wait.uid:
@@ -101,10 +101,10 @@ class HookMonitor:
             if progress.is_running:
                 wait.idle_since = time.monotonic()
             elif reason := wait.reason_to_end(time.monotonic(), superseded=superseded):
-                return f"Stopped waiting {reason} for {hook}{self._way_out()}"
-            if hook != self._said:
+                return f"Stopped waiting {reason} for {hook}{self._skip_hint()}"
+            if hook != self._last_reported:
                 await self._run.say_waiting(f"Waiting for {hook}")
-                self._said = hook
+                self._last_reported = hook
         except KubeError as error:
             log.warning(f"Cannot tell how the hook {wait.ref} is doing: {error}")
         return None
@@ -133,7 +133,7 @@ class HookMonitor:
             self._forbidden.add(gvk)
             return None
 
-    def _way_out(self) -> str:
+    def _skip_hint(self) -> str:
         if is_deleting(self._run.resource):
             return f'\nTo delete the resource without its hooks, annotate it {SKIP_FINALIZER}: "true"'
         return ""

@@ -38,7 +38,7 @@ class Reads:
             self._counts[ref] += 1
 
     def lookups(self, before: Release | None, after: Release) -> dict[Ref, str]:
-        """Leave out the one look with which Helm makes sure that a new object's name is free."""
+        """Leave out the one read with which Helm makes sure that a new object's name is free."""
         return {
             ref: version
             for ref, version in self._versions.items()
@@ -57,14 +57,14 @@ async def have_changed(run: Run, lookups: dict[Ref, str], is_rendered: Callable[
                 now = _list_version(run, await client.list(ref.gvk, ref.namespace, metadata_only=True))
         except KubeError:
             return True  # Helm meets the same error, and says where in the chart.
-        # The chart's own object is for a repair to bring back. A rendering would make up a new password.
+        # A repair recreates a missing object of the chart, whereas a rendering would invent a new password.
         if now != version and not (now == _MISSING and is_rendered(ref)):
             return True
     return False
 
 
-def take_in_own_writes(run: Run, lookups: dict[Ref, str]) -> None:
-    """Without this, a chart that reads what it writes would never settle."""
+def accept_own_writes(run: Run, lookups: dict[Ref, str]) -> None:
+    """Count the run's own writes as seen, or a chart that reads what it writes would never settle."""
     for ref in lookups:
         entry = run.session.ledger.objects.get(ref)
         if entry and entry.actions & {Action.WROTE, Action.DELETED}:

@@ -20,10 +20,10 @@ class Manifest:
     def __init__(self, text: str) -> None:
         self._parts = [(part, _parse(part)) for part in _SEPARATOR.split(text)]
         self.objects = [obj for _, objects in self._parts for obj in objects or ()]
-        # Helm's parser may take something that ours refuses.
-        self.is_whole = all(objects is not None for _, objects in self._parts)
+        # Helm's parser may accept something that ours refuses.
+        self.is_parsed = all(objects is not None for _, objects in self._parts)
 
-    def teach(self, mask: Masker) -> None:
+    def register_secrets(self, mask: Masker) -> None:
         mask.keep(*(str(obj["metadata"].get("name", "")) for obj in self.objects if not _is_secret(obj)))
         mask.learn([obj for obj in self.objects if _is_secret(obj)])
 

@@ -11,8 +11,9 @@ import structlog
 
 from watchkeeper.backends.helm import annotations, names
 from watchkeeper.backends.helm.binary import HelmFailed
-from watchkeeper.backends.helm.objects.placement import Objects, hook_objects
+from watchkeeper.backends.helm.objects.placement import Objects
 from watchkeeper.backends.helm.outcome import ReleaseOutcome, is_uninstalled
+from watchkeeper.backends.helm.release import state
 from watchkeeper.backends.helm.release.history import History
 from watchkeeper.backends.helm.release.manifest import Manifest
 from watchkeeper.backends.helm.release.revision import DamagedRecord, Release
@@ -25,15 +26,15 @@ from watchkeeper.kube.objects import Obj
 log = structlog.get_logger("helm")
 
 # A hook may wait for ever on a ServiceAccount or a database that the cluster has deleted already.
-_DOOMED_HOOK_SECONDS = 60.0
-_NAMESPACE_IS_GOING = "because it is being terminated"
+_BEST_EFFORT_HOOK_SECONDS = 60.0
+_NAMESPACE_TERMINATING = "because it is being terminated"
 
 
 def is_in_foreground_deletion(resource: Obj) -> bool:
     return "foregroundDeletion" in (resource["metadata"].get("finalizers") or ())
 
 
-class Removal:
+class Uninstaller:
     def __init__(self, source: Source, history: History) -> None:
         self._source = source
         self._history = history
@@ -43,7 +44,7 @@ class Removal:
 
     async def uninstall(self) -> ReleaseOutcome:
         history = self._history
-        if await self._is_anothers():
+        if await self._belongs_to_another():
             return ReleaseOutcome()
         if reason := await self._reason_to_keep():
             message = f"Kept the release {history.name!r}: {reason}"
@@ -54,32 +55,27 @@ class Removal:
         in_use = history.last_good if history.last_good and history.last_good.status == "deployed" else None
         deployed = next((each for each in releases if in_use and each.revision == in_use.number), None)
         objects = Objects(self._run, history.name, deployed=deployed)
-        begun = any(revision.is_being_uninstalled for revision in history.revisions)
-        was_deployed = begun or history.last_good or names.reported_release(self._resource)
+        reported = names.reported_release(self._resource)
         if not is_uninstalled(Status.of(self._resource)):
             records_lost = not releases
             if records_lost and (rendered := await self._render()):
                 releases.append(rendered)
-            if (
-                was_deployed
-                and releases
-                and (releases[-1].has_delete_hooks or not releases[-1].manifest.is_whole)
-            ):
+            newest = releases[-1] if releases else None
+            if state.needs_helm_uninstall(history.revisions, newest, reported=bool(reported)):
                 with objects.checking_helm(Occasion.UNINSTALL, releases):
                     await self._uninstall_with_helm(releases[-1], records_lost=records_lost)
 
-        reported = Manifest(str(names.reported_release(self._resource).get("manifest") or "")).objects
+        listed = Manifest(str(reported.get("manifest") or "")).objects
         present = await objects.remove(
-            [*(obj for each in releases for obj in each.manifest.objects), *reported], Occasion.UNINSTALL
+            [*(obj for each in releases for obj in each.manifest.objects), *listed], Occasion.UNINSTALL
         )
-        await objects.remove(
-            hook_objects(hook for each in releases for hook in each.hooks), Occasion.UNINSTALL
-        )
+        hooks = [hook for each in releases for hook in each.hooks]
+        await objects.remove(state.hook_objects(hooks), Occasion.UNINSTALL)
         await history.drop(history.revisions)
         waits = present and annotations.waits_for_uninstall(self._resource)
-        return ReleaseOutcome(uninstalled=True, requeue_after=self._pause() if waits else None)
+        return ReleaseOutcome(uninstalled=True, requeue_after=self._poll_interval() if waits else None)
 
-    async def _is_anothers(self) -> bool:
+    async def _belongs_to_another(self) -> bool:
         try:
             return await self._history.conflict(self._source.chart.facts.name) is not None
         except DamagedRecord:
@@ -112,21 +108,21 @@ class Removal:
     async def _render(self) -> Release | None:
         spec = self._resource.get("spec")
         if isinstance(spec, dict) and not names.name_problem(self._history.name):
-            with suppress(HelmFailed):  # Values that never worked must not hold the resource.
+            with suppress(HelmFailed):  # Values that never worked must not block the deletion.
                 return await self._commands.render_install(self._source.values(spec))
         return None
 
     async def _uninstall_with_helm(self, release: Release, *, records_lost: bool) -> None:
-        """Raise only if a pre-delete hook says no while the release is still whole."""
+        """Raise only if a pre-delete hook fails while nothing of the release has been deleted yet."""
         best_effort = records_lost or is_in_foreground_deletion(self._resource)
         try:
             if best_effort:
-                await self._secure_record(release)
-            limit = min(_DOOMED_HOOK_SECONDS, (self._source.timeout or float("inf")) / 3)
+                await self._replace_records(release)
+            limit = min(_BEST_EFFORT_HOOK_SECONDS, (self._source.timeout or float("inf")) / 3)
             await self._commands.uninstall(limit if best_effort else None)
         except (HelmFailed, ApiError) as error:
             await self._history.reload()
-            if not (best_effort or _NAMESPACE_IS_GOING in str(error) or await self._got_past_first_hooks()):
+            if not (best_effort or _NAMESPACE_TERMINATING in str(error) or await self._passed_pre_delete()):
                 raise
             message = f"The release is removed though its delete hooks did not finish: {error}"
             log.warning(message)
@@ -134,18 +130,17 @@ class Removal:
         else:
             await self._history.reload()
 
-    async def _got_past_first_hooks(self) -> bool:
+    async def _passed_pre_delete(self) -> bool:
         if not self._history.revisions:
             return True
         newest = self._history.revisions[-1]
-        hooks = [hook for hook in (await self._history.release(newest)).hooks if "pre-delete" in hook.events]
-        return newest.is_being_uninstalled and all(hook.phase == "Succeeded" for hook in hooks)
+        return state.passed_pre_delete_hooks(newest, await self._history.release(newest))
 
-    async def _secure_record(self, release: Release) -> None:
-        """Give Helm a record without an owner reference, in place of one that the collector is after."""
+    async def _replace_records(self, release: Release) -> None:
+        """Give Helm a record with no owner reference, which garbage collection will leave alone."""
         await self._history.drop(self._history.revisions)
         await self._run.session.client.create(release.as_deployed_secret())
 
-    def _pause(self) -> float:
+    def _poll_interval(self) -> float:
         waited = datetime.now(UTC) - datetime.fromisoformat(self._resource["metadata"]["deletionTimestamp"])
         return min(max(waited.total_seconds() / 4, 0.5), 30.0)

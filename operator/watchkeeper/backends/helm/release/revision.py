@@ -10,16 +10,66 @@ import orjson
 
 from watchkeeper.backends.helm.release.manifest import Manifest
 from watchkeeper.kube import codec
-from watchkeeper.kube.objects import GVK, SECRET, Obj, Ref
+from watchkeeper.kube.objects import GVK, SECRET, Obj, Ref, annotations, labels
 from watchkeeper.proxy.masking import Masker
+from watchkeeper.proxy.ownership import PRIMARY, PRIMARY_TYPE, Owner, references
 from watchkeeper.support.errors import UserError
+
+INPUTS_LABEL = "watchkeeper.dev/inputs"
+
+
+@dataclass(frozen=True)
+class Revision:
+    """What the metadata of Helm's Secret says of a revision. `Release` is the Secret's content."""
+
+    secret: Obj
+
+    @property
+    def ref(self) -> Ref:
+        return Ref.of(self.secret)
+
+    @property
+    def number(self) -> int:
+        return int(labels(self.secret)["version"])
+
+    @property
+    def status(self) -> str:
+        return labels(self.secret).get("status", "")
+
+    @property
+    def inputs(self) -> str:
+        return labels(self.secret).get(INPUTS_LABEL, "")
+
+    @property
+    def created(self) -> str:
+        return str(self.secret["metadata"]["creationTimestamp"])
+
+    @property
+    def is_pending(self) -> bool:
+        return self.status.startswith("pending-")
+
+    @property
+    def is_being_uninstalled(self) -> bool:
+        return self.status in ("uninstalling", "uninstalled")
+
+    def is_owned_by(self, owner: Owner) -> bool:
+        """The UID doesn't count: a resource that is restored from a backup has a new one."""
+        return owner.owns(self.secret) or any(map(owner.is_named_in, references(self.secret)))
+
+    @property
+    def owner_name(self) -> str | None:
+        notes = annotations(self.secret)
+        if PRIMARY in notes:
+            return f"{notes.get(PRIMARY_TYPE)} {notes[PRIMARY]}"
+        controllers = (ref for ref in references(self.secret) if ref.get("controller"))
+        return next((f"{ref['kind']} {ref['name']} ({ref['apiVersion']})" for ref in controllers), None)
 
 
 @dataclass(frozen=True)
 class Hook:
     events: list[str]
     manifest: Manifest
-    phase: str  # Of its last run: Running, Succeeded, Failed, or empty.
+    phase: str  # The phase of its last run is Running, Succeeded, Failed, or empty.
 
 
 class Release:
@@ -62,7 +112,7 @@ class Release:
 
     @cached_property
     def hooks(self) -> list[Hook]:
-        """Those that we run, which leaves out `helm test`'s."""
+        """Return the hooks, except those that only `helm test` runs."""
         return [
             Hook(
                 hook["events"],
@@ -81,9 +131,9 @@ class Release:
     def secret(self) -> Ref:
         return Ref(SECRET, self.namespace, f"sh.helm.release.v1.{self.name}.v{self.revision}")
 
-    def teach(self, mask: Masker) -> None:
+    def register_secrets(self, mask: Masker) -> None:
         for manifest in (self.manifest, *(hook.manifest for hook in self.hooks)):
-            manifest.teach(mask)
+            manifest.register_secrets(mask)
 
     def as_deployed_secret(self) -> Obj:
         record = self._record | {"info": self._record["info"] | {"status": "deployed"}}
@@ -110,4 +160,4 @@ def _encoded(record: Obj) -> str:
 
 
 class DamagedRecord(UserError):
-    """A Secret is labelled as a release, and is none."""
+    """A Secret is labelled as a release but holds none."""
