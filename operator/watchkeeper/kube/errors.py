@@ -1,5 +1,7 @@
 """What can go wrong in a call to the API server."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
 
 from watchkeeper.kube.objects import GVK, Obj
@@ -40,6 +42,15 @@ class ApiError(KubeError):
     @property
     def reason(self) -> str:
         return str(self.body.get("reason") or "")
+
+
+@contextmanager
+def suppress_status(*statuses: int) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in statuses:
+            raise
 
 
 def failure_status(code: int, message: str) -> Obj:

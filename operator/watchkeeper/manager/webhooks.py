@@ -15,10 +15,10 @@ from watchkeeper.manager.settings import Registrar, WebhookSettings
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.tasks import Tasks
+from watchkeeper.webhooks.admission import OwnWrites
 from watchkeeper.webhooks.configurations import Names, webhooks_of
 from watchkeeper.webhooks.endpoints import build_endpoints
 from watchkeeper.webhooks.managed import ManagedCertificates
-from watchkeeper.webhooks.own_writes import OwnWrites
 from watchkeeper.webhooks.server import WebhookServer
 from watchkeeper.webhooks.tls import CertificateFiles, ServingCertificate
 

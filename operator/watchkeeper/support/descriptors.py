@@ -8,7 +8,7 @@ _FOR_RUNS_AND_SERVERS = 256
 
 
 def raise_limit() -> None:
-    """Go programs do the same. The usual soft limit of 1,024 is only there for the sake of select()."""
+    """Raise the soft limit of open files, as Go programs do. The usual 1,024 only protects select()."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < _ENOUGH:
         with suppress(ValueError, OSError):  # macOS has a ceiling of its own.

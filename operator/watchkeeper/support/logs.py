@@ -86,7 +86,7 @@ class _Writer:
 
     def info(self, line: str) -> None:
         try:
-            sys.stderr.write(line + "\n")  # Looked up each time: a live display takes its place.
+            sys.stderr.write(line + "\n")  # A live display may replace sys.stderr, so it is not cached.
             sys.stderr.flush()
         except OSError:
             return  # A closed pipe or a full disk must not fail a run.
@@ -111,7 +111,7 @@ def _masked(value: Any, mask: Mask) -> Any:
 def _json(entry: Entry) -> str:
     try:
         return orjson.dumps(entry, default=str, option=orjson.OPT_NON_STR_KEYS).decode()
-    except orjson.JSONEncodeError:  # Broken text, a huge number, or deep nesting.
+    except orjson.JSONEncodeError:  # The entry has broken text, a huge number, or deep nesting.
         return orjson.dumps(
             {key: str(value).encode(errors="replace").decode() for key, value in entry.items()}
         ).decode()

@@ -12,7 +12,7 @@ _READ_BYTES = 64 << 10
 
 
 def limit_fragmentation() -> None:
-    """Fix glibc's threshold. Left alone it rises, and large blocks then leave holes in the heap."""
+    """Pin glibc's mmap threshold, which otherwise rises until large blocks leave holes in the heap."""
     # asyncio allocates 256 KiB for each read, which would cost an mmap each, and for each TLS connection.
     asyncio.selector_events._SelectorTransport.max_size = _READ_BYTES  # type: ignore[attr-defined]
     asyncio.sslproto.SSLProtocol.max_size = _READ_BYTES

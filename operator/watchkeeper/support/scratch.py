@@ -1,4 +1,4 @@
-"""A private temp folder that the next one removes if its owner was killed."""
+"""A private temp folder. If its process is killed, the next process that makes one removes it."""
 
 import fcntl
 import os

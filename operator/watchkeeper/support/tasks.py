@@ -1,4 +1,4 @@
-"""Background tasks that are neither lost nor silent."""
+"""Background tasks that are kept from the garbage collector, and whose crashes are logged."""
 
 import asyncio
 import contextvars
@@ -13,7 +13,7 @@ from watchkeeper.support.errors import UserError
 log = structlog.get_logger("tasks")
 
 
-OnCrash = Callable[[str], None]  # Called with the task's name.
+OnCrash = Callable[[str], None]  # It is called with the task's name.
 
 
 class Tasks:
@@ -27,7 +27,7 @@ class Tasks:
         self._running: set[asyncio.Task[None]] = set()
 
     def spawn(self, work: Coroutine[Any, Any, None], name: str) -> asyncio.Task[None]:
-        # A fresh context, so that a task started during a run doesn't log as that run.
+        # A fresh context keeps a task that is started during a run from logging as that run.
         task = asyncio.create_task(work, name=name, context=contextvars.Context())
         self._running.add(task)
         task.add_done_callback(self._finished)
@@ -47,7 +47,7 @@ class Tasks:
         try:
             task.result()
         except BaseException as error:
-            if task.cancelled() and task.cancelling():  # Otherwise only something that it awaited was.
+            if task.cancelled() and task.cancelling():  # Any other CancelledError is a crash.
                 return
             log.error("A background task crashed", task=task.get_name(), exc_info=error)
             if self.on_crash:

@@ -6,19 +6,61 @@ from dataclasses import dataclass
 import orjson
 import structlog
 
-from watchkeeper.kube.errors import failure_status
+from watchkeeper.controller.annotations import STEERING
+from watchkeeper.controller.status.writer import FIELD_MANAGER
+from watchkeeper.kube.client import Client
+from watchkeeper.kube.errors import KubeError, failure_status
 from watchkeeper.kube.objects import SECRET, Obj
 from watchkeeper.kube.patches.json_patch import json_patch
 from watchkeeper.proxy.session import Session
 from watchkeeper.support.errors import UserError
 from watchkeeper.webhooks.hooks import Hook, Verdict
-from watchkeeper.webhooks.own_writes import OwnWrites
-from watchkeeper.webhooks.reviews import ADMISSION, BadReview, printable
+from watchkeeper.webhooks.reviews import ADMISSION, BadReview, encodable
 
 log = structlog.get_logger("webhooks")
 
 _NEEDED = {"CREATE": ["object"], "UPDATE": ["object", "oldObject"], "DELETE": ["oldObject"], "CONNECT": []}
-_TIME_TO_REFUSE = 0.3  # Our refusal, which names the culprit, must arrive before the API server gives up.
+_TIME_TO_REFUSE = (
+    0.3  # Our refusal, which names the slow webhook, must arrive before the API server gives up.
+)
+_WHO_AM_I = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+_BOOKKEEPING = ("finalizers", "managedFields", "generation", "resourceVersion")
+
+
+class OwnWrites:
+    """Recognises the controller's bookkeeping, which must get through even for an invalid resource."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._username: str | None = None
+
+    async def include(self, request: Obj) -> bool:
+        # Anyone can name a field manager, and runs share our user, so the changed fields are checked too.
+        return (
+            request["operation"] == "UPDATE"
+            and str((request.get("options") or {}).get("fieldManager")).startswith(FIELD_MANAGER)
+            and not any(json_patch(*(_without_bookkeeping(request[key]) for key in ("oldObject", "object"))))
+            and await self._is_us((request.get("userInfo") or {}).get("username"))
+        )
+
+    async def _is_us(self, username: object) -> bool:
+        if self._username is None:
+            try:
+                self._username = (await self._client.create(_WHO_AM_I))["status"]["userInfo"]["username"]
+            except KubeError as error:
+                log.warning("Cannot learn our own user name, so our own write is checked", error=str(error))
+                return False
+        return username == self._username
+
+
+def _without_bookkeeping(obj: Obj) -> Obj:
+    metadata = {key: value for key, value in (obj.get("metadata") or {}).items() if key not in _BOOKKEEPING}
+    metadata["annotations"] = {
+        key: value
+        for key, value in (metadata.get("annotations") or {}).items()
+        if key in STEERING or not key.startswith("watchkeeper.dev/")
+    }
+    return obj | {"metadata": metadata, "status": None}
 
 
 @dataclass(frozen=True)
@@ -27,11 +69,11 @@ class AdmissionEndpoint:
     own_writes: OwnWrites
     protocol = ADMISSION
 
-    async def respond(self, request: Obj, patience: float) -> Obj:
+    async def respond(self, request: Obj, timeout: float) -> Obj:
         _check(request)
         operation, webhook = request["operation"], self.hook.webhook
-        has_nothing_to_see = operation == "CONNECT" or (operation, webhook.type) == ("DELETE", "mutating")
-        if has_nothing_to_see or await self.own_writes.include(request):
+        has_no_object = operation == "CONNECT" or (operation, webhook.type) == ("DELETE", "mutating")
+        if has_no_object or await self.own_writes.include(request):
             return {"allowed": True, "status": {"code": 200}}
 
         async def decide(session: Session) -> Obj:
@@ -46,7 +88,7 @@ class AdmissionEndpoint:
             namespace=request.get("namespace") or "",
             name=request.get("name") or "",
         ):
-            seconds = min(webhook.timeout_seconds, patience) - _TIME_TO_REFUSE
+            seconds = min(webhook.timeout_seconds, timeout) - _TIME_TO_REFUSE
             return await self.hook.call(decide, seconds, dry_run=bool(request.get("dryRun")))
 
     def _response(self, request: Obj, verdict: Verdict, session: Session) -> Obj:
@@ -54,22 +96,20 @@ class AdmissionEndpoint:
         response: Obj = {"allowed": verdict.refusal is None, "status": {"code": 200}}
         if verdict.warnings:
             # Each becomes an HTTP header, and the API server drops one that has a line break.
-            response["warnings"] = [" ".join(printable(mask(text)).split()) for text in verdict.warnings]
+            response["warnings"] = [" ".join(encodable(mask(text)).split()) for text in verdict.warnings]
         if (refusal := verdict.refusal) is not None:
             if verdict.code >= 500:
                 log.error(f"The {self.hook.name} failed", error=refusal)
                 refusal = f"{self.hook.name} failed: {refusal}"
             else:
                 log.info(f"Refused {request['operation']}", reason=refusal)
-            response["status"] = failure_status(verdict.code, printable(mask(refusal)))
+            response["status"] = failure_status(verdict.code, encodable(mask(refusal)))
         elif self.hook.webhook.type == "mutating" and verdict.changed is not None:
             if any(verdict.changed.get(key) != request["object"].get(key) for key in ("apiVersion", "kind")):
                 raise UserError("its answer has another apiVersion or kind; give the whole changed object")
             if patch := list(json_patch(request["object"], verdict.changed)):
-                response |= {
-                    "patchType": "JSONPatch",
-                    "patch": base64.b64encode(orjson.dumps(patch)).decode(),
-                }
+                encoded = base64.b64encode(orjson.dumps(patch)).decode()
+                response |= {"patchType": "JSONPatch", "patch": encoded}
         return response
 
 

@@ -15,13 +15,13 @@ VALIDATING = GVK(GROUP, "v1", "ValidatingWebhookConfiguration")
 CONFIGURATION_KINDS = {"mutating": MUTATING, "validating": VALIDATING}
 REVIEW_VERSIONS = ("v1", "v1beta1")
 
-# On what the operator needs in order to answer at all. Its webhooks skip these objects.
+# This marks the objects that the operator needs in order to answer at all. Its webhooks skip them.
 OPERATOR_LABEL = "watchkeeper.dev/operator"
 _NEEDED_TO_SERVE = {"Deployment", "ReplicaSet", "Pod", "Secret", "Service", "Endpoints", "EndpointSlice"}
 _GROUPS_NEEDED_TO_SERVE = {"", "apps", "discovery.k8s.io"}
 _NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 
-ClientConfig = Callable[[str], Obj]  # From a webhook's path.
+ClientConfig = Callable[[str], Obj]  # It is given a webhook's path.
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def entries(
     client_config: ClientConfig,
     project: str | None,
 ) -> list[Obj]:
-    """Return the `webhooks` of one configuration. With no `project`, the operator has no pods to spare."""
+    """Return the `webhooks` of one configuration. The objects labelled with `project` are exempt."""
     made, seen = [], Counter[str]()
     for gvk, webhook in webhooks:
         stem = f"{webhook.type[0]}{gvk.kind.lower()}-{gvk.version}"
@@ -89,12 +89,8 @@ def entries(
 
 
 def rule(gvk: GVK, plural: str, operations: Iterable[str]) -> Obj:
-    return {
-        "apiGroups": [gvk.group],
-        "apiVersions": [gvk.version],
-        "operations": list(operations),
-        "resources": [plural],
-    }
+    group_version = {"apiGroups": [gvk.group], "apiVersions": [gvk.version]}
+    return group_version | {"operations": list(operations), "resources": [plural]}
 
 
 def conversion(client_config: Obj) -> Obj:

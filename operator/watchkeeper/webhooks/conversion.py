@@ -18,7 +18,7 @@ class ConversionEndpoint:
     hooks: Mapping[tuple[str, str], Hook]  # By group and kind.
     protocol = CONVERSION
 
-    async def respond(self, request: Obj, patience: float) -> Obj:
+    async def respond(self, request: Obj, timeout: float) -> Obj:
         objects, desired = _checked(request)
         hooks = [self._hook_for(obj, desired) for obj in objects]
         waiting = iter(range(len(objects)))
@@ -29,7 +29,7 @@ class ConversionEndpoint:
 
         workers = [asyncio.create_task(work()) for _ in hooks[: hooks[0].runner.slots]] if hooks else []
         try:
-            async with asyncio.timeout(max(patience - _TIME_TO_REFUSE, patience / 2)):
+            async with asyncio.timeout(max(timeout - _TIME_TO_REFUSE, timeout / 2)):
                 await asyncio.gather(*workers)
         except TimeoutError:
             raise HookFailed(f"{hooks[0].name} ran out of time for {len(objects)} objects") from None

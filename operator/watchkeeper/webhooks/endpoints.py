@@ -5,11 +5,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.project.watches.webhooks import Webhook
 from watchkeeper.proxy.proxy import Proxy
-from watchkeeper.webhooks.admission import AdmissionEndpoint
+from watchkeeper.webhooks.admission import AdmissionEndpoint, OwnWrites
 from watchkeeper.webhooks.configurations import webhooks_of
 from watchkeeper.webhooks.conversion import ConversionEndpoint
 from watchkeeper.webhooks.hooks import Hook, Runner
-from watchkeeper.webhooks.own_writes import OwnWrites
 from watchkeeper.webhooks.server import Endpoint
 
 

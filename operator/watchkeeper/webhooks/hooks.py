@@ -35,7 +35,7 @@ _DRY_RUN = "a webhook may not write during a dry run; skip the write when `dry_r
 @dataclass(frozen=True)
 class Verdict:
     refusal: str | None = None
-    code: int = 403  # Of a refusal.
+    code: int = 403  # The status code of a refusal.
     warnings: Sequence[str] = ()
     changed: Obj | None = None  # The whole object as a mutating webhook wants it.
 
@@ -61,7 +61,7 @@ class Runner(ABC):
 
 
 class Hook:
-    """Each has slots of its own, so neither reconciles nor a slow neighbour make it wait."""
+    """Each webhook has its own concurrency limit, so reconciles and other webhooks never delay it."""
 
     def __init__(self, gvk: GVK, webhook: Webhook, runner: Runner, proxy: Proxy) -> None:
         self.gvk = gvk
@@ -76,7 +76,7 @@ class Hook:
         self, work: Callable[[Session], Awaitable[T]], seconds: float, *, dry_run: bool = False
     ) -> T:
         """Do `work` in a session of its own, or raise HookFailed."""
-        # In a task, so that a refusal for lateness doesn't wait while the content is being ended.
+        # A separate task lets us answer at the timeout, without waiting for the content to stop.
         task = asyncio.create_task(self._in_session(work, dry_run))
         self._calls.add(task)
         task.add_done_callback(self._calls.discard)

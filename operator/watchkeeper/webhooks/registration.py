@@ -29,22 +29,22 @@ CANARY_PATH = "/_canary"
 _CANARY_LABEL = "watchkeeper.dev/canary"
 _CANARY_NAME = "canary.watchkeeper.dev"
 _SAVED_CONVERSION = "watchkeeper.dev/saved-conversion-v1"
-_LOAD_SECONDS = 20.0  # For the API server to act on a changed configuration.
+_LOAD_SECONDS = 20.0  # The API server gets this long to act on a changed configuration.
 
 
 @dataclass(frozen=True)
 class Canary:
-    """Refuses with words that only this process knows."""
+    """A probe webhook. Its refusal holds a token, which proves that the API server reached this process."""
 
     token: str
     protocol = ADMISSION
 
-    async def respond(self, request: Obj, patience: float) -> Obj:
+    async def respond(self, request: Obj, timeout: float) -> Obj:
         return {"allowed": False, "status": failure_status(403, f"heard {self.token}")}
 
 
 class Registration:
-    """Names follow from the project's place, so that a run replaces what a killed one left behind."""
+    """Names come from the project's path, so that a run replaces what a killed one left behind."""
 
     def __init__(
         self, client: Client, watches_file: Path, url: str, authority: bytes, *, strict: bool, converts: bool
@@ -59,7 +59,7 @@ class Registration:
         place = watches_file.resolve()
         folder = re.sub(r"[^a-z0-9]+", "-", place.parent.name.lower())[:40].strip("-")
         self._name = f"watchkeeper-local-{folder}-{hashlib.sha256(bytes(place)).hexdigest()[:8]}"
-        self._created: dict[Ref, str] = {}  # With their UIDs: a later run's namesakes are not ours.
+        self._created: dict[Ref, str] = {}  # The UIDs tell ours from a later run's of the same name.
         self._converted: set[Ref] = set()
 
     async def register(self, watches: Sequence[Watch]) -> None:
@@ -152,7 +152,7 @@ class Registration:
             "rules": [configurations.rule(NAMESPACE, "namespaces", ["CREATE"])],
             "objectSelector": {"matchLabels": {_CANARY_LABEL: self.canary.token}},
             "admissionReviewVersions": ["v1"],
-            "failurePolicy": "Fail",  # So that we hear why. It matches nothing but our own dry run.
+            "failurePolicy": "Fail",  # A failed call then says why. Only our own dry run matches.
             "sideEffects": "None",
             "timeoutSeconds": 5,
         }
@@ -178,7 +178,7 @@ class Registration:
                     f"the API server cannot call back to {self._url} ({error}). "
                     "To try webhooks, use `operator up local --sandbox`, or deploy the operator"
                 ) from error
-            if "webhook" not in str(error) and "Policy" not in str(error):  # Another's refusal is no news.
+            if "webhook" not in str(error) and "Policy" not in str(error):  # Others may refuse the dry run.
                 raise
         return False
 
@@ -190,18 +190,14 @@ class Registration:
             if (crd := await self._client.find(ref)) is None:
                 log.warning(f"{gvk} has no CRD, so it can't have a conversion webhook")
             elif self._converts:
-                # What a killed run saved is the original; what it left in its place is not.
-                saved = (
-                    annotations(crd).get(_SAVED_CONVERSION)
-                    or orjson.dumps(crd["spec"]["conversion"]).decode()
-                )
+                # After a killed run, the original is in the annotation and not in the spec.
+                present = orjson.dumps(crd["spec"]["conversion"]).decode()
+                ours = configurations.conversion(self._client_config(webhook.path))
                 self._converted.add(ref)
-                await self._set_conversion(
-                    crd, configurations.conversion(self._client_config(webhook.path)), saved
-                )
+                await self._set_conversion(crd, ours, annotations(crd).get(_SAVED_CONVERSION) or present)
                 paths.append(webhook.path)
             else:
-                await self._put_back(crd)
+                await self._apply_saved_conversion(crd)
                 log.warning(
                     f"The conversion of {gvk.kind} is not registered: it has no failurePolicy, so a killed "
                     "run would leave the kind unreadable. To accept that, add --register-conversion"
@@ -212,26 +208,19 @@ class Registration:
 
     async def _restore_conversion(self, ref: Ref) -> None:
         self._converted.discard(ref)
-        crd = await self._client.find(ref)
-        if (
-            crd
-            and crd["spec"]["conversion"].get("webhook", {}).get("clientConfig", {}).get("caBundle")
-            == self._bundle
-        ):
-            await self._put_back(crd)
+        if crd := await self._client.find(ref):
+            config = crd["spec"]["conversion"].get("webhook", {}).get("clientConfig", {})
+            if config.get("caBundle") == self._bundle:
+                await self._apply_saved_conversion(crd)
 
-    async def _put_back(self, crd: Obj) -> None:
+    async def _apply_saved_conversion(self, crd: Obj) -> None:
         with suppress(KeyError, ValueError):
             await self._set_conversion(crd, orjson.loads(annotations(crd)[_SAVED_CONVERSION]), None)
 
     async def _set_conversion(self, crd: Obj, conversion: Obj, saved: str | None) -> None:
         kept = {key: value for key, value in annotations(crd).items() if key != _SAVED_CONVERSION}
-        patch = [
-            {"op": "add", "path": "/spec/conversion", "value": conversion},
-            {
-                "op": "add",
-                "path": "/metadata/annotations",
-                "value": kept | ({_SAVED_CONVERSION: saved} if saved else {}),
-            },
-        ]
+        if saved:
+            kept[_SAVED_CONVERSION] = saved
+        values = {"/spec/conversion": conversion, "/metadata/annotations": kept}
+        patch = [{"op": "add", "path": path, "value": value} for path, value in values.items()]
         await self._client.patch(Ref.of(crd), patch, patch_type=JSON_PATCH)

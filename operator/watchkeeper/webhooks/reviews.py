@@ -16,7 +16,7 @@ _UID = re.compile(rb'"request"\s*:\s*\{\s*"uid"\s*:\s*"([\w.:-]{1,128})"')
 
 
 class BadReview(Exception):
-    """The caller's fault. It is answered with this HTTP status."""
+    """The request is malformed, and is answered with this HTTP status."""
 
     def __init__(self, message: str, status: int = 400) -> None:
         super().__init__(message)
@@ -30,8 +30,8 @@ class Protocol:
     size_limit: int
 
 
-ADMISSION = Protocol("admission.k8s.io", "AdmissionReview", 7 * MIB)  # Two objects of 3 MiB, and room.
-CONVERSION = Protocol("apiextensions.k8s.io", "ConversionReview", 128 * MIB)  # A whole list.
+ADMISSION = Protocol("admission.k8s.io", "AdmissionReview", 7 * MIB)  # It holds two objects of 3 MiB.
+CONVERSION = Protocol("apiextensions.k8s.io", "ConversionReview", 128 * MIB)  # It may hold a whole list.
 
 
 class Review:
@@ -74,12 +74,12 @@ class Review:
         return orjson.dumps(head | {"response": {"uid": self.uid, **response}})
 
     def refusal(self, code: int, message: str) -> bytes:
-        status = failure_status(code, printable(message))
+        status = failure_status(code, encodable(message))
         is_admission = self._protocol is ADMISSION
         return self.answer({"allowed": False, "status": status} if is_admission else {"result": status})
 
 
-def printable(text: str) -> str:
+def encodable(text: str) -> str:
     """JSON can't carry the lone surrogates that stand for undecodable bytes."""
     return text.encode(errors="replace").decode()
 

@@ -1,4 +1,4 @@
-"""What the Secret of self-managed certificates holds, and how that changes with time. No I/O.
+"""What the Secret of self-managed certificates holds, and how that changes with time. It does no I/O.
 
 Each certificate has a CA of its own, whose key is thrown away. Renewal takes two steps, so that no
 call fails: the next CA joins the bundle, and only once API servers trust it is its certificate served.
@@ -44,8 +44,8 @@ class Keyring:
                 data |= {f"{stem}.crt": pair.certificate, f"{stem}.key": pair.key}
         return {key: base64.b64encode(value).decode() for key, value in data.items()}
 
-    def advanced(self, hosts: Sequence[str], now: datetime, *, is_trusted: bool) -> Self:
-        """Return what it should be now. `is_trusted` says that API servers have had this bundle a while."""
+    def renewed(self, hosts: Sequence[str], now: datetime, *, is_trusted: bool) -> Self:
+        """Take the next step of renewal. `is_trusted` says that API servers have loaded this bundle."""
         authorities = [each for each in _certificates(self.bundle) if each.not_valid_after_utc > now]
         bundle = b"".join(each.public_bytes(Encoding.PEM) for each in authorities)
         left = _time_left(self.serving, authorities, hosts, now)
@@ -64,7 +64,7 @@ class Keyring:
 def _time_left(
     pair: KeyPair | None, authorities: list[x509.Certificate], hosts: Sequence[str], now: datetime
 ) -> timedelta:
-    """Return how long the pair will still do: no time at all if it is broken, untrusted or misnamed."""
+    """Return how long the pair stays valid, which is zero if it is broken, untrusted or misnamed."""
     if pair is None:
         return timedelta()
     try:

@@ -24,7 +24,7 @@ _LATENCY = Histogram(
 )
 _REQUESTS = Counter(f"{_PREFIX}_requests", "Reviews by HTTP status.", ["webhook", "code"], registry=REGISTRY)
 _IN_FLIGHT = Gauge(f"{_PREFIX}_requests_in_flight", "Reviews under way.", ["webhook"], registry=REGISTRY)
-_LONGEST_PATIENCE = 30.0  # No API server waits longer.
+_LONGEST_TIMEOUT = 30.0  # No API server waits longer.
 _DRAIN_SECONDS = 5.0
 
 
@@ -32,8 +32,8 @@ class Endpoint(typing.Protocol):
     @property
     def protocol(self) -> Protocol: ...
 
-    async def respond(self, request: Obj, patience: float) -> Obj:
-        """Return the review's response within `patience` seconds, or raise BadReview or HookFailed."""
+    async def respond(self, request: Obj, timeout: float) -> Obj:
+        """Return the review's response within `timeout` seconds, or raise BadReview or HookFailed."""
 
 
 class WebhookServer:
@@ -75,7 +75,7 @@ async def _answer(endpoint: Endpoint, call: web.BaseRequest) -> web.Response:
     review = Review(endpoint.protocol, await _read(call, endpoint.protocol.size_limit))
     try:
         request = review.checked_request(call.content_type if "Content-Type" in call.headers else "missing")
-        return _json(200, review.answer(await endpoint.respond(request, _patience(call))))
+        return _json(200, review.answer(await endpoint.respond(request, _timeout_of(call))))
     except BadReview as error:
         return _json(error.status, review.refusal(error.status, str(error)))
     # From here on the status is 200: with any other, the API server would hide our message.
@@ -98,12 +98,12 @@ async def _read(call: web.BaseRequest, limit: int) -> bytes:
     return b"".join(chunks)
 
 
-def _patience(call: web.BaseRequest) -> float:
+def _timeout_of(call: web.BaseRequest) -> float:
     """The API server says in the query how long it will wait."""
     try:
-        return parse_duration(call.query["timeout"]) or _LONGEST_PATIENCE
+        return parse_duration(call.query["timeout"]) or _LONGEST_TIMEOUT
     except (KeyError, ValueError):
-        return _LONGEST_PATIENCE
+        return _LONGEST_TIMEOUT
 
 
 def _json(status: int, body: bytes) -> web.Response:

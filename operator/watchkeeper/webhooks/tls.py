@@ -23,7 +23,7 @@ class ServingCertificate:
 
     def __init__(self) -> None:
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self.context.sni_callback = self._choose  # Called even when the client names no server.
+        self.context.sni_callback = self._choose  # It is called even when the client names no server.
         self._pair: KeyPair | None = None
         self._current = self.context
 

@@ -16,7 +16,7 @@ def keyring(days, hosts=HOSTS):
 
 
 def advance(ring, days=0, *, is_trusted=False):
-    return ring.advanced(HOSTS, datetime.now(UTC) + timedelta(days=days), is_trusted=is_trusted)
+    return ring.renewed(HOSTS, datetime.now(UTC) + timedelta(days=days), is_trusted=is_trusted)
 
 
 def authorities(ring):

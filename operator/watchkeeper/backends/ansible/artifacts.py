@@ -1,6 +1,5 @@
 """Each resource's folder: Ansible's working directory, and the output of the latest runs."""
 
-import os
 import shutil
 from collections import OrderedDict, deque
 from contextlib import suppress
@@ -17,12 +16,12 @@ log = structlog.get_logger("runner")
 
 TOTAL_BYTES = 64 << 20
 RUN_CHARACTERS = 2 << 20
-_FOLDER_BYTES = 16 << 10  # What a run's folders and its file's last block take.
+_FOLDER_BYTES = 16 << 10  # This allows for a run's folders and for its file's last block.
 _UPSTREAM_FOLDER = "ansible-operator"
 
 
 class Transcript:
-    """A run's output, less its middle if it is long."""
+    """Collects a run's output, and leaves out the middle if it is long."""
 
     def __init__(self, mask: Mask, limit: int = RUN_CHARACTERS) -> None:
         self._mask = mask
@@ -36,7 +35,7 @@ class Transcript:
         text = "[The run starts again]" if event["event"] == RUN_RESTARTED else event.get("stdout")
         if not text:
             return
-        if len(text) > self._half:  # Masked first, since part of a secret would not be recognised.
+        if len(text) > self._half:  # Mask it first, since part of a secret would not be recognised.
             text = shorten(self._mask(text), self._half)
         if not self._tail and self._head_size + len(text) <= self._half:
             self._head.append(text)
@@ -49,7 +48,7 @@ class Transcript:
             self._cut = True
 
     def text(self) -> str:
-        """Masked only now, which also hides a value that was printed before it became a Secret."""
+        """Masking at the end also hides a value that was printed before it became a Secret."""
         gap = ["[Output is left out here]"] if self._cut else []
         return self._mask("\n".join([*self._head, *gap, *self._tail, ""]))
 
@@ -64,7 +63,7 @@ class Artifacts:
         self._total = 0
 
     def link_from_upstream_path(self) -> None:
-        """Let /tmp/ansible-operator lead here, unless another operator has it."""
+        """Link /tmp/ansible-operator to our folder, unless another operator is using that path."""
         with suppress(OSError):
             if self._link.is_symlink() and not self._link.exists():
                 self._link.unlink()
@@ -77,10 +76,10 @@ class Artifacts:
                 self._link.unlink()
 
     def project_folder(self, ref: Ref) -> Path:
-        return self._home(ref) / "project"
+        return self._folder_of(ref) / "project"
 
     def save(self, ref: Ref, job: str, output: str, keep: int) -> None:
-        """Store a run's output. Of this resource's runs `keep` stay, or with 0 all that fit the budget."""
+        """Store a run's output, and keep the resource's last `keep` runs. With 0, keep all that fit."""
         content = output.encode(errors="replace")
         jobs = self._jobs.get(ref, [])
         for old in jobs[: max(len(jobs) + 1 - keep, 0) if keep > 0 else 0]:
@@ -92,7 +91,7 @@ class Artifacts:
         self._sizes[ref, job] = size
         self._total += size
         try:
-            _write(self._home(ref) / "artifacts", job, content)
+            _write(self._folder_of(ref) / "artifacts", job, content)
         except OSError as error:
             log.warning(f"Cannot keep the run's output: {error}")
             self._drop(ref, job)
@@ -100,34 +99,34 @@ class Artifacts:
     def forget(self, ref: Ref) -> None:
         for job in self._jobs.pop(ref, ()):
             self._total -= self._sizes.pop((ref, job))
-        home = self._home(ref)
-        shutil.rmtree(home, ignore_errors=True)
+        own = self._folder_of(ref)
+        shutil.rmtree(own, ignore_errors=True)
         with suppress(OSError):
-            for folder in home.parents[: len(home.parts) - len(self._root.parts) - 1]:
+            for folder in own.parents[: len(own.parts) - len(self._root.parts) - 1]:
                 folder.rmdir()
 
     def _drop(self, ref: Ref, job: str) -> None:
         self._total -= self._sizes.pop((ref, job))
         self._jobs[ref].remove(job)
-        folder = self._home(ref) / "artifacts"
+        folder = self._folder_of(ref) / "artifacts"
         if self._jobs[ref]:
             folder /= job
         else:
             del self._jobs[ref]
         shutil.rmtree(folder, ignore_errors=True)
 
-    def _home(self, ref: Ref) -> Path:
+    def _folder_of(self, ref: Ref) -> Path:
         return self._root.joinpath(*ref.gvk, ref.namespace, ref.name)
 
 
 def upstream_inventory(ref: Ref) -> str:
-    """Some roles, such as those of Galaxy's operator, count along this path to find their own kind."""
+    """Some roles, such as those of Galaxy's operator, split this path to find their own kind."""
     return str(Path("/tmp", _UPSTREAM_FOLDER, "runner", *ref.gvk, ref.namespace, ref.name, "inventory/hosts"))
 
 
 def _write(folder: Path, job: str, content: bytes) -> None:
     (folder / job).mkdir(mode=0o700, parents=True)
-    with os.fdopen(os.open(folder / job / "stdout", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-        file.write(content)
+    (folder / job / "stdout").touch(0o600)
+    (folder / job / "stdout").write_bytes(content)
     (folder / "latest").unlink(missing_ok=True)
     (folder / "latest").symlink_to(job)

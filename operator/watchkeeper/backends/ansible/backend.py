@@ -12,10 +12,10 @@ from watchkeeper.backends.ansible import conditions
 from watchkeeper.backends.ansible.artifacts import Artifacts, Transcript, upstream_inventory
 from watchkeeper.backends.ansible.declaration import AnsibleOptions, Playbook, Role
 from watchkeeper.backends.ansible.engine import Event
-from watchkeeper.backends.ansible.legacy_meta import contents_of, wants_legacy_meta
 from watchkeeper.backends.ansible.output import metrics
 from watchkeeper.backends.ansible.output.report import Report, task_name
 from watchkeeper.backends.ansible.output.task_logs import TaskLog
+from watchkeeper.backends.ansible.reachable import contents_of, wants_legacy_meta
 from watchkeeper.backends.ansible.runner import AnsibleRunner
 from watchkeeper.backends.ansible.variables import Variables, resource_variable, variables_for
 from watchkeeper.backends.provider import BackendSettings
@@ -111,8 +111,8 @@ class AnsibleBackend(Backend):
         def on_event(event: Event) -> None:
             if event["event"] in _TASK_STARTS:
                 run.session.ledger.step = task_name(event["event_data"])
-            for listener in (transcript.take, task_log.take):
-                listener(event)
+            transcript.take(event)
+            task_log.take(event)
 
         try:
             return await self._runner.run(

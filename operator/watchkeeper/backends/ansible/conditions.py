@@ -1,4 +1,4 @@
-"""Upstream's three conditions: Running, Successful and Failure."""
+"""ansible-operator's three conditions: Running, Successful and Failure."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ def mark_started(status: Status) -> None:
 
 
 def mark_succeeded(status: Status, recap: Recap) -> None:
-    """After a re-check that changed nothing, this changes nothing either."""
+    """A run that changed nothing leaves the conditions as they are, so the status is not written."""
     if not _is(status, "Running", "True", "Successful") or (recap and recap["changed"]):
         _rewrite(status, "Running", "True", "Successful", "Awaiting next reconciliation", recap)
     if not _is(status, "Successful", "True", "Successful"):
@@ -29,7 +29,7 @@ def mark_succeeded(status: Status, recap: Recap) -> None:
 def mark_failed(status: Status, message: str, recap: Recap) -> None:
     _turn_off(status, "Running")
     _rewrite(status, "Failure", "True", "Failed", message, recap)
-    if recap is None:  # Ansible never got to its end.
+    if recap is None:  # Ansible did not finish, so the last reason and message stay.
         _turn_off(status, "Successful")
     elif not _is(status, "Successful", "False", ""):
         _rewrite(status, "Successful", "False", "", "")
@@ -42,9 +42,8 @@ def _is(status: Status, type_: str, value: ConditionStatus, reason: str) -> bool
 
 def _turn_off(status: Status, type_: str) -> None:
     if (old := status.condition(type_)) and old.get("status") != "False":
-        _rewrite(
-            status, type_, "False", old.get("reason", ""), old.get("message", ""), old.get("ansibleResult")
-        )
+        reason, message = old.get("reason", ""), old.get("message", "")
+        _rewrite(status, type_, "False", reason, message, old.get("ansibleResult"))
 
 
 def _rewrite(

@@ -1,21 +1,23 @@
-"""The files that a role or playbook may use, judged by the names in its text."""
+"""The files that a role or playbook may use, judged by the names in its text, and what they mention."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from watchkeeper.backends.ansible.declaration import Playbook, Role
+from watchkeeper.backends.ansible.declaration import AnsibleOptions, Playbook, Role
 from watchkeeper.backends.ansible.search_paths import roles_path
+from watchkeeper.project.watches.model import Watch
 
 _COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
 _NAME = re.compile(r"[\w.-]+")
 _TEMPLATED_PARTS = ("tasks", "handlers", "defaults", "vars", "templates", "meta")
 _LARGEST_FILE = 1 << 20
+_META = re.compile(r"""(?<![\w./-])meta(\.(name|namespace)\b|\[\s*['"](name|namespace)['"]\s*\])""")
 
 
 def reachable_files(content: Role | Playbook, roles_flag: str | None) -> Iterator[tuple[Path, str]]:
-    """Yield each file with its text: the content's, and those of every role or neighbour named on the way."""
+    """Yield each file with its text: the content's, and those of every role or file that they name."""
     folders = roles_path(content, roles_flag)
     if isinstance(content, Playbook):
         beside = content.path.parent
@@ -48,3 +50,20 @@ def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     return [file for part in _TEMPLATED_PARTS for file in (path / part).rglob("*") if file.is_file()]
+
+
+def wants_legacy_meta(watch: Watch, roles_flag: str | None = None) -> bool:
+    """Tell whether it is written for operator-sdk 0.x, whose `meta` became `ansible_operator_meta`."""
+    if (chosen := AnsibleOptions.of(watch).legacy_meta) is not None:
+        return chosen
+    return any(
+        _META.search(text)
+        for content in contents_of(watch)
+        for _, text in reachable_files(content, roles_flag)
+    )
+
+
+def contents_of(watch: Watch) -> list[Role | Playbook]:
+    """Return what the watch runs to reconcile and to finalize."""
+    both = (watch.content, watch.finalizer and watch.finalizer.content)
+    return [content for content in both if isinstance(content, Role | Playbook)]

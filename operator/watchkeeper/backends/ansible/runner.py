@@ -21,7 +21,7 @@ from watchkeeper.proxy.session import Session
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.logs import Mask
 
-_CUT_MARGIN = 16_000  # Characters. It is more than a private key with its chain of certificates.
+_CUT_MARGIN = 16_000  # In characters, this is more than a private key with its chain of certificates.
 
 
 class AnsibleRunner:
@@ -33,8 +33,8 @@ class AnsibleRunner:
         self._roles_path = functools.cache(
             functools.partial(search_paths.roles_path, flag=environment.settings.ansible_roles_path)
         )
-        self.env: dict[str, str] = {}  # Added to every run's.
-        self.nice = 0  # Of a run that names none.
+        self.env: dict[str, str] = {}  # These variables are added to every run's environment.
+        self.nice = 0  # The niceness of a run that is given none.
 
     async def run(
         self,
@@ -73,7 +73,7 @@ class AnsibleRunner:
                 cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
             playbook = content.path if isinstance(content, Playbook) else folder / "role.yml"
             try:
-                self._workspace.mkdir(mode=0o700, exist_ok=True)  # Temp folders get cleaned.
+                self._workspace.mkdir(mode=0o700, exist_ok=True)  # A temp cleaner may have removed it.
                 folder.mkdir(parents=True, exist_ok=True)
                 cleanup.callback(_remove, kubeconfig)
                 self._proxy.write_kubeconfig(session, kubeconfig)
@@ -104,7 +104,7 @@ class AnsibleRunner:
 
 
 def _mask_at_cuts(event: Event, mask: Mask) -> None:
-    """The engine may have cut through a secret, and no mask knows a part of one. So cut more, once masked."""
+    """The engine may cut through a secret, whose parts no mask knows. So mask, and then widen the cut."""
     data = event.get("event_data") or {}
     for fields in (event, data, data.get("res") or {}):
         for name, text in fields.items():
@@ -119,7 +119,7 @@ def play_for(role: Role, gather_facts: bool) -> dict[str, Any]:
 
 
 def _split_args(text: str) -> list[str]:
-    if len(text) > 1 and text[0] == text[-1] == "'":  # A pod's args pass through no shell that would.
+    if len(text) > 1 and text[0] == text[-1] == "'":  # No shell has removed these quotes from a pod's args.
         text = text[1:-1]
     try:
         return shlex.split(text)

@@ -1,4 +1,4 @@
-"""Where Ansible looks for roles and modules. It cannot be asked, since the operator never imports it."""
+"""Works out where Ansible looks for roles and modules, since the operator never imports Ansible."""
 
 import configparser
 import os

@@ -36,7 +36,7 @@ def _rename(value: Any, rename: Callable[[str], str]) -> Any:
 
 def _convert(key: str, legacy: bool) -> str:
     text = (_LEGACY_NUMBER if legacy else _NUMBER).sub(r"\1 \2 \3", key).strip(" ")
-    words = _words(text if legacy else functools.reduce(_set_apart, _ACRONYMS, text))
+    words = _words(text if legacy else functools.reduce(_split_at_acronym, _ACRONYMS, text))
     prefixed = _is_upper(text[:1]) and words[0].upper() not in _ACRONYMS
     return "_" * prefixed + "_".join(words)
 
@@ -44,7 +44,7 @@ def _convert(key: str, legacy: bool) -> str:
 _cached = functools.lru_cache(maxsize=4096)(_convert)
 
 
-def _set_apart(text: str, acronym: str) -> str:
+def _split_at_acronym(text: str, acronym: str) -> str:
     before, found, after = text.partition(acronym)
     if not found:
         return text

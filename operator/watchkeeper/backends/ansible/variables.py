@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from watchkeeper.backends.ansible.declaration import AnsibleOptions
-from watchkeeper.backends.ansible.legacy_meta import wants_legacy_meta
+from watchkeeper.backends.ansible.reachable import wants_legacy_meta
 from watchkeeper.backends.ansible.snake_case import snake_case_keys
 from watchkeeper.kube.objects import GVK, Obj, is_deleting
 from watchkeeper.project.watches.model import Watch
@@ -19,16 +19,8 @@ _RESERVED_PATTERN = re.compile(
 )
 # Ansible's own value beats an extra variable: everywhere, or in a role, a loop or a template file.
 _OVERRIDDEN = frozenset(
-    {
-        "environment",
-        "groups",
-        "play_hosts",
-        "role_names",
-        "vars",
-        "ansible_current_hosts",
-        "ansible_failed_hosts",
-    }
-    | {"role_name", "role_uuid", "item", "ansible_managed"}
+    {"environment", "groups", "play_hosts", "vars", "ansible_current_hosts", "ansible_failed_hosts"}
+    | {"role_names", "role_name", "role_uuid", "item", "ansible_managed"}
     | {f"template_{part}" for part in ("host", "path", "mtime", "uid", "run_date", "destpath", "fullpath")}
     | {"true", "false", "none", "self", "_task"}
 )
@@ -38,8 +30,8 @@ _OVERRIDDEN = frozenset(
 class Variables:
     data: dict[str, Any]  # Their text is never evaluated.
     templated: dict[str, Any]  # Their text may hold Jinja.
-    ignored: list[str]  # Spec keys, as variable names, that would have steered Ansible.
-    overridden: list[str]  # Those that are passed on, though tasks may see another value by that name.
+    ignored: list[str]  # Spec keys, as variable names, that Ansible itself would act on.
+    overridden: list[str]  # Spec keys that are passed on, but that Ansible's own values may hide.
 
     @property
     def merged(self) -> dict[str, Any]:

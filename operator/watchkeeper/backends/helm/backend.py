@@ -14,8 +14,8 @@ from watchkeeper.backends.helm.release import lookups
 from watchkeeper.backends.helm.release.comparison import Inputs
 from watchkeeper.backends.helm.release.deployment import Deployer, Failure
 from watchkeeper.backends.helm.release.history import History
-from watchkeeper.backends.helm.release.observations import OBSERVED, Observations
 from watchkeeper.backends.helm.release.removal import Uninstaller, is_in_foreground_deletion
+from watchkeeper.backends.helm.release.revision import OBSERVED, Observations
 from watchkeeper.backends.helm.source import Source
 from watchkeeper.controller.backend import Backend, Outcome, Run
 from watchkeeper.controller.children.deletion import is_marked_keep
@@ -49,10 +49,8 @@ class Deployed:
         return version == self.secret_version
 
     async def lookups_changed(self, run: Run) -> bool:
-        read = self.observations.lookups or {}
-        return await lookups.have_changed(
-            run, read, lambda ref: any(each.ref == ref for each in self.objects)
-        )
+        read, objects = self.observations.lookups or {}, self.objects
+        return await lookups.have_changed(run, read, lambda ref: any(each.ref == ref for each in objects))
 
     async def record_observations(self, run: Run) -> None:
         lookups.accept_own_writes(run, self.observations.lookups or {})
@@ -119,9 +117,8 @@ class HelmBackend(Backend):
         failure, deployed = update.failure, update.deployed
         if deployed:
             try:
-                await Repair(run, deployed.summary.name).repair(
-                    deployed.objects, deployed.observations.finished_jobs
-                )
+                repair = Repair(run, deployed.summary.name)
+                await repair.repair(deployed.objects, deployed.observations.finished_jobs)
             except UserError as error:
                 failure = failure or Failure(Failed.RECONCILE, str(error))
             await deployed.record_observations(run)
@@ -144,9 +141,8 @@ class HelmBackend(Backend):
         mark_initialized(status)
 
     def mark_finished(self, status: Status, outcome: Outcome) -> None:
-        mark_outcome(
-            status, outcome if isinstance(outcome, ReleaseOutcome) else ReleaseOutcome(outcome.failure)
-        )
+        ours = outcome if isinstance(outcome, ReleaseOutcome) else ReleaseOutcome(outcome.failure)
+        mark_outcome(status, ours)
 
     def forget(self, ref: Ref) -> None:
         self._updates.pop(ref, None)
@@ -155,9 +151,7 @@ class HelmBackend(Backend):
         if update.inputs != inputs:
             return False
         # A child's change calls for a repair. It is no reason to render, nor to cut a back-off short.
-        only_children = all(
-            cause.reason in (Reason.CHILD_CHANGED, Reason.CHILD_DELETED) for cause in run.causes
-        )
+        only_children = {each.reason for each in run.causes} <= {Reason.CHILD_CHANGED, Reason.CHILD_DELETED}
         if not only_children and (update.failure or self._source.options.dry_run_option == "server"):
             return False
         if update.deployed is None:
@@ -177,9 +171,8 @@ class HelmBackend(Backend):
             return LastUpdate(inputs, None, failure)
         seen = ledger.objects.get(release.secret)
         summary = Summary.of(release, ledger.mask)
-        objects, unserved = await Repair(run, release.name).wanted(
-            release, earlier.objects if earlier else ()
-        )
+        known = earlier.objects if earlier else ()
+        objects, unserved = await Repair(run, release.name).desired(release, known)
         if unserved and not failure:
             failure = Failure(
                 Failed.RECONCILE,

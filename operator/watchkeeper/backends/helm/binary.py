@@ -14,7 +14,7 @@ import structlog
 
 from watchkeeper.support import programs
 from watchkeeper.support.errors import UserError
-from watchkeeper.support.programs.lookup import HELM_MAJOR
+from watchkeeper.support.programs import HELM_MAJOR
 
 log = structlog.get_logger("helm")
 

@@ -28,9 +28,8 @@ class Commands:
         self._force = "--force-replace" if helm.major >= 4 else "--force"
 
     async def install(self, given: Obj, inputs: str, *, skip_crds: bool) -> Release:
-        return await self._deploy(
-            "install", given, f"--labels={INPUTS_LABEL}={inputs}", f"--skip-crds={skip_crds}"
-        )
+        options = (f"--labels={INPUTS_LABEL}={inputs}", f"--skip-crds={skip_crds}")
+        return await self._deploy("install", given, *options)
 
     async def upgrade(self, given: Obj, inputs: str, *, force: bool) -> Release:
         options = (f"--labels={INPUTS_LABEL}={inputs}", f"{self._force}={force}", _HISTORY)
@@ -47,7 +46,7 @@ class Commands:
         await self._call("rollback", options, [str(revision)])
 
     async def uninstall(self, hook_seconds: float | None) -> None:
-        await self._call("uninstall", [], [], timeout=hook_seconds)
+        await self._call("uninstall", [], [], timeout=hook_seconds or 0)
 
     async def _deploy(self, command: str, given: Obj, *options: str) -> Release:
         # With a server that can validate fields, Helm fetches and parses its schemas only to learn that.
@@ -60,12 +59,7 @@ class Commands:
         return release
 
     async def _call(
-        self,
-        command: str,
-        options: list[str],
-        operands: list[str],
-        stdin: bytes = b"",
-        timeout: float | None = None,
+        self, command: str, options: list[str], operands: list[str], stdin: bytes = b"", timeout: float = 0
     ) -> bytes:
         common = [f"--namespace={names.namespace_of(self._run.ref)}", f"--timeout={timeout or _NO_TIMEOUT}s"]
         kubeconfig = self._helm.scratch() / f"kubeconfig-{self._run.id}"
@@ -73,9 +67,8 @@ class Commands:
         session.middleware, self.reads = Interceptor(self._run, self.reads), None
         try:
             self._run.write_kubeconfig(kubeconfig)
-            helm = self._helm.run(
-                [command, *common, *options, "--", self._name, *operands], stdin, kubeconfig
-            )
+            arguments = [command, *common, *options, "--", self._name, *operands]
+            helm = self._helm.run(arguments, stdin, kubeconfig)
             return await (helm if self._run.plan else HookMonitor(self._run).watch(helm))
         finally:
             session.middleware = None

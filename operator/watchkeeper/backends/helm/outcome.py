@@ -55,9 +55,8 @@ def mark_outcome(status: Status, outcome: ReleaseOutcome) -> None:
         status.fields["deployedRelease"] = {"name": release.name, "manifest": release.manifest}
     if outcome.uninstalled:
         waiting = outcome.requeue_after is not None
-        status.set_condition(
-            "Deployed", "False", _UNINSTALLED, "Waiting until all resources are deleted." if waiting else None
-        )
+        message = "Waiting until all resources are deleted." if waiting else None
+        status.set_condition("Deployed", "False", _UNINSTALLED, message)
         if not waiting:
             status.fields.pop("deployedRelease", None)
     failing = "Irreconcilable" if outcome.failed is Failed.RECONCILE else "ReleaseFailed"

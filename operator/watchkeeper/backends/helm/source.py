@@ -15,6 +15,7 @@ from watchkeeper.controller.backend import Run
 from watchkeeper.controller.queue.causes import Reason
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj, Ref
+from watchkeeper.kube.patches.merge_patch import apply_merge_patch
 
 # Runs that follow each other closely share one scan of the folder and one discovery request.
 _CHART_SECONDS = 1.0
@@ -35,7 +36,7 @@ class Source:
         return names.wanted_name(self.options.release_name, resource)
 
     def values(self, spec: Obj) -> Obj:
-        return values.merged(spec, self.overrides.values)
+        return dict(apply_merge_patch(spec, self.overrides.values))
 
     def commands(self, run: Run, release_name: str) -> Commands:
         return Commands(self.helm, run, release_name, self.chart)

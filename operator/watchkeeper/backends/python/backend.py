@@ -34,10 +34,10 @@ class HandlerOutcome(Outcome):
 
 
 class PythonBackend(Backend):
-    def __init__(self, watch: Watch, program: Program, stragglers: dict[Ref, Job]) -> None:
+    def __init__(self, watch: Watch, program: Program, blocked: dict[Ref, Job]) -> None:
         self._watch = watch
         self._program = program
-        self._stragglers = stragglers
+        self._blocked = blocked
         self._warned: set[str] = set()
         self.finalizers = [program.finalizer_name] if program.finalizer_name else []
         self.status_kinds = frozenset(program.declarations.child_status)
@@ -57,11 +57,11 @@ class PythonBackend(Backend):
         own_ready = edit.conditions.get("Ready") if edit else None
         explains_itself = own_ready is not None and own_ready.status is False
         if outcome.failure is not None and not explains_itself and (ready := status.condition("Ready")):
-            ready["reason"] = readiness.FAILED  # Hands it back to the controller, so that the failure shows.
+            ready["reason"] = readiness.FAILED  # The controller overwrites a Ready with its own reason.
 
     async def _run(self, function: Function, run: Run, variables: Mapping[str, Any]) -> Outcome:
         ref = run.ref
-        if (earlier := self._stragglers.get(ref)) and not earlier.finished.done():
+        if (earlier := self._blocked.get(ref)) and not earlier.finished.done():
             line = users_line(earlier.stack(), self._program.handler.folder)
             place = f" at {line}" if line else ""
             return Outcome(
@@ -72,10 +72,10 @@ class PythonBackend(Backend):
         resource: Resource[Any, Any] | None = None
 
         def invoke() -> Any:
-            nonlocal resource  # Made in the thread, since a model's validators are the user's code too.
+            nonlocal resource  # It is built in the thread, since a model's validators are user code.
             resource = function.resource_class(run.resource)
             resource.vars, resource.dry_run = copy.deepcopy(variables), run.plan
-            resource._record_event = functools.partial(call.soon, run.record_event)
+            resource._record_event = functools.partial(call.call_soon, run.record_event)
             return function.call(resource, call.client_for(function.call))
 
         try:
@@ -85,35 +85,34 @@ class PythonBackend(Backend):
             is_misfit = resource is None and isinstance(error, Misfit)
             outcome = _misfit(error, run.resource) if is_misfit else _raised(error)
         finally:
-            if call.job and not call.job.finished.done():
-                self._keep_straggler(ref, call.job)
+            if job := call.blocked_job:
+                self._remember_blocked(ref, job)
         if resource is not None:
-            await self._take_status(resource, outcome, run)
+            await self._collect_status(resource, outcome, run)
         return outcome
 
-    def _keep_straggler(self, ref: Ref, job: Job) -> None:
+    def _remember_blocked(self, ref: Ref, job: Job) -> None:
         line = users_line(job.stack(), self._program.handler.folder)
         log.warning("The handler is blocked and can't be stopped; its client is cut off", at=line)
-        for other in [other for other, old in self._stragglers.items() if old.finished.done()]:
-            del self._stragglers[other]
-        self._stragglers[ref] = job
+        for other in [other for other, old in self._blocked.items() if old.finished.done()]:
+            del self._blocked[other]
+        self._blocked[ref] = job
 
-    async def _take_status(self, resource: Resource[Any, Any], outcome: HandlerOutcome, run: Run) -> None:
+    async def _collect_status(self, resource: Resource[Any, Any], outcome: HandlerOutcome, run: Run) -> None:
         try:
             outcome.edit = edit = status_edit(resource)
         except Exception as error:
             outcome.failure = outcome.failure or f"Cannot write the handler's status: {error}"
             return
         if not self._watch.manage_status and (edit.conditions or edit.fields.after):
-            # The controller writes nothing then, but what the handler sets is its own.
+            # The controller writes no status then, but the handler's own edits are still due.
             ledger = run.session.ledger
             masked = {
                 type_: new and new._replace(message=ledger.mask(new.message))
                 for type_, new in edit.conditions.items()
             }
-            writer = ResourceWriter(
-                run.session.client, ledger.newest(run.resource), lambda _: None, self._warned
-            )
+            newest = ledger.newest(run.resource)
+            writer = ResourceWriter(run.session.client, newest, lambda _: None, self._warned)
             await writer.edit_status(edit._replace(conditions=masked).apply, resource.generation or None)
 
 
@@ -131,13 +130,12 @@ def _returned(result: object) -> HandlerOutcome:
 def _raised(error: Exception) -> HandlerOutcome:
     if isinstance(error, PermanentError | TemporaryError):
         return HandlerOutcome(str(error) or type(error).__name__, permanent=isinstance(error, PermanentError))
-    log.error(
-        "The handler raised an exception", exc_info=error.__cause__ if isinstance(error, Exited) else error
-    )
+    cause = error.__cause__ if isinstance(error, Exited) else error
+    log.error("The handler raised an exception", exc_info=cause)
     return HandlerOutcome(f"{type(error).__name__}: {error}".removesuffix(": "))
 
 
 def _misfit(error: Any, resource: Obj) -> HandlerOutcome:
-    way_out = f". To finish deleting it, mend that or set {SKIP_FINALIZER}" if is_deleting(resource) else ""
+    hint = f". To finish deleting it, mend that or set {SKIP_FINALIZER}" if is_deleting(resource) else ""
     # A change to the status starts no run, so only a retry would notice that it was mended.
-    return HandlerOutcome(f"The resource doesn't fit its model: {error}{way_out}", error.part == "spec")
+    return HandlerOutcome(f"The resource doesn't fit its model: {error}{hint}", error.part == "spec")

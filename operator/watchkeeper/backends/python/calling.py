@@ -1,4 +1,4 @@
-"""Calls a user's function with a client, and cuts the client off when the call ends or is given up."""
+"""Calls a user's function with a client, and disables the client when the call ends or is cancelled."""
 
 import asyncio
 import contextvars
@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 from watchkeeper.api.blocking_client import Client
 from watchkeeper.api.client import AsyncClient
 from watchkeeper.backends.python import threads
-from watchkeeper.backends.python.leftovers import ThreadWatch
 from watchkeeper.kube import client as kube
 from watchkeeper.kube.errors import ApiError, UnknownKind
 
@@ -23,7 +22,7 @@ _ENDED = "this run has ended, and its client with it"
 
 
 class Exited(Exception):
-    """The function raised what is no Exception, such as SystemExit. That ends its call, not the process."""
+    """The function raised SystemExit or the like, which ends its call and not the process."""
 
 
 def is_async(function: Callable[..., Any]) -> bool:
@@ -40,10 +39,10 @@ def result_of(job: threads.Job) -> Any:
 
 
 class Invocation:
-    """One call of a user's code. Make it on the operator's loop."""
+    """One call of a user's code. Create it on the operator's event loop."""
 
     def __init__(self, api: kube.Client, namespace: str) -> None:
-        self.job: threads.Job | None = None
+        self._job: threads.Job | None = None
         self.doubt: str | None = None  # Why the function may have done less than it meant to.
         self._clients: weakref.WeakSet[AsyncClient] = weakref.WeakSet()
         self._api = api
@@ -53,22 +52,26 @@ class Invocation:
         self._requests: set[futures.Future[Any]] = set()
         self._ended = False
 
+    @property
+    def blocked_job(self) -> threads.Job | None:
+        """Return the job if it has outlived `run`."""
+        return self._job if self._job and not self._job.finished.done() else None
+
     def client_for(self, function: Callable[..., Any]) -> AsyncClient | Client:
         awaits = is_async(function)
-        self._clients.add(
-            client := AsyncClient(self._awaiting if awaits else self._blocking, self._namespace)
-        )
+        client = AsyncClient(self._awaiting if awaits else self._blocking, self._namespace)
+        self._clients.add(client)
         return client if awaits else Client(client)
 
-    def soon(self, callback: Callable[..., None], *args: object) -> None:
+    def call_soon(self, callback: Callable[..., None], *args: object) -> None:
         """From any thread, have the operator's loop call something, unless the call has ended."""
         if not self._ended:
             self._loop.call_soon_threadsafe(callback, *args, context=self._context)
 
     async def run(self, function: Callable[[], Any]) -> Any:
-        """Call `function` in a thread, awaiting its result if need be. After a cancel, `job` may live on."""
-        others = ThreadWatch()
-        self.job = job = threads.start(function, self._task_unfinished)
+        """Call `function` in a thread, awaiting its result if need be."""
+        others = threads.ThreadWatch()
+        self._job = job = threads.start(function, self._task_unfinished)
         try:
             await threads.wait(job)
         except asyncio.CancelledError:
@@ -103,13 +106,12 @@ class Invocation:
                 return await work(self._api)
             except Exception as error:
                 # The ledger has the API server's refusals, but no call that failed before it was sent.
-                if not isinstance(error, UnknownKind) and not (
-                    isinstance(error, ApiError) and error.status < 500
-                ):
+                is_refusal = isinstance(error, ApiError) and error.status < 500
+                if not is_refusal and not isinstance(error, UnknownKind):
                     self.doubt = f"the handler went on after a call raised {type(error).__name__}"
                 raise
 
-        if self._ended:  # Not an Exception, so that a loop which retries on errors ends too.
+        if self._ended:  # This is not an Exception, so it also ends a loop that retries on errors.
             raise asyncio.CancelledError(_ENDED)
         request = asyncio.run_coroutine_threadsafe(send(), self._loop)
         self._requests.add(request)

@@ -64,13 +64,8 @@ def _explain(error: BaseException, handler: Handler) -> str:
     return f"{f'{line}: ' if line else ''}{type(error).__name__}: {error}"
 
 
-def forget_project() -> None:
-    """Have the project's modules imported afresh, for what they set up at import."""
-    _project.forget()
-
-
 class _Project:
-    """The modules that came from the project's folder. They are dropped together, as they hold each other."""
+    """The modules from the project's folder. They are dropped together, as they import each other."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -81,7 +76,7 @@ class _Project:
     def import_module(self, name: str, folder: Path) -> ModuleType:
         with self._lock:
             if folder != self._folder or self._has_changed():
-                self._start_over(folder)
+                self._reset(folder)
             importlib.invalidate_caches()
             try:
                 return importlib.import_module(name)
@@ -89,21 +84,22 @@ class _Project:
                 self._stamps = {path: _stamp(path) for path in self._files()} | self._stamps
 
     def forget(self) -> None:
+        """Make the next import run the project's modules again."""
         with self._lock:
             if self._folder:
-                self._start_over(self._folder)
+                self._reset(self._folder)
 
     def _has_changed(self) -> bool:
         return any(
-            # One that a function imported while it ran has no stamp.
+            # A module that a function imported while it ran has no stamp.
             _stamp(path) != self._stamps[path] if path in self._stamps else _stamp(path)[0] > self._since
             for path in self._files()
         )
 
-    def _start_over(self, folder: Path) -> None:
+    def _reset(self, folder: Path) -> None:
         for name, module in list(self._modules()):
             del sys.modules[name]
-            # Python trusts bytecode if the source has the same size and the same second.
+            # Python trusts bytecode if the source has the same size and was written in the same second.
             if folder == self._folder and module.__spec__ and (cached := module.__spec__.cached):
                 with suppress(OSError):
                     Path(cached).unlink()
@@ -116,7 +112,7 @@ class _Project:
         return [Path(file) for _, module in self._modules() if (file := vars(module).get("__file__"))]
 
     def _modules(self) -> Iterator[tuple[str, ModuleType]]:
-        """Leave out what only lies below the folder, such as a virtual environment."""
+        """Yield the project's modules, but not those of a virtual environment inside its folder."""
         for name, module in sys.modules.copy().items() if self._folder else ():
             spec = vars(module).get("__spec__") if isinstance(module, ModuleType) else None
             place = spec and (spec.origin or next(iter(_search_path(spec)), None))
@@ -141,3 +137,4 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 
 _project = _Project()
+forget_project = _project.forget

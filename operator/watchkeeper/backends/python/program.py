@@ -4,6 +4,7 @@ import inspect
 import types
 import typing
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -116,13 +117,10 @@ def _function(call: Callable[..., Any], handler: Handler, watch: Watch, default:
     if declared != (watch.gvk.api_version, watch.gvk.kind):
         raise mistake(f"takes a {declared[1]} ({declared[0]}), but the entry is for {watch.gvk}")
     right, wrong = (AsyncClient, Client) if is_async(call) else (Client, AsyncClient)
-    try:
+    with suppress(NameError):  # The client's type may be imported only for type checkers.
         if annotation_of(call, 1) is wrong:
-            raise mistake(
-                f"is {'' if is_async(call) else 'not '}async; annotate its client as {right.__name__}"
-            )
-    except NameError:
-        pass  # We don't need this one.
+            negation = "" if is_async(call) else "not "
+            raise mistake(f"is {negation}async; annotate its client as {right.__name__}")
     return Function(call, resource_class)
 
 

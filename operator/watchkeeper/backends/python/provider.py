@@ -20,15 +20,15 @@ if TYPE_CHECKING:
 class PythonProvider(Provider):
     def __init__(self, environment: Environment) -> None:
         super().__init__(environment)
-        # Calls that outlived their runs. Kept here, to survive a reload.
-        self._stragglers: dict[Ref, Job] = {}
+        # Calls that outlived their runs are kept here, so that a reload does not forget them.
+        self._blocked: dict[Ref, Job] = {}
 
     async def start(self) -> None:
         forget_project()  # A module that was imported earlier may have made a client for another cluster.
 
     async def backend(self, watch: Watch) -> Backend:
         program = await asyncio.to_thread(load_program, watch)  # Imports may take seconds.
-        return PythonBackend(watch, program, self._stragglers)
+        return PythonBackend(watch, program, self._blocked)
 
     async def webhook(self, watch: Watch, webhook: Webhook) -> "Runner":
         from watchkeeper.backends.python.webhooks import FunctionRunner

@@ -20,6 +20,7 @@ _IDLE_SECONDS = 30.0
 
 # Called in the job's thread for a task that it left running, or with True for one whose crash it ignored.
 OnUnfinished = Callable[[bool], None]
+_OUR_THREADS = ("handler", "asyncio")
 
 
 class Job:
@@ -47,7 +48,7 @@ class Job:
         return traceback.extract_stack(frame) if frame else traceback.StackSummary()
 
     def run(self, worker: "_Worker") -> Callable[[], None]:
-        """Return what publishes the result."""
+        """Call the function, and return a callback that publishes its result."""
         self._thread = threading.get_ident()
         try:
             result = self._context.run(self._function)
@@ -60,7 +61,7 @@ class Job:
             failure = error
             return lambda: self.finished.set_exception(failure)
         finally:
-            # These lead back to this job, and a cycle would keep all that the run read.
+            # These refer back to this job, and a cycle would keep all that the run read.
             del self._function, self._on_unfinished
         return lambda: self.finished.set_result(result)
 
@@ -91,14 +92,14 @@ class _Worker:
     def __init__(self) -> None:
         self.jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._helpers = _Helpers()
+        self._executor = _DaemonExecutor()
         threading.Thread(target=self._serve, name="handler", daemon=True).start()
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
         if self._loop is None:
             self._loop = asyncio.new_event_loop()
-            self._loop.set_default_executor(self._helpers)
+            self._loop.set_default_executor(self._executor)
         return self._loop
 
     def complete(self, task: asyncio.Task[Any], on_unfinished: OnUnfinished) -> Any:
@@ -120,13 +121,13 @@ class _Worker:
                     leftover.cancel()
                 with suppress(SystemExit, KeyboardInterrupt):
                     self.loop.run_until_complete(asyncio.gather(*leftovers, return_exceptions=True))
-            self._helpers.wait()
+            self._executor.wait()
             self.loop.set_exception_handler(None)
 
     def _serve(self) -> None:
         while job := self._next():
             publish = job.run(self)
-            with _lock:  # First, so that the run which follows this one finds the thread free.
+            with _lock:  # Do this before publishing, so that the next run finds the thread free.
                 _idle.append(self)
             publish()
             del job, publish
@@ -140,10 +141,10 @@ class _Worker:
             if self in _idle:
                 _idle.remove(self)
                 return None
-        return self.jobs.get()  # It was taken at the last moment.
+        return self.jobs.get()  # `start` chose this worker just as it timed out.
 
 
-class _Helpers(futures.ThreadPoolExecutor):
+class _DaemonExecutor(futures.ThreadPoolExecutor):
     """Serves `asyncio.to_thread`. The standard executor's threads would be joined at exit."""
 
     def __init__(self) -> None:
@@ -167,3 +168,36 @@ async def _awaited(awaitable: Awaitable[Any]) -> Any:
 
 _lock = threading.Lock()
 _idle: list[_Worker] = []
+
+
+class _CrashCounter:
+    def __init__(self, report: Callable[[threading.ExceptHookArgs], object]) -> None:
+        self.count = 0
+        self._report = report
+
+    def __call__(self, crash: threading.ExceptHookArgs) -> None:
+        self.count += 1
+        self._report(crash)
+
+
+class ThreadWatch:
+    """Notices threads that crash, or outlive a handler. Python can't say whose they are, so all count."""
+
+    def __init__(self) -> None:
+        hook = threading.excepthook  # A library may have set its own since the last run.
+        self._crashes = threading.excepthook = (
+            hook if isinstance(hook, _CrashCounter) else _CrashCounter(hook)
+        )
+        self._crashes_before = self._crashes.count
+        self._before = set(threading.enumerate())
+
+    @property
+    def any_crashed(self) -> bool:
+        return self._crashes.count != self._crashes_before
+
+    @property
+    def any_left_running(self) -> bool:
+        return any(
+            thread not in self._before and not thread.name.startswith(_OUR_THREADS)
+            for thread in threading.enumerate()
+        )

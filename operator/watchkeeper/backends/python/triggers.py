@@ -34,7 +34,7 @@ async def _resources_of(
     mapper: Callable[..., Any], cls: ResourceClass | None, obj: Obj, resources: Resources
 ) -> list[Name]:
     ref, mask = Ref.of(obj), Masker()
-    arguments = [codec.loads(codec.snapshot(obj)), *([_Parsed(cls, resources())] if cls else [])]
+    arguments = [codec.loads(codec.snapshot(obj)), *([_LazyResources(cls, resources())] if cls else [])]
     if ref.gvk.kind == "Secret":
         mask.learn(obj)
 
@@ -47,13 +47,13 @@ async def _resources_of(
         await threads.wait(job := threads.start(call))
         try:
             names = result_of(job)
-        except Exception:  # Logged here, where a Secret's values are masked.
+        except Exception:  # It is logged here, where a Secret's values are masked.
             log.exception(f"Cannot tell which resources {ref} concerns")
     return names
 
 
-class _Parsed:
-    """The resources, parsed only if the function looks at them. Those that don't fit can't run anyway."""
+class _LazyResources:
+    """Parses the resources only if the function iterates, and skips those that don't fit the model."""
 
     def __init__(self, cls: ResourceClass, objects: Iterable[Obj]) -> None:
         self._cls = cls

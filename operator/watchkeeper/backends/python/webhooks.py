@@ -108,8 +108,8 @@ class FunctionRunner(Runner):
             # Prepared in the thread, since a model's validators are the user's code too.
             return await call.run(lambda: self._function(prepare(), *client))
         finally:
-            if call.job and not call.job.finished.done():
-                self._blocked.append(call.job)
+            if job := call.blocked_job:
+                self._blocked.append(job)
 
 
 def check(watch: Watch) -> list[str]:

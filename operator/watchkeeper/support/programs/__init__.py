@@ -1,5 +1,125 @@
-"""Find the programs that we run, such as helm and etcd, and fetch those that are missing."""
+"""Finds programs such as helm: in KUBEBUILDER_ASSETS, on PATH, or else fetched from conda-forge."""
 
-from watchkeeper.support.programs.lookup import cache_folder, find
+import fcntl
+import functools
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
 
-__all__ = ["cache_folder", "find"]
+from watchkeeper.support.errors import UserError
+
+_PROBE_SECONDS = 30
+_COMPLETE = ".complete"
+
+
+class Program(NamedTuple):
+    package: str
+    versions: str
+    version_arguments: tuple[str, ...] = ("--version",)
+    major: int | None = None  # This major version is fetched, unless another is asked for.
+
+
+# This matches the base image, build/Dockerfile. Helm 3 and 4 render some charts differently.
+HELM_MAJOR = 3
+_SERVER = Program("kubernetes-server", ">=1.30,<2")
+PROGRAMS = {
+    "etcd": Program("etcd", ">=3.4.16,<4"),
+    "helm": Program("kubernetes-helm", ">=3.13,<5", ("version", "--short"), HELM_MAJOR),
+    "kubectl": Program("kubernetes-client", ">=1.30,<2", ("version", "--client")),
+    "kube-apiserver": _SERVER,
+    "kube-controller-manager": _SERVER,
+    "kube-scheduler": _SERVER,
+    "kube-proxy": _SERVER,
+    "kubelet": _SERVER,
+}
+
+
+@functools.cache
+def find(name: str, *, major: int | None = None) -> Path:
+    """Return a working `name`, of that major version if one is asked for. It blocks, and may download."""
+    program = PROGRAMS[name]
+    for candidate in _installed(name):
+        found = _major_version(candidate, program)
+        if found is not None and major in (None, found):
+            return candidate
+    major = major or program.major
+    prefix = cache_folder() / "programs" / (f"{program.package}-{major}" if major else program.package)
+    path = prefix / "bin" / name
+    if not _is_fetched(prefix, path):
+        spec = f"{program.package} {f'{major}.*' if major else program.versions}"
+        _fetch(f"{name} {major}" if major else name, spec, prefix, path)
+    return path
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("WATCHKEEPER_CACHE_DIR"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "watchkeeper"
+
+
+def _installed(name: str) -> Iterator[Path]:
+    for folder in [os.environ.get("KUBEBUILDER_ASSETS"), *os.get_exec_path()]:
+        if folder and (found := shutil.which(name, path=folder)):
+            yield Path(found).absolute()
+
+
+def _major_version(path: Path, program: Program) -> int | None:
+    """Ask the program for its version. None means that it is a shim with nothing usable behind it."""
+    try:
+        answer = subprocess.run(
+            [path, *program.version_arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_PROBE_SECONDS,
+            check=True,
+        ).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None
+    if "-dispatcher" in answer:  # gcloud's kubectl asks the cluster which other kubectl to run.
+        return None
+    version = re.search(r"(\d+)\.\d+", answer)
+    return int(version[1]) if version else None
+
+
+def _is_fetched(prefix: Path, path: Path) -> bool:
+    return (prefix / _COMPLETE).exists() and path.exists()
+
+
+def _fetch(label: str, spec: str, prefix: Path, path: Path) -> None:
+    by_hand = f"put {label} on PATH or in the folder that KUBEBUILDER_ASSETS names"
+    if importlib.util.find_spec("rattler") is None:
+        raise UserError(
+            f"no working {label} was found; run `pip install 'watchkeeper[sandbox]'` "
+            f"to have it fetched from conda-forge, or {by_hand}"
+        )
+    try:
+        prefix.parent.mkdir(parents=True, exist_ok=True)
+        with (prefix.parent / f"{prefix.name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if _is_fetched(prefix, path):  # Another process fetched it while we waited.
+                return
+            shutil.rmtree(prefix, ignore_errors=True)
+            print(f"Fetching {label} from conda-forge into {prefix}", file=sys.stderr, flush=True)
+            # In a process of its own, because rattler's 100 MB would stay with us for good. The child
+            # shares the lock, so that it still holds if we are killed.
+            command = [sys.executable, "-P", "-m", "watchkeeper.support.programs.fetch", spec, str(prefix)]
+            fetch = subprocess.run(command, stdout=subprocess.PIPE, text=True, pass_fds=[lock.fileno()])
+            if fetch.returncode or not path.exists():
+                cause = fetch.stdout.strip() or f"{spec} did not bring it"
+                raise UserError(
+                    f"cannot fetch {label} from conda-forge: {cause}\nCheck your network, or {by_hand}"
+                )
+            (prefix / _COMPLETE).touch()
+    except OSError as error:
+        raise UserError(
+            f"cannot keep {label} in {prefix}: {error.strerror}; "
+            f"set WATCHKEEPER_CACHE_DIR to a writable folder, or {by_hand}"
+        ) from error

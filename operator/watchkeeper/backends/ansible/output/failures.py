@@ -22,19 +22,18 @@ _PLACE = re.compile(
 _STATUS = re.compile(r"""b'\{"kind":"Status",.*\}(\\n)?'|\{"kind":"Status",.*\}""")
 
 
-def why(values: dict[str, Any], causes: list[str]) -> tuple[str, str]:
+def explain(values: dict[str, Any], causes: list[str]) -> tuple[str, str]:
     """Return a failed task's message, and what else a person would look for."""
     if "censored" in values:
         return HIDDEN_REASON, ""
     message = values.get("msg") or values.get("reason")
     details: list[Any] = [*causes, values.get("stderr")]
-    if not _STATUS.search(str(message)):  # Beside a Status it only repeats that.
+    if not _STATUS.search(str(message)):  # If the message quotes a Status, `error` only repeats it.
         details.append(values.get("error"))
     if not isinstance(message, str):
         message, details = NO_REASON, [message, *details]
-    return readable(message), "\n".join(
-        dict.fromkeys(readable(str(each)).strip() for each in details if each)
-    )
+    lines = dict.fromkeys(readable(str(each)).strip() for each in details if each)
+    return readable(message), "\n".join(lines)
 
 
 def readable(message: str) -> str:
@@ -55,12 +54,12 @@ def split_error(text: str) -> tuple[str, int, str]:
     places = list(_PLACE.finditer(text))
     if not places:
         return "", 0, " ".join(text.split())
-    last = places[-1]  # The first may be only the task that led there.
+    last = places[-1]  # The first may only be the task that included the faulty file.
     cause = text[: places[0].start()].rpartition("Syntax Error while loading YAML.")
     return last["file"] or last["old_file"], int(last["line"] or last["old_line"]), " ".join(cause[2].split())
 
 
-def located(*texts: str) -> str:
+def with_location(*texts: str) -> str:
     """Return the first of these errors that names a place, as `file:line: cause`, or else the very first."""
     for file, line, cause in map(split_error, texts):
         if file:
@@ -69,6 +68,6 @@ def located(*texts: str) -> str:
 
 
 def printed_causes(values: dict[str, Any], printed: str) -> list[str]:
-    """Return what adds to the result's message. A `no_log` result has no message, and so gets none."""
+    """Return the printed errors that extend the result's message, which a `no_log` result lacks."""
     opening = f"{str(values.get('msg')).removesuffix('.')}: "
     return [cause for cause in _MODULE_FAILURE.findall(printed) if cause.startswith(opening)]

@@ -1,4 +1,4 @@
-"""What a run's events add up to."""
+"""Sums up a run's events in a report."""
 
 import time
 from contextlib import suppress
@@ -6,13 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from watchkeeper.backends.ansible.engine import RUN_RESTARTED, Event, Exit
-from watchkeeper.backends.ansible.output.failures import (
-    HIDDEN_REASON,
-    NO_REASON,
-    located,
-    printed_causes,
-    why,
-)
+from watchkeeper.backends.ansible.output import failures
 from watchkeeper.support.durations import parse_duration
 
 RESULTS = {f"runner_on_{result}": result for result in ("ok", "failed", "skipped", "unreachable")}
@@ -39,9 +33,9 @@ class Task:
     seconds: float
     engine_path: str
     message: str = ""  # Why it failed, in upstream's words.
-    details: str = ""  # What that leaves out.
+    details: str = ""  # What the message leaves out, such as stderr.
     uuid: str = field(default="", compare=False)
-    ended_at: float = field(default_factory=time.time, compare=False)  # Made as its result comes in.
+    ended_at: float = field(default_factory=time.time, compare=False)  # The result has just come.
 
     def describe_failure(self) -> str:
         place = f" ({self.location})" if self.location else ""
@@ -49,7 +43,8 @@ class Task:
 
     def summarize_failure(self) -> str:
         """Return the message alone, unless it would not tell which task failed."""
-        return self.describe_failure() if self.message in (HIDDEN_REASON, NO_REASON) else self.message
+        is_vague = self.message in (failures.HIDDEN_REASON, failures.NO_REASON)
+        return self.describe_failure() if is_vague else self.message
 
 
 @dataclass
@@ -57,8 +52,8 @@ class Report:
     """Nothing here is masked. Ansible hides the facts and messages of `no_log` tasks from it."""
 
     error: str | None = None  # Why the run failed, if no task is to blame.
-    failed_tasks: list[Task] = field(default_factory=list)  # Neither ignored nor rescued.
-    tasks: list[Task] = field(default_factory=list)  # Skipped ones aside.
+    failed_tasks: list[Task] = field(default_factory=list)  # These were neither ignored nor rescued.
+    tasks: list[Task] = field(default_factory=list)  # Skipped tasks are left out.
     skipped_in_plan: list[Task] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)  # From `set_fact`.
     requeue_after: float | None = None
@@ -81,30 +76,27 @@ class Reporter:
         self._failures: list[Task] = []
         self._unreachable: list[Task] = []
         self._last_error = ""
-        self._item_causes: list[str] = []  # Of the loop under way.
+        self._item_causes: list[str] = []  # Why items of the current loop failed.
 
     def take(self, event: Event) -> None:
-        kind, data = event["event"], event.get("event_data") or {}
+        kind, data, printed = event["event"], event.get("event_data") or {}, event.get("stdout", "")
         if kind in _DOUBTS and not self._report.doubt:
             self._report.doubt = _DOUBTS[kind].format(task=task_name(data), play=data.get("play", ""))
         if kind in RESULTS:
-            self._take_result(RESULTS[kind], data, event.get("stdout", ""))
+            self._take_result(RESULTS[kind], data, printed)
         elif kind == "runner_item_on_ok":
             self._take_values(data)
         elif kind == "runner_item_on_failed":
             # From ansible-core 2.21, the loop's own result doesn't say which items failed.
             values = data.get("res") or {}
-            self._item_causes += [
-                str(values.get("msg", "")),
-                *printed_causes(values, event.get("stdout", "")),
-            ]
+            self._item_causes += [str(values.get("msg", "")), *failures.printed_causes(values, printed)]
         elif kind == "playbook_on_stats":
             self._stats = data
             self._report.recap = _recap(data, event.get("created", ""))
         elif kind == RUN_RESTARTED:
             self._restart()
         elif kind == "error":
-            self._last_error = event.get("stdout", "")
+            self._last_error = printed
 
     def finish(self, ending: Exit) -> Report:
         report = self._report
@@ -117,17 +109,17 @@ class Reporter:
                 report.failed_tasks += [task for task in tasks if task.host == host][-count:] if count else []
         report.failed_tasks = [_with_template_line(task, ending) for task in report.failed_tasks]
         if not report.failed_tasks:
-            report.error = located(ending.output) or _describe_exit(ending.code)
+            report.error = failures.with_location(ending.output) or _describe_exit(ending.code)
         return report
 
     def _take_result(self, result: str, data: dict[str, Any], printed: str) -> None:
         values = data.get("res") or {}
-        causes, self._item_causes = self._item_causes + printed_causes(values, printed), []
+        causes, self._item_causes = self._item_causes + failures.printed_causes(values, printed), []
         if result == "skipped" and not values.get("plan_skipped"):
             return
-        message, details = ("", "") if result in ("ok", "skipped") else why(values, causes)
+        message, details = ("", "") if result in ("ok", "skipped") else failures.explain(values, causes)
         if message and action_of(data) in _INCLUDES:  # The fault is in the included file, so name that.
-            message = located(message, printed, self._last_error)
+            message = failures.with_location(message, printed, self._last_error)
         task = Task(
             name=task_name(data),
             action=action_of(data),

@@ -25,7 +25,7 @@ _BOOKKEEPING = ("set_fact", "include_tasks", "include_role", "include_vars", "ga
 
 
 class TaskLog:
-    """Events arrive outside the run's asyncio task, so this carries the run's mask and names itself."""
+    """Events arrive outside the run's asyncio task, so this keeps the run's mask and log context."""
 
     def __init__(self, settings: BackendSettings, ref: Ref, mask: Mask, *, raw: bool) -> None:
         self._level = settings.ansible_log_events
@@ -44,14 +44,14 @@ class TaskLog:
                 if self._raw or self._level == "everything":
                     self._print(printed)
                 else:
-                    self._tell_person(kind, data, printed)
+                    self._log_for_people(kind, data, printed)
             elif self._level == "everything":
                 self._record(kind).info("", EventData=data)
                 self._banner(kind, data, printed)
             elif "task" in data and self._raw:
                 self._print(printed)
             elif "task" in data:
-                self._tell_as_upstream(kind, data, printed)
+                self._log_as_upstream(kind, data, printed)
             elif kind == "playbook_on_stats":
                 subject = f"{gvk_label(self._ref.gvk)}, {self._ref.name}/{self._ref.namespace}"
                 self._print(
@@ -61,7 +61,7 @@ class TaskLog:
     def print_whole(self, output: str) -> None:
         self._print(f"\n{' Ansible Debug Result '.center(len(_RULE), '-')}\n{output}\n{_RULE}")
 
-    def _tell_as_upstream(self, kind: str, data: dict[str, Any], printed: str) -> None:
+    def _log_as_upstream(self, kind: str, data: dict[str, Any], printed: str) -> None:
         action, arguments = action_of(data), {"EventData.TaskArgs": data.get("task_args", "")}
         if kind == "playbook_on_task_start" and action not in ("set_fact", "debug"):
             self._record(kind).info("[playbook task start]", **{"EventData.Name": data.get("name")})
@@ -74,7 +74,7 @@ class TaskLog:
             return
         self._banner(kind, data, printed)
 
-    def _tell_person(self, kind: str, data: dict[str, Any], printed: str) -> None:
+    def _log_for_people(self, kind: str, data: dict[str, Any], printed: str) -> None:
         result, action, values = RESULTS.get(kind), action_of(data), data.get("res") or {}
         if action == "debug" and kind in ("runner_on_ok", "runner_item_on_ok") and "results" not in values:
             self._log.info(f"debug    {task_name(data)}: {_debug_text(values, self._mask)}")

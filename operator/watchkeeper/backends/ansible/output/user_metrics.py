@@ -21,7 +21,7 @@ _TYPES = ("counter", "gauge", "histogram", "summary")
 
 
 class _Counter(Collector):
-    """The library's own would add `_total` to the name, and so break the user's queries."""
+    """The library's Counter would add `_total` to the name, and so break the user's queries."""
 
     def __init__(self, name: str, description: str) -> None:
         self._name, self._description = name, description
@@ -58,16 +58,18 @@ class UserMetrics:
         while self._metrics:
             self._registry.unregister(self._metrics.popitem()[1][1])
 
-    def update(self, order: Any) -> None:
-        """Raises ValueError."""
-        types = [name for name in _TYPES if order.get(name) is not None] if isinstance(order, dict) else []
-        if len(types) != 1 or not isinstance(order[types[0]], dict):
+    def update(self, request: Any) -> None:
+        """Apply what `osdk_metric` posted, or raise ValueError."""
+        types = (
+            [name for name in _TYPES if request.get(name) is not None] if isinstance(request, dict) else []
+        )
+        if len(types) != 1 or not isinstance(request[types[0]], dict):
             raise ValueError(f"give exactly one of {', '.join(_TYPES)}")
         [type_] = types
-        change = _checked(order[type_])
+        change = _numbers_in(request[type_])
         if type_ == "counter" and change.get("add", 0) < 0:
             raise ValueError("counter metrics cannot decrease in value; use a gauge")
-        metric = self._metric(order.get("name"), type_, str(order.get("description", "")))
+        metric = self._metric(request.get("name"), type_, str(request.get("description", "")))
         if type_ == "counter":
             metric.value += 1 if change.get("increment") else change.get("add", 0)
         elif type_ == "gauge":
@@ -106,7 +108,7 @@ class UserMetrics:
         return web.Response()
 
 
-def _checked(change: dict[str, Any]) -> dict[str, float]:
+def _numbers_in(change: dict[str, Any]) -> dict[str, float]:
     given = {name: value for name, value in change.items() if value is not None}
     for name, value in given.items():
         if not isinstance(value, int | float):

@@ -14,12 +14,13 @@ from tempfile import TemporaryDirectory
 
 from watchkeeper.backends.helm.chart import dependencies
 from watchkeeper.backends.helm.chart.capabilities import Mentions
-from watchkeeper.backends.helm.chart.schema_references import has_relative_references, link_tree
 from watchkeeper.kube.yaml.documents import load_documents
 from watchkeeper.support.errors import UserError
 
 _CRD_FILE = re.compile(r"(charts/[^/]+/)*crds/.+")
 _SUBCHART = re.compile(r"charts/[^/_.][^/]*/Chart\.yaml")
+_SCHEMA = "values.schema.json"
+_RELATIVE = re.compile(rb'("\$ref"\s*:\s*")file://(?!/|localhost/)')
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class ChartFolder:
             return
         with TemporaryDirectory(dir=scratch) as folder:
             view = Path(folder, self.path.name)
-            link_tree(self.path.absolute(), view, self._project)
+            _link_tree(self.path.absolute(), view, self._project)
             dependencies.add_placeholders(view, self.facts.missing_dependencies)
             yield view
 
@@ -77,7 +78,7 @@ class ChartFolder:
             if name in dependencies.LISTS or _SUBCHART.fullmatch(name):
                 metadata[name] = data
             digest.update(b"%b\0%d\0%b" % (os.fsencode(name), len(data), data))
-            has_references = has_references or has_relative_references(name, data)
+            has_references = has_references or _has_relative_references(name, data)
             if is_crd_file(name):
                 has_crds = True
             elif not name.endswith(".md"):
@@ -140,3 +141,23 @@ def _unpacked(name: str, data: bytes) -> Iterator[tuple[str, bytes]]:
                     yield from _unpacked(f"{name.removesuffix('.tgz')}/{inner}", file.read())
     except (tarfile.TarError, EOFError) as error:
         raise UserError(f"the subchart {name} is damaged; run `helm dependency build`") from error
+
+
+def _has_relative_references(name: str, data: bytes) -> bool:
+    return name.rpartition("/")[2] == _SCHEMA and bool(_RELATIVE.search(data))
+
+
+def _link_tree(source: Path, view: Path, project: Path) -> None:
+    """Copy a chart as links, making its schemas' `file://./...` references absolute.
+
+    helm-operator's Helm reads them from the project's folder. Newer ones take `.` for a host.
+    """
+    base = f"{project.resolve().as_uri()}/".encode()
+    view.mkdir()
+    for path in source.iterdir():
+        if path.name == _SCHEMA:
+            (view / path.name).write_bytes(_RELATIVE.sub(lambda found: found[1] + base, path.read_bytes()))
+        elif path.is_dir() and (path.name == "charts" or (path / "Chart.yaml").exists()):
+            _link_tree(path, view / path.name, project)
+        else:
+            (view / path.name).symlink_to(path)

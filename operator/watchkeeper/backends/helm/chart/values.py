@@ -15,13 +15,6 @@ _ARGUMENT_BYTES, _COMMAND_BYTES = 60_000, 600_000
 _CREDENTIAL_KEY = re.compile(r"(passw(or)?d|token|(secret|api|access|private)[_-]?key)$", re.I)
 
 
-def merged(base: Obj, overrides: Obj) -> Obj:
-    both_maps = (
-        key for key, value in overrides.items() if isinstance(value, dict) and isinstance(base.get(key), dict)
-    )
-    return base | overrides | {key: merged(base[key], overrides[key]) for key in both_maps}
-
-
 def as_file(values: Obj) -> bytes:
     return json_as_yaml(codec.snapshot(values).decode()).encode() + b"\n"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from watchkeeper.backends.helm.release.revision import Release
 from watchkeeper.kube.client import Client
-from watchkeeper.kube.errors import ApiError
+from watchkeeper.kube.errors import suppress_status
 from watchkeeper.kube.objects import GVK, Obj, Ref
 
 _HPA = GVK("autoscaling", "v2", "HorizontalPodAutoscaler")
@@ -33,12 +33,9 @@ async def is_scaled_by_another(client: Client, wanted: Obj, live: Obj) -> bool:
     if replicas(wanted) == replicas(live) or all(each.get("subresource") != "scale" for each in managers):
         return False
     ref = Ref.of(live)
-    try:
+    with suppress_status(403):
         return _targets(await client.list(_HPA, ref.namespace), ref, ref.namespace)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return False
+    return False
 
 
 def _targets(autoscalers: Iterable[Obj], ref: Ref, default_namespace: str) -> bool:

@@ -4,7 +4,7 @@ import structlog
 
 from watchkeeper.controller.backend import Run
 from watchkeeper.controller.children.health import problem_of
-from watchkeeper.kube.objects import GVK, Obj, Ref
+from watchkeeper.kube.objects import GVK, Obj, Ref, condition
 
 log = structlog.get_logger("helm")
 
@@ -12,8 +12,7 @@ JOB = GVK("batch", "v1", "Job")
 
 
 def has_finished(job: Obj) -> bool:
-    conditions = (job.get("status") or {}).get("conditions") or ()
-    return any(each["type"] in ("Complete", "Failed") and each["status"] == "True" for each in conditions)
+    return any((condition(job, type_) or {}).get("status") == "True" for type_ in ("Complete", "Failed"))
 
 
 def expires(job: Obj) -> bool:

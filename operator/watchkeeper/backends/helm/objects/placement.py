@@ -32,7 +32,7 @@ class Objects:
         self._run = run
         self._client = run.session.client
         self._owner = Owner.of(run.resource)
-        self._release = release_name, names.namespace_of(run.ref)
+        self.release = release_name, names.namespace_of(run.ref)
         self._deployed = deployed
         self._attempt_began = attempt_began
 
@@ -55,7 +55,7 @@ class Objects:
             occasion,
             self._owner,
             orphaning=run.orphaning,
-            release=self._release,
+            release=self.release,
             deployed=self._deployed is not None and self._deployed.find(ref) is not None,
             marks=run.session.policy.inject,
             attempt_began=self._attempt_began,
@@ -69,7 +69,7 @@ class Objects:
 
         async def guard(ref: Ref) -> Response:
             is_listed = any(release.find(ref) for release in releases)
-            is_record = ref.gvk == SECRET and ref.name.startswith(f"sh.helm.release.v1.{self._release[0]}.v")
+            is_record = ref.gvk == SECRET and ref.name.startswith(f"sh.helm.release.v1.{self.release[0]}.v")
             try:
                 fate, reason = await self.remove_one(
                     ref, Occasion.RECORD if is_record else occasion if is_listed else Occasion.HOOK
@@ -100,7 +100,7 @@ class Objects:
     async def ref_of(self, obj: Obj) -> Ref:
         gvk, metadata = GVK.of(obj), obj["metadata"]
         namespaced = (await self._client.discovery.resource(gvk)).namespaced
-        namespace = metadata.get("namespace") or self._release[1]
+        namespace = metadata.get("namespace") or self.release[1]
         return Ref(gvk, str(namespace) if namespaced else "", str(metadata.get("name") or ""))
 
     async def _served_ref(self, obj: Obj) -> Ref | None:

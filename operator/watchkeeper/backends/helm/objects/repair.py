@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import orjson
 import structlog
 
-from watchkeeper.backends.helm import names
 from watchkeeper.backends.helm.objects import autoscaling, drift, jobs
 from watchkeeper.backends.helm.objects.placement import Objects
 from watchkeeper.backends.helm.release.revision import Release
@@ -62,9 +61,8 @@ class Repair:
         self._client = run.session.client
         self._objects = Objects(run, release_name)
         self._owner = Owner.of(run.resource)
-        self._release = release_name, names.namespace_of(run.ref)
 
-    async def wanted(
+    async def desired(
         self, release: Release, known: Iterable[DesiredObject]
     ) -> tuple[list[DesiredObject], set[GVK]]:
         """Return the objects to keep repaired, and the kinds that the cluster does not serve."""
@@ -79,7 +77,7 @@ class Repair:
                 unserved.add(error.gvk)
                 continue
             if ref.name:
-                encoded = codec.snapshot(drift.as_written(obj, ref, *self._release))
+                encoded = codec.snapshot(drift.as_written(obj, ref, *self._objects.release))
                 facts = ref, encoded, autoscaling.is_scaled_by_chart(ref, release)
                 # If an object is rendered twice, the last one counts, or each would undo the other.
                 found[ref] = earlier.get(facts) or DesiredObject(*facts)
@@ -116,7 +114,7 @@ class Repair:
         if is_deleting(live):
             each.checked_version = version_of(live)  # Another run starts when it is gone.
             return
-        if (holder := release_of(live)) not in (None, self._release):
+        if (holder := release_of(live)) not in (None, self._objects.release):
             raise UserError(f"it is now part of the release {holder}; let only one chart render it")
         by_another = not each.is_autoscaled and await autoscaling.is_scaled_by_another(
             self._client, wanted, live

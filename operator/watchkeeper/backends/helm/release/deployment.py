@@ -14,9 +14,8 @@ from watchkeeper.backends.helm.outcome import Failed
 from watchkeeper.backends.helm.release import api_versions, comparison, lookups, state
 from watchkeeper.backends.helm.release.comparison import Change, Check, Inputs, Rendering
 from watchkeeper.backends.helm.release.history import History
-from watchkeeper.backends.helm.release.observations import Observations
 from watchkeeper.backends.helm.release.recovery import recover
-from watchkeeper.backends.helm.release.revision import Release, Revision
+from watchkeeper.backends.helm.release.revision import Observations, Release, Revision
 from watchkeeper.backends.helm.source import Source
 from watchkeeper.controller.children.deletion import Occasion
 from watchkeeper.kube.errors import KubeError

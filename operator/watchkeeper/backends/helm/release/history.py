@@ -1,5 +1,7 @@
 """The Secrets in which Helm keeps a release's revisions, and whose they are."""
 
+from contextlib import suppress
+
 from watchkeeper.backends.helm import names
 from watchkeeper.backends.helm.objects.placement import Objects
 from watchkeeper.backends.helm.release.revision import INPUTS_LABEL, DamagedRecord, Release, Revision
@@ -47,12 +49,10 @@ class History:
         if self.is_ours or not self.revisions:
             return self.is_ours
         secret = await self.run.session.inspector.find((self.last_good or self.revisions[-1]).ref)
-        try:
-            return secret is not None and await Objects(self.run, self.name).names_owner(
-                Release.stored_in(secret)
-            )
-        except DamagedRecord:
-            return False
+        with suppress(DamagedRecord):
+            if secret is not None:
+                return await Objects(self.run, self.name).names_owner(Release.stored_in(secret))
+        return False
 
     @property
     def owner_name(self) -> str | None:

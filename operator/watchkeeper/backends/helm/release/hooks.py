@@ -13,7 +13,7 @@ from watchkeeper.backends.helm.release import hook_progress
 from watchkeeper.backends.helm.release.hook_progress import Progress
 from watchkeeper.controller.annotations import SKIP_FINALIZER
 from watchkeeper.controller.backend import Run
-from watchkeeper.kube.errors import ApiError, KubeError
+from watchkeeper.kube.errors import KubeError, suppress_status
 from watchkeeper.kube.objects import EVENT, GVK, Obj, Ref, annotations, is_deleting
 from watchkeeper.proxy.ledger import Action, Sighting
 from watchkeeper.support.durations import format_duration
@@ -123,15 +123,11 @@ class HookMonitor:
 
     async def _list(self, gvk: GVK, namespace: str, labels: str = "", fields: str = "") -> list[Obj] | None:
         """Return None if the operator's role does not allow it."""
-        if gvk in self._forbidden:
-            return None
-        try:
-            return await self._client.list(gvk, namespace, labels=labels, fields=fields)
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            self._forbidden.add(gvk)
-            return None
+        if gvk not in self._forbidden:
+            with suppress_status(403):
+                return await self._client.list(gvk, namespace, labels=labels, fields=fields)
+        self._forbidden.add(gvk)
+        return None
 
     def _skip_hint(self) -> str:
         if is_deleting(self._run.resource):

@@ -24,19 +24,16 @@ async def recover(history: History, commands: Commands, next_inputs: str = "") -
     owner = Owner.of(run.resource) if run.session.policy.inject else None
     holder = state.lock_holder(history.revisions, owner, datetime.now(UTC))
     reported = bool(names.reported_release(run.resource))
-    match found := state.state_of(history.revisions, next_inputs, locked=bool(holder), reported=reported):
-        case State.SETTLED:
-            pass
-        case State.LOCKED:
-            assert holder
-            raise UserError(
-                f"somebody else's helm has revision {holder.number} {holder.status}; "
-                f"let it finish, or delete {holder.ref}"
-            )
-        case State.UNINSTALLED:
-            await history.drop(history.revisions)
-        case _:
-            await _clean_up(history, commands, found)
+    found = state.state_of(history.revisions, next_inputs, locked=holder is not None, reported=reported)
+    if holder and found is State.LOCKED:
+        raise UserError(
+            f"somebody else's helm has revision {holder.number} {holder.status}; "
+            f"let it finish, or delete {holder.ref}"
+        )
+    if found is State.UNINSTALLED:
+        await history.drop(history.revisions)
+    elif found is not State.SETTLED:
+        await _clean_up(history, commands, found)
 
 
 async def _clean_up(history: History, commands: Commands, found: State) -> None:

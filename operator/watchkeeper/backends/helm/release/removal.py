@@ -20,7 +20,7 @@ from watchkeeper.backends.helm.release.revision import DamagedRecord, Release
 from watchkeeper.backends.helm.source import Source
 from watchkeeper.controller.children.deletion import Occasion
 from watchkeeper.controller.status.conditions import Status
-from watchkeeper.kube.errors import ApiError
+from watchkeeper.kube.errors import ApiError, suppress_status
 from watchkeeper.kube.objects import Obj
 
 log = structlog.get_logger("helm")
@@ -97,12 +97,10 @@ class Uninstaller:
         releases = []
         for revision in self._history.revisions:
             try:
-                releases.append(await self._history.release(revision))
+                with suppress_status(404):
+                    releases.append(await self._history.release(revision))
             except DamagedRecord as error:
                 log.warning(str(error))
-            except ApiError as error:
-                if error.status != 404:
-                    raise
         return releases
 
     async def _render(self) -> Release | None:

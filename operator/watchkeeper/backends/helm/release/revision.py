@@ -1,9 +1,9 @@
-"""One revision of a release, as Helm stores it and as `--output=json` prints it."""
+"""One revision of a release: what Helm stores in its Secret, and what we note there."""
 
 import base64
 import gzip
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import orjson
@@ -16,6 +16,49 @@ from watchkeeper.proxy.ownership import PRIMARY, PRIMARY_TYPE, Owner, references
 from watchkeeper.support.errors import UserError
 
 INPUTS_LABEL = "watchkeeper.dev/inputs"
+OBSERVED = "watchkeeper.dev/observed"
+
+
+@dataclass(slots=True)
+class Observations:
+    """What was seen of a deployed revision that its manifest can't say."""
+
+    # The version of each thing that `lookup` read, or None if that is unknown. A list's Ref has no name.
+    lookups: dict[Ref, str] | None = None
+    finished_jobs: set[Ref] = field(default_factory=set)
+
+    @classmethod
+    def stored_on(cls, secret: Obj) -> "Observations":
+        """A damaged record counts as none."""
+        try:
+            record = orjson.loads(annotations(secret)[OBSERVED])
+            if record["format"] != 1:
+                return cls()
+            read = record["lookups"]
+            lookups = None if read is None else {_ref(*place): str(version) for *place, version in read}
+            return cls(lookups, {_ref(*place) for place in record["finishedJobs"]})
+        except (KeyError, TypeError, ValueError):
+            return cls()
+
+    def encoded(self) -> str:
+        """Return the annotation's text, which is empty if there is nothing to keep."""
+        if self.lookups is None and not self.finished_jobs:
+            return ""
+        lookups = sorted([*_place(ref), version] for ref, version in (self.lookups or {}).items())
+        record = {
+            "format": 1,
+            "lookups": None if self.lookups is None else lookups,
+            "finishedJobs": sorted(map(_place, self.finished_jobs)),
+        }
+        return orjson.dumps(record).decode()
+
+
+def _place(ref: Ref) -> list[str]:
+    return [ref.gvk.api_version, ref.gvk.kind, ref.namespace, ref.name]
+
+
+def _ref(api_version: object, kind: object, namespace: object, name: object) -> Ref:
+    return Ref(GVK.parse(str(api_version), str(kind)), str(namespace), str(name))
 
 
 @dataclass(frozen=True)
@@ -105,20 +148,15 @@ class Release:
     def _by_name(self) -> dict[tuple[str, str, str], list[Obj]]:
         found: dict[tuple[str, str, str], list[Obj]] = {}
         for obj in self.manifest.objects:
-            found.setdefault((GVK.of(obj).group, obj["kind"], str(obj["metadata"].get("name"))), []).append(
-                obj
-            )
+            key = GVK.of(obj).group, obj["kind"], str(obj["metadata"].get("name"))
+            found.setdefault(key, []).append(obj)
         return found
 
     @cached_property
     def hooks(self) -> list[Hook]:
         """Return the hooks, except those that only `helm test` runs."""
         return [
-            Hook(
-                hook["events"],
-                Manifest(hook["manifest"]),
-                (hook.get("last_run") or {}).get("phase", ""),
-            )
+            Hook(hook["events"], Manifest(hook["manifest"]), (hook.get("last_run") or {}).get("phase", ""))
             for hook in self._record.get("hooks") or ()
             if set(hook.get("events") or ()) - {"test"}
         ]
@@ -148,11 +186,8 @@ class Release:
 
     def patch_of_manifest(self, text: str) -> Obj:
         """Return the patch that gives this revision's Secret another manifest."""
-        return {
-            "data": {
-                "release": base64.b64encode(_encoded(self._record | {"manifest": text}).encode()).decode()
-            }
-        }
+        record = _encoded(self._record | {"manifest": text})
+        return {"data": {"release": base64.b64encode(record.encode()).decode()}}
 
 
 def _encoded(record: Obj) -> str:

@@ -53,7 +53,7 @@ def reference(client, params):
     """`kubectl describe` finds an object's Events by its UID."""
     subject = params["involvedObject"]
     if not subject:
-        return {"namespace": params["namespace"]}  # The API server wants that much.
+        return {"namespace": params["namespace"]}  # The API server requires the namespace.
     resource = cluster.find_resource(client, subject["kind"], subject["apiVersion"])
     live = resource and find(resource, subject["name"], subject["namespace"])
     return subject | {key: live["metadata"][key] for key in ("uid", "resourceVersion")} if live else subject
