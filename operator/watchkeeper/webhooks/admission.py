@@ -39,7 +39,7 @@ class OwnWrites:
         return (
             request["operation"] == "UPDATE"
             and str((request.get("options") or {}).get("fieldManager")).startswith(FIELD_MANAGER)
-            and not any(json_patch(*(_without_bookkeeping(request[key]) for key in ("oldObject", "object"))))
+            and not any(json_patch(_authored(request["oldObject"]), _authored(request["object"])))
             and await self._is_us((request.get("userInfo") or {}).get("username"))
         )
 
@@ -53,7 +53,8 @@ class OwnWrites:
         return username == self._username
 
 
-def _without_bookkeeping(obj: Obj) -> Obj:
+def _authored(obj: Obj) -> Obj:
+    """Leave out what the controller and the API server write."""
     metadata = {key: value for key, value in (obj.get("metadata") or {}).items() if key not in _BOOKKEEPING}
     metadata["annotations"] = {
         key: value

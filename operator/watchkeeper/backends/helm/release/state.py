@@ -104,7 +104,7 @@ def failed_step(*, was_deployed: bool, was_tried: bool) -> Failed:
 def needs_helm_uninstall(revisions: Sequence[Revision], newest: Release | None, *, reported: bool) -> bool:
     """Helm is needed only for the delete hooks of a deployed release, or for a manifest we can't parse."""
     was_deployed = reported or last_good(revisions) or any(each.is_being_uninstalled for each in revisions)
-    return bool(was_deployed and newest and (newest.has_delete_hooks or not newest.manifest.is_fully_parsed))
+    return bool(was_deployed and newest and (newest.has_delete_hooks or not newest.manifest.is_parsed))
 
 
 def passed_pre_delete_hooks(revision: Revision, release: Release) -> bool:
