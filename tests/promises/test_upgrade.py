@@ -81,7 +81,9 @@ def test_taking_over_changes_no_object_and_makes_no_helm_revision(handover):
     assert {"chart-steady-0-a", "chart-steady-0-hook", "sh.helm.release.v1.chart-steady-0.v1"} < set(
         before.objects
     )
-    assert changed(before, after) == (retired if handover.turn == 1 else set())
+    # The release can't read the newer record, so what only that lists is pruned after the next upgrade.
+    deferred = {f"{kind}-trimmed-1-dropped" for kind in ("role", "handler", "strict")}
+    assert changed(before, after) == {1: retired, 2: set(), 3: deferred}[handover.turn]
     assert not retired & after.objects.keys()
 
 

@@ -102,6 +102,10 @@ class Backend(ABC):
     @abstractmethod
     async def finalize(self, run: Run) -> Outcome: ...
 
+    def sources(self) -> Iterable[Path]:
+        """Return the files and folders of the content, from which its revision is computed."""
+        return ()
+
     def ownership(self, resource: Obj) -> Policy:
         return Policy()
 

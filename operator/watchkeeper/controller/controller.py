@@ -67,11 +67,8 @@ class Controller:
         self._tasks.append(self._runtime.tasks.spawn(self._health.run(), f"health of {self.watch.gvk}"))
         self._tasks.append(self._runtime.tasks.spawn(self._repairs.run(), f"records of {self.watch.gvk}"))
         mapped = [mapped_kind(trigger) for trigger in self.watch.triggers if not trigger.child_status]
-        sinks = [
-            (self.watch.gvk, None),
-            *((kind.gvk, kind) for kind in (*mapped, *self._backend.mapped_kinds)),
-        ]
-        for gvk, kind in sinks:
+        for kind in (None, *mapped, *self._backend.mapped_kinds):
+            gvk = kind.gvk if kind else self.watch.gvk
             self._tasks.append(self._runtime.tasks.spawn(self._open_watch(gvk, kind), f"find {gvk}"))
 
     async def stop(self, grace: float) -> None:

@@ -67,53 +67,39 @@ async def carry_out(
 async def execute(
     call: Callable[[Run], Awaitable[Outcome]], run: Run, timeout: float | None, metrics: ControllerMetrics
 ) -> Outcome:
-    outcome = await _call(call, run, timeout, metrics)
+    loop, deadline = asyncio.get_running_loop(), asyncio.timeout(timeout or None)
+    reminder: asyncio.TimerHandle | None = None
+
+    def remind(seconds: float) -> None:
+        nonlocal reminder
+        log.warning(f"Still running after {format_duration(seconds)}; set `timeout` to end such runs")
+        reminder = loop.call_later(_LONG_RUN_SECONDS, remind, seconds + _LONG_RUN_SECONDS)
+
+    if not timeout:
+        reminder = loop.call_later(_LONG_RUN_SECONDS, remind, _LONG_RUN_SECONDS)
+    try:
+        async with deadline:
+            outcome = await call(run)
+    except Exception as error:
+        outcome = Outcome(_failure(error, timeout if deadline.expired() else None, metrics))
+    finally:
+        if reminder:
+            reminder.cancel()
     if outcome.failure is not None:
         outcome.failure = run.session.ledger.mask(outcome.failure + _missing_rules(run.session.ledger))
     return outcome
 
 
-class _Reminder:
-    """Warns at intervals about a long run that has no timeout."""
-
-    _timer: asyncio.TimerHandle | None = None
-
-    def warn_after(self, total_seconds: float) -> None:
-        self._timer = asyncio.get_running_loop().call_later(_LONG_RUN_SECONDS, self._warn, total_seconds)
-
-    def cancel(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-
-    def _warn(self, seconds: float) -> None:
-        log.warning(f"Still running after {format_duration(seconds)}; set `timeout` to end such runs")
-        self.warn_after(seconds + _LONG_RUN_SECONDS)
-
-
-async def _call(
-    call: Callable[[Run], Awaitable[Outcome]], run: Run, timeout: float | None, metrics: ControllerMetrics
-) -> Outcome:
-    reminder = _Reminder()
-    if not timeout:
-        reminder.warn_after(_LONG_RUN_SECONDS)
-    deadline = asyncio.timeout(timeout or None)
-    try:
-        async with deadline:
-            return await call(run)
-    except Exception as error:
-        if timeout and deadline.expired():
-            metrics.timeouts.inc()
-            limit = format_duration(timeout)
-            return Outcome(
-                f"The run timed out after {limit} and was ended; if it needs longer, raise `timeout`"
-            )
-        if isinstance(error, UserError | KubeError | OSError):
-            return Outcome(str(error) or type(error).__name__)
-        metrics.panics.inc()
-        log.exception("The run crashed")
-        return Outcome(f"Unable to run reconciliation: {type(error).__name__}: {error}")
-    finally:
-        reminder.cancel()
+def _failure(error: Exception, timed_out_after: float | None, metrics: ControllerMetrics) -> str:
+    if timed_out_after:
+        metrics.timeouts.inc()
+        limit = format_duration(timed_out_after)
+        return f"The run timed out after {limit} and was ended; if it needs longer, raise `timeout`"
+    if isinstance(error, UserError | KubeError | OSError):
+        return str(error) or type(error).__name__
+    metrics.panics.inc()
+    log.exception("The run crashed")
+    return f"Unable to run reconciliation: {type(error).__name__}: {error}"
 
 
 def _missing_rules(ledger: Ledger) -> str:

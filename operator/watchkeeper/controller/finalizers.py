@@ -17,8 +17,6 @@ from watchkeeper.kube.objects import Obj, is_deleting, labels
 from watchkeeper.kube.selectors import Selector
 from watchkeeper.support.timestamps import timestamp
 
-# After a deletion is seen, an operator with a better claim has this long to begin finalizing.
-PRECEDENCE_SECONDS = 10.0
 _BEGUN = "-finalizing"
 
 
@@ -34,6 +32,11 @@ def held_by(resource: Obj) -> list[str]:
 
 def is_being_orphaned(resource: Obj) -> bool:
     return is_deleting(resource) and "orphan" in held_by(resource)
+
+
+def patch_to_release(names: Sequence[str], resource: Obj) -> Obj:
+    kept = [name for name in held_by(resource) if name not in names]
+    return {} if kept == held_by(resource) else {"metadata": {"finalizers": kept}}
 
 
 class Finalizers:

@@ -14,26 +14,22 @@ from watchkeeper.controller.backend import Backend, EventType, Outcome, Run
 from watchkeeper.controller.children import health
 from watchkeeper.controller.children.owner_references import repair_recorded
 from watchkeeper.controller.execution import carry_out, execute, policy_for
-from watchkeeper.controller.finalizers import (
-    PRECEDENCE_SECONDS,
-    Claim,
-    Finalizers,
-    held_by,
-    is_being_orphaned,
-)
+from watchkeeper.controller.finalizers import Claim, Finalizers, held_by, is_being_orphaned, patch_to_release
 from watchkeeper.controller.metrics import ControllerMetrics
+from watchkeeper.controller.queue.causes import Reason
 from watchkeeper.controller.queue.work_queue import Work
 from watchkeeper.controller.record import run_once
 from watchkeeper.controller.record.history import next_history
 from watchkeeper.controller.record.inventory import next_inventory
 from watchkeeper.controller.record.model import RanOnce, Record
+from watchkeeper.controller.record.revision import revision_of
 from watchkeeper.controller.record.run_once import Standing
 from watchkeeper.controller.record.writer import RecordWriter
 from watchkeeper.controller.runtime import FinishedRun, Runtime
 from watchkeeper.controller.state import ResourceState
 from watchkeeper.controller.status import readiness
 from watchkeeper.controller.status.conditions import Status
-from watchkeeper.controller.status.updater import StatusUpdater
+from watchkeeper.controller.status.updater import StatusUpdater, mark_unsure
 from watchkeeper.controller.status.writer import FIELD_MANAGER, ResourceWriter
 from watchkeeper.kube import codec
 from watchkeeper.kube.client import Client
@@ -49,6 +45,8 @@ from watchkeeper.support import logs
 log = structlog.get_logger("controller")
 
 MAX_RESOURCE_NESTING = 100
+# After a deletion is seen, an operator with a better claim has this long to begin finalizing.
+_PRECEDENCE_SECONDS = 10.0
 
 
 class Reconciler:
@@ -71,7 +69,9 @@ class Reconciler:
         self._records = RecordWriter(runtime.events, manage_status=watch.manage_status)
         self._catch_up_later = catch_up_later
         self._runs_kept = 0 if watch.gvk.is_built_in else runtime.runs_kept  # Such objects are not ours.
+        self._revision = revision_of(watch, backend.sources()) if self._runs_kept else ""
         self._prunes = watch.prune and not backend.prunes_itself
+        self._mapped_kinds = {kind.gvk for kind in backend.mapped_kinds} | {t.gvk for t in watch.triggers}
         self.finalizers = Finalizers(watch.selector, backend.finalizers, prunes=self._prunes)
 
     async def reconcile(self, work: Work, resource: Obj, state: ResourceState) -> Outcome | None:
@@ -132,7 +132,7 @@ class Reconciler:
         if is_paused:
             mark = readiness.mark_paused
         elif standing is Standing.UNSURE:
-            mark = functools.partial(readiness.mark_maybe_ran_before, how_to_ask=run_once.HOW_TO_ASK)
+            mark = mark_unsure
         else:
             await self._check_references(resource, record, state, seen=())
             mark = functools.partial(self._status.mark_spent, ran_once=done)
@@ -166,7 +166,7 @@ class Reconciler:
 
     async def _finalize(self, work: Work, writer: ResourceWriter, state: ResourceState) -> Outcome | None:
         state.deletion_seen_at = state.deletion_seen_at or time.monotonic()
-        wait = state.deletion_seen_at + PRECEDENCE_SECONDS - time.monotonic()
+        wait = state.deletion_seen_at + _PRECEDENCE_SECONDS - time.monotonic()
         if wait > 0 and Claim.SECOND in self.finalizers.claims(writer.resource).values():
             return Outcome(requeue_after=wait)
         await writer.edit_metadata(self.finalizers.patch_to_begin)
@@ -181,7 +181,7 @@ class Reconciler:
             outcome = await self._run(work, writer, state)
             if not outcome.is_complete:
                 return outcome
-        await writer.remove_finalizers(names)
+        await writer.edit_metadata(functools.partial(patch_to_release, names))
         return outcome
 
     async def _run(self, work: Work, writer: ResourceWriter, state: ResourceState) -> Outcome:
@@ -195,14 +195,14 @@ class Reconciler:
             await self._status.started(writer)
 
         self._metrics.run_started(work)
-        record = pending.record(writer.resource)
+        if self._revision and any(cause.reason is Reason.RELOADED for cause in work.causes):
+            self._revision = revision_of(self._watch, self._backend.sources())
+        record, revision = pending.record(writer.resource), self._revision
         if record.is_damaged and self._prunes:
             log.warning("The record's annotation is damaged, so what it listed is not pruned")
         run, outcome = await self._call_backend(work, resource, record, state, refusal)
-        finished, ledger = (
-            FinishedRun(run, outcome, started_at, time.monotonic() - started),
-            run.session.ledger,
-        )
+        finished = FinishedRun(run, outcome, started_at, time.monotonic() - started)
+        ledger = run.session.ledger
         self._metrics.run_seconds.observe(finished.seconds)
         state.finalized = outcome.is_complete and is_deleting(resource)
         if outcome.is_complete:
@@ -220,7 +220,9 @@ class Reconciler:
                         await self._check_references(resource, record, state, seen=ledger.objects)
             except KubeError as error:  # The next run looks again.
                 log.warning("Cannot look at the objects of earlier runs", error=str(error))
-            history = next_history(record.history, finished, self._watch, dependents, keep=self._runs_kept)
+            history = next_history(
+                record.history, finished, self._watch, dependents, revision, self._runs_kept
+            )
             if history is not record.history:
                 pending.parts["history"] = history
             result = self._status.finished(finished, dependents, ran_once, was_settled=was_settled)
@@ -274,13 +276,10 @@ class Reconciler:
         """Return the run's writes that can come back as an event of the resource or of a mapped kind."""
         if self._watch.watch_own_writes:
             return frozenset()
-        kinds = {kind.gvk for kind in self._backend.mapped_kinds} | {
-            trigger.gvk for trigger in self._watch.triggers
-        }
         return frozenset(
             (ref, version)
             for ref, entry in ledger.objects.items()
-            if ref == resource or ref.gvk in kinds
+            if ref == resource or ref.gvk in self._mapped_kinds
             for version in entry.written_versions
             if version
         )

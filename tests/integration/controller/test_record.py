@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from helpers import Kind, config_map
+from helpers import Kind, config_map, write_files, write_project
 from scripted import annotate, enforce, messages, new, recorded, runs, scripted_project, settles_at
 from watchkeeper.support import programs
 from watchkeeper.testing import eventually
@@ -145,3 +145,38 @@ def test_annotations_with_no_room_for_the_history_still_take_the_rest(operator, 
     cluster.patch(resource, {"metadata": {"annotations": {"x": None}}})
     assert len(eventually(lambda: recorded(cluster.get(resource)).get("runs"), 60)) == 1
     assert runs(operator, resource) == 1
+
+
+def test_a_restart_writes_only_a_revision_that_is_new(start_operator, cluster, tmp_path):
+    kind = Kind("Revised")
+    operator = start_operator(scripted_project(tmp_path, {kind: {}}))
+    resource = cluster.wait_ready(cluster.create(new(kind, APPLY)))
+    before = resource["status"]["watchkeeper"]
+    operator.restart()
+    settles_at(operator, resource, 2)
+    assert cluster.get(resource) == resource
+    with (tmp_path / "script.py").open("a") as file:
+        file.write("# Edited.\n")
+    operator.restart()
+    eventually(lambda: cluster.get(resource)["status"]["watchkeeper"]["revision"] != before["revision"])
+    assert cluster.get(resource)["status"]["watchkeeper"]["runs"] == before["runs"]
+
+
+def test_the_revisions_of_a_playbook_and_a_chart_cover_their_files(start_operator, cluster, tmp_path):
+    site, app = Kind("Played"), Kind("Charted")
+    files = {
+        "playbooks/site.yml": "[{hosts: localhost, gather_facts: false, roles: [web]}]",
+        "roles/web/tasks/main.yml": "[]",
+        "chart/Chart.yaml": {"apiVersion": "v2", "name": "app", "version": "1.0.0"},
+    }
+    watches = [site.watch(playbook="playbooks/site.yml"), app.watch(chart="chart")]
+    operator = start_operator(write_project(tmp_path, watches, files, [site, app]))
+    resources = [cluster.wait_ready(cluster.create(kind.new()), timeout=90) for kind in (site, app)]
+
+    def revisions():
+        return {cluster.get(each)["status"]["watchkeeper"]["revision"] for each in resources}
+
+    before = revisions()
+    write_files(tmp_path, {"roles/web/files/page": "new", "chart/values.yaml": "size: 2"})
+    operator.restart()
+    eventually(lambda: not revisions() & before, 90)

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import structlog
 
@@ -15,7 +16,7 @@ from watchkeeper.backends.ansible.engine import Event
 from watchkeeper.backends.ansible.output import metrics
 from watchkeeper.backends.ansible.output.report import Report, task_name
 from watchkeeper.backends.ansible.output.task_logs import TaskLog
-from watchkeeper.backends.ansible.reachable import contents_of, wants_legacy_meta
+from watchkeeper.backends.ansible.reachable import contents_of, sources_of, wants_legacy_meta
 from watchkeeper.backends.ansible.runner import AnsibleRunner
 from watchkeeper.backends.ansible.variables import Variables, resource_variable, variables_for
 from watchkeeper.backends.provider import BackendSettings
@@ -55,6 +56,10 @@ class AnsibleBackend(Backend):
         self._artifacts = artifacts
         self._verbosity = _verbosity_of(watch.gvk, settings.ansible_verbosity)
         self.finalizers = (watch.finalizer.name,) if watch.finalizer else ()
+
+    def sources(self) -> list[Path]:
+        roles_flag = self._settings.ansible_roles_path
+        return [path for content in self._contents for path in sources_of(content, roles_flag)]
 
     async def apply(self, run: Run) -> Outcome:
         return await self._run(run, self._contents[0])

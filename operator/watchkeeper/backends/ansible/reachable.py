@@ -36,6 +36,15 @@ def reachable_files(content: Role | Playbook, roles_flag: str | None) -> Iterato
                     waiting += named
 
 
+def sources_of(content: Role | Playbook, roles_flag: str | None) -> set[Path]:
+    """Return the files that the content may use, with the whole folder in place of a role's files."""
+    files = (file for file, _ in reachable_files(content, roles_flag) if content.path not in file.parents)
+    return {
+        content.path,
+        *(next((up for up in file.parents if up.parent.name == "roles"), file) for file in files),
+    }
+
+
 def _entries(folder: Path) -> list[Path]:
     try:
         entries = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]

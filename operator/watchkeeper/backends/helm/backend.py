@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from pathlib import Path
 from weakref import WeakValueDictionary
 
 import structlog
@@ -84,6 +85,9 @@ class HelmBackend(Backend):
         self._source = source
         self._locks = locks
         self._updates: dict[Ref, LastUpdate] = {}
+
+    def sources(self) -> list[Path]:
+        return [self._source.chart.path]
 
     def ownership(self, resource: Obj) -> Policy:
         # Garbage collection would at once delete a hook with such an owner, so we delete hooks ourselves.

@@ -4,6 +4,7 @@ import copy
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import structlog
@@ -13,7 +14,7 @@ from watchkeeper.api.resource import Resource, status_edit
 from watchkeeper.api.results import PermanentError, Requeue, TemporaryError
 from watchkeeper.api.values import Misfit
 from watchkeeper.backends.python.calling import Exited, Invocation
-from watchkeeper.backends.python.importing import users_line
+from watchkeeper.backends.python.importing import project_sources, users_line
 from watchkeeper.backends.python.program import Function, Program
 from watchkeeper.backends.python.threads import Job
 from watchkeeper.backends.python.triggers import mapped_kinds
@@ -42,6 +43,9 @@ class PythonBackend(Backend):
         self.finalizers = [program.finalizer_name] if program.finalizer_name else []
         self.status_kinds = frozenset(program.declarations.child_status)
         self.mapped_kinds = mapped_kinds(program)
+
+    def sources(self) -> set[Path]:
+        return project_sources()
 
     async def apply(self, run: Run) -> Outcome:
         return await self._run(self._program.reconcile, run, self._watch.vars)

@@ -35,6 +35,11 @@ def import_function(handler: Handler) -> Callable[..., Any]:
     return function
 
 
+def project_sources() -> set[Path]:
+    """Return the project's top-level modules and packages of which something is imported."""
+    return _project.sources()
+
+
 def users_line(stack: traceback.StackSummary, folder: Path) -> str | None:
     """Return the innermost `file:line` that is the project's own."""
     for frame in reversed(stack):
@@ -82,6 +87,10 @@ class _Project:
                 return importlib.import_module(name)
             finally:
                 self._stamps = {path: _stamp(path) for path in self._files()} | self._stamps
+
+    def sources(self) -> set[Path]:
+        root = self._folder or Path()
+        return {root / file.relative_to(root).parts[0] for file in self._files() if file.is_relative_to(root)}
 
     def forget(self) -> None:
         """Make the next import run the project's modules again."""

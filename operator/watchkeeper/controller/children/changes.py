@@ -57,9 +57,8 @@ def manager_of(managed_fields: list[Obj], paths: list[FieldPath]) -> str:
         return node is not None
 
     candidates = [entry for entry in managed_fields if any(manages(entry, path) for path in paths)]
-    return str(
-        max(reversed(candidates), key=lambda entry: entry.get("time", ""), default={}).get("manager", "")
-    )
+    latest = max(reversed(candidates), key=lambda entry: entry.get("time", ""), default={})
+    return str(latest.get("manager", ""))
 
 
 def field_names(paths: list[FieldPath], most: int = 5) -> tuple[str, ...]:

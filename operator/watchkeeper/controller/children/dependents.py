@@ -150,9 +150,8 @@ class Dependents:
         dependent.is_read = dependent.is_read or is_read
 
     def _track(self, ref: Ref, obj: Obj | None) -> TrackedObject:
-        new = self.tracked[ref] = TrackedObject(
-            ref, State.of(obj).compact() if obj else State(0), self._changed
-        )
+        known = State.of(obj).compact() if obj else State(0)
+        new = self.tracked[ref] = TrackedObject(ref, known, self._changed)
         self._informers.of(ref).add(new)
         return new
 

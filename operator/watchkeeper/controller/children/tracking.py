@@ -4,14 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from watchkeeper.controller.children.changes import (
-    STATUS,
-    Fingerprint,
-    changed_fields,
-    field_names,
-    fingerprint,
-    manager_of,
-)
+from watchkeeper.controller.children import changes
+from watchkeeper.controller.children.changes import STATUS, Fingerprint
 from watchkeeper.controller.children.health import problem_of
 from watchkeeper.controller.queue.causes import Cause, Reason
 from watchkeeper.kube.objects import Obj, Ref, is_deleting, version_of
@@ -31,16 +25,9 @@ class State(NamedTuple):
 
     @classmethod
     def of(cls, obj: Obj, *, deleted: bool = False) -> "State":
-        metadata, fields = obj["metadata"], None if deleted else fingerprint(obj)
-        going = deleted or is_deleting(obj)
-        return cls(
-            version_of(obj),
-            metadata.get("uid", ""),
-            fields,
-            going,
-            problem_of(obj),
-            metadata.get("managedFields"),
-        )
+        metadata, fields = obj["metadata"], None if deleted else changes.fingerprint(obj)
+        uid, going = metadata.get("uid", ""), deleted or is_deleting(obj)
+        return cls(version_of(obj), uid, fields, going, problem_of(obj), metadata.get("managedFields"))
 
     def compact(self) -> "State":
         return self._replace(managed_fields=None) if self.managed_fields else self
@@ -157,13 +144,13 @@ class TrackedObject:
             return Cause(gone, self.ref, after.version) if self.is_child or self.is_read else None
         paths = [
             path
-            for path in changed_fields(before.fields, after.fields)
+            for path in changes.changed_fields(before.fields, after.fields)
             if (self.wants_status if path == STATUS else self.is_child or self.is_read)
         ]
         if not paths:
             return None
-        manager = manager_of(after.managed_fields or [], paths)
-        return Cause(self._reason, self.ref, after.version, field_names(paths), manager)
+        manager = changes.manager_of(after.managed_fields or [], paths)
+        return Cause(self._reason, self.ref, after.version, changes.field_names(paths), manager)
 
 
 def _alike(*states: State) -> bool:

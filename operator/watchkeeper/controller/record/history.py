@@ -7,7 +7,7 @@ from watchkeeper.controller.queue.causes import Reason
 from watchkeeper.controller.record.model import MAX_LISTED, History
 from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.controller.status.conditions import shorten
-from watchkeeper.kube.objects import Obj, Ref
+from watchkeeper.kube.objects import Obj, Ref, is_deleting
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ledger import Action, Entry
 from watchkeeper.support.timestamps import timestamp
@@ -19,17 +19,20 @@ _TIMERS = (Reason.PERIOD, Reason.STARTUP, Reason.REQUEUE)
 
 
 def next_history(
-    old: History, finished: FinishedRun, watch: Watch, dependents: Dependents, *, keep: int
+    old: History, finished: FinishedRun, watch: Watch, dependents: Dependents, revision: str, keep: int
 ) -> History:
-    """Return `old` itself for a timer's run that found nothing new: at rest, nothing is written."""
+    """A timer's run that found nothing new is not listed. Then only a new revision makes a new History."""
     run, outcome, ledger = finished.run, finished.outcome, finished.run.session.ledger
     result = "succeeded" if outcome.is_complete else "requeued" if outcome.failure is None else "failed"
-    changed = dependents.rewrote_any or any(
-        entry.created or (_was_deleted(entry) and ref in old.owns) for ref, entry in ledger.objects.items()
-    )
-    changed = changed or bool(run.deleted)
+    seen = ledger.objects.items()
+    came_or_went = (entry.created or (_was_deleted(entry) and ref in old.owns) for ref, entry in seen)
+    changed = run.deleted or dependents.rewrote_any or any(came_or_went)
     as_before = not old.runs or old.runs[0]["result"] == result
-    if not keep or (as_before and not changed and all(cause.reason in _TIMERS for cause in run.causes)):
+    if not keep:
+        return old
+    if outcome.failure is None and revision != old.revision and not is_deleting(run.resource):
+        old = replace(old, revision=revision)
+    if as_before and not changed and all(cause.reason in _TIMERS for cause in run.causes):
         return old
 
     summary: Obj = {

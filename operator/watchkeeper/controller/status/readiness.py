@@ -13,6 +13,7 @@ IN_PROGRESS, WAITING, SUCCEEDED, FAILED, REFUSED = OUR_REASONS = (
     "RunFailed",
     "RunRefused",
 )
+SUCCESS_MESSAGE = "The last run succeeded"
 
 
 def is_settled(resource: Obj) -> bool:
@@ -45,14 +46,13 @@ def mark_waiting(status: Status, message: str) -> None:
     _set_ready(status, "False", WAITING, message)
 
 
-def mark_finished(status: Status, outcome: Outcome, held_back: str | None = None) -> None:
-    """`held_back` says why objects that the run did not touch were not pruned."""
+def mark_finished(status: Status, outcome: Outcome, success: str = SUCCESS_MESSAGE) -> None:
     if outcome.failure is None:
-        remark = f", but nothing was pruned: {held_back}" if held_back else ""
-        _set_ready(status, "True", SUCCEEDED, f"The last run succeeded{remark}")
+        _set_ready(status, "True", SUCCEEDED, success)
     else:
         _set_ready(status, "False", REFUSED if outcome.permanent else FAILED, outcome.failure)
-    _observe(status)
+    if status.generation is not None:
+        status.fields["observedGeneration"] = status.generation
 
 
 def shows_a_result(status: Status) -> bool:
@@ -64,19 +64,6 @@ def shows_a_result(status: Status) -> bool:
     return is_current and ready["reason"] not in (IN_PROGRESS, WAITING)
 
 
-def mark_ran_before(status: Status, how_to_ask: str) -> None:
-    message = f"Its one run succeeded before a restore or a restart, and is not repeated; {how_to_ask}"
-    _set_ready(status, "True", SUCCEEDED, message)
-    _observe(status)
-
-
-def mark_maybe_ran_before(status: Status, how_to_ask: str) -> None:
-    mark_resumed(status)
-    message = f"It is not run, since it is a copy or a restore of one that has had its one run; {how_to_ask}"
-    _set_ready(status, "False", REFUSED, message)
-    _observe(status)
-
-
 def mark_paused(status: Status) -> None:
     status.set_condition("Paused", "True", "PausedByAnnotation", f"No runs until {PAUSED} is removed")
 
@@ -84,11 +71,6 @@ def mark_paused(status: Status) -> None:
 def mark_resumed(status: Status) -> None:
     if (status.condition("Paused") or {}).get("reason") == "PausedByAnnotation":
         status.remove_condition("Paused")
-
-
-def _observe(status: Status) -> None:
-    if status.generation is not None:
-        status.fields["observedGeneration"] = status.generation
 
 
 def _set_ready(status: Status, value: ConditionStatus, reason: str, message: str) -> None:

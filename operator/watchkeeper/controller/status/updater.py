@@ -55,12 +55,13 @@ class StatusUpdater:
         run, outcome, mask = finished.run, finished.outcome, finished.run.session.ledger.mask
         _log_and_record_events(finished, was_settled)
         held_back = outcome.doubt if run.kept and not is_deleting(run.resource) else None
+        remark = f", but nothing was pruned: {held_back}" if held_back else ""
 
         def mark(status: Status) -> None:
             before = {condition.get("type"): condition.get("message") for condition in status.conditions}
             self._backend.mark_finished(status, outcome)
             readiness.mark_resumed(status)
-            readiness.mark_finished(status, outcome, held_back)
+            readiness.mark_finished(status, outcome, readiness.SUCCESS_MESSAGE + remark)
             if dependents.knows_workloads:
                 health.mark(status, dependents.problems())
             for condition in status.conditions:
@@ -77,8 +78,15 @@ class StatusUpdater:
         readiness.mark_resumed(status)
         if not readiness.shows_a_result(status):
             self._backend.mark_finished(status, Outcome())
-            readiness.mark_ran_before(status, run_once.HOW_TO_ASK)
+            message = "Its one run succeeded before a restore or a restart, and is not repeated"
+            readiness.mark_finished(status, Outcome(), f"{message}; {run_once.HOW_TO_ASK}")
         run_once.mark_done(status, ran_once)
+
+
+def mark_unsure(status: Status) -> None:
+    message = "It is not run, since it is a copy or a restore of one that has had its one run"
+    readiness.mark_resumed(status)
+    readiness.mark_finished(status, Outcome(f"{message}; {run_once.HOW_TO_ASK}", permanent=True))
 
 
 def _log_and_record_events(finished: FinishedRun, was_settled: bool) -> None:

@@ -1,7 +1,7 @@
 """The controller's own writes to a resource: its status, finalizers and annotations."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import structlog
 
@@ -48,14 +48,6 @@ class ResourceWriter:
             found = annotations(self.resource)
             changes = {key: value for key, value in wanted(self.resource).items() if found.get(key) != value}
             return {"metadata": {"annotations": changes}} if changes else {}
-
-        await self._write(patch)
-
-    async def remove_finalizers(self, names: Sequence[str]) -> None:
-        def patch() -> Obj:
-            held = self.resource["metadata"].get("finalizers") or []
-            kept = [name for name in held if name not in names]
-            return {} if kept == held else {"metadata": {"finalizers": kept}}
 
         await self._write(patch)
 

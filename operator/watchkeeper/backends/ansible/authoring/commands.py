@@ -7,7 +7,7 @@ from pathlib import Path
 
 from watchkeeper.backends.ansible.authoring import argument_specs, syntax, tasks
 from watchkeeper.backends.ansible.declaration import AnsibleOptions, Playbook, Role
-from watchkeeper.backends.ansible.reachable import reachable_files
+from watchkeeper.backends.ansible.reachable import sources_of
 from watchkeeper.backends.ansible.variables import resource_variable, variables_for
 from watchkeeper.backends.authoring import (
     STARTER_IMAGE,
@@ -52,9 +52,7 @@ class AnsibleAuthoring(Authoring):
 
     def is_affected(self, content: Content, paths: Collection[Path]) -> bool:
         assert isinstance(content, Role | Playbook)
-        places = {content.path}
-        for file, _ in reachable_files(content, None):  # Any file of a role counts, if one of them is used.
-            places.add(next((folder for folder in file.parents if folder.parent.name == "roles"), file))
+        places = sources_of(content, None)
         return any(path.is_relative_to(place.resolve()) for place in places for path in paths)
 
     def starter(self, options: StarterOptions) -> AbstractContextManager[Starter]:

@@ -1,0 +1,37 @@
+"""The revision: a digest of an entry, its content's files, and the variables that name images."""
+
+import dataclasses
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from watchkeeper.project.watches.content import Content
+from watchkeeper.project.watches.model import Watch
+
+
+def revision_of(watch: Watch, sources: Iterable[Path], environ: Mapping[str, str] = os.environ) -> str:
+    """`sources` are files and folders. Where the project lies, and the entry's line, make no difference."""
+    images = sorted(item for item in environ.items() if item[0].startswith("RELATED_IMAGE_"))
+    files = sorted(each for source in set(sources) for each in _digests(source))
+    text = json.dumps([watch, images, files], default=_plain, skipkeys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _digests(source: Path) -> Iterator[tuple[str, str]]:
+    for path in filter(os.path.isfile, (source, *source.rglob("*"))):
+        name = path.relative_to(source.parent)
+        if not any(part.startswith((".", "__pycache__")) for part in name.parts[1:-1]):
+            with suppress(OSError), path.open("rb") as file:
+                yield str(name), hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Content):
+        return value.key, str(value)
+    if dataclasses.is_dataclass(value):  # Defaults are left out, so that a new key changes no revision.
+        fields = (each for each in dataclasses.fields(value) if each.compare)
+        return {each.name: found for each in fields if (found := getattr(value, each.name)) != each.default}
+    return sorted(map(str, value)) if isinstance(value, set | frozenset) else str(value)
