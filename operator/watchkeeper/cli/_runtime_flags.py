@@ -1,5 +1,6 @@
-"""The flags that `run` and `up local` share: both of upstream's generations, and ours."""
+"""The flags that `run` and `up local` share: those of operator-sdk 0.x and 1.x, and our own."""
 
+import functools
 import logging
 from collections.abc import Callable
 from pathlib import Path
@@ -47,9 +48,10 @@ def _choice(*values: str) -> click.Choice[str]:
 _POSITIVE = click.IntRange(min=1)
 _FILE = click.Path(path_type=Path, dir_okay=False)
 _option = click.option
+_shown = functools.partial(click.option, show_default=True)  # An option whose help shows its default.
 
 _FLAGS: list[Callable[[Any], Any]] = [
-    _option("--watches-file", type=_FILE, default="watches.yaml", show_default=True, help="What to watch."),
+    _shown("--watches-file", type=_FILE, default="watches.yaml", help="What to watch."),
     _option("--kubeconfig", type=_FILE, help="In place of KUBECONFIG or the pod's account."),
     _option("--context", help="The kubeconfig's context to use."),
     _option(
@@ -64,39 +66,21 @@ _FLAGS: list[Callable[[Any], Any]] = [
     _option(
         "--max-concurrent-runs", type=_POSITIVE, help="Runs at once in all. [default: by CPUs and memory]"
     ),
-    _option(
-        "--graceful-shutdown-timeout",
-        type=duration,
-        default="30s",
-        show_default=True,
-        help="Time for runs to finish.",
-    ),
+    _shown("--graceful-shutdown-timeout", type=duration, default="30s", help="Time for runs to finish."),
     switch("--inject-owner-ref", default=True, help="Own and watch what runs create. [default: true]"),
-    _option(
+    _shown(
         "--run-history",
         type=click.IntRange(0, 20),
         default=5,
-        show_default=True,
         help="Runs kept on each resource for `explain`.",
     ),
     _option("--proxy-port", type=click.IntRange(0, 65535), default=0, help="[default: a free one]"),
-    _option(
-        "--engine",
-        type=_choice("fast", "stock"),
-        default="fast",
-        show_default=True,
-        help="How Ansible is launched.",
-    ),
-    _option("--ansible-verbosity", type=click.IntRange(0, 7), default=2, show_default=True),
+    _shown("--engine", type=_choice("fast", "stock"), default="fast", help="How Ansible is launched."),
+    _shown("--ansible-verbosity", type=click.IntRange(0, 7), default=2),
     _option("--ansible-roles-path", help="In place of ANSIBLE_ROLES_PATH."),
     _option("--ansible-collections-path", help="In place of ANSIBLE_COLLECTIONS_PATH."),
     _option("--ansible-args", default="", help="More arguments for ansible-playbook."),
-    _option(
-        "--ansible-log-events",
-        type=_choice("tasks", "everything", "nothing"),
-        default="tasks",
-        show_default=True,
-    ),
+    _shown("--ansible-log-events", type=_choice("tasks", "everything", "nothing"), default="tasks"),
     switch("--suppress-override-values", default=False, help="Keep Helm's overrideValues out of Events."),
     _option("--health-probe-bind-address", type=address, help="[default: :6789; helm-operator :8081]"),
     _option("--metrics-bind-address", type=address, help="0 for none. [default: :8443; helm-operator :8080]"),
@@ -110,8 +94,8 @@ _FLAGS: list[Callable[[Any], Any]] = [
         type=click.Path(path_type=Path, file_okay=False),
         help="The certificate's folder. [default: $TMPDIR/k8s-webhook-server/serving-certs]",
     ),
-    _option("--webhook-cert-name", default="tls.crt", show_default=True),
-    _option("--webhook-cert-key", default="tls.key", show_default=True),
+    _shown("--webhook-cert-name", default="tls.crt"),
+    _shown("--webhook-cert-key", default="tls.key"),
     _option(
         "--webhook-managed-certs", metavar="PROJECT", help="Make and renew the certificate, in a Secret."
     ),
@@ -121,17 +105,16 @@ _FLAGS: list[Callable[[Any], Any]] = [
         "--leader-election-id", envvar="OPERATOR_NAME", help="The Lease's name. [default: OPERATOR_NAME]"
     ),
     _option("--leader-election-namespace", help="The Lease's namespace. [default: the pod's]"),
-    _option("--leader-elect-lease-duration", type=duration, default="15s", show_default=True),
-    _option("--leader-elect-renew-deadline", type=duration, default="10s", show_default=True),
+    _shown("--leader-elect-lease-duration", type=duration, default="15s"),
+    _shown("--leader-elect-renew-deadline", type=duration, default="10s"),
     switch("--zap-devel", default=False, help="Debug logs, for a person."),
     _option("--zap-encoder", type=_choice("json", "console"), help="[default: json; console in `up local`]"),
     _option("--zap-log-level", "--zap-level", type=level, help="debug, info, warn or error. [default: info]"),
-    _option("--zap-stacktrace-level", type=level, default="error", show_default=True),
-    _option(
+    _shown("--zap-stacktrace-level", type=level, default="error"),
+    _shown(
         "--zap-time-encoding",
         type=_choice("rfc3339", "rfc3339nano", "iso8601", "epoch", "millis", "nanos"),
         default="rfc3339",
-        show_default=True,
     ),
     # Old spellings.
     _option("--max-workers", type=_POSITIVE, hidden=True),

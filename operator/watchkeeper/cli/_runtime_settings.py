@@ -9,13 +9,7 @@ from typing import Any
 from watchkeeper.backends.provider import BackendSettings
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.leases import Timing
-from watchkeeper.manager.settings import (
-    LOOPBACK,
-    Address,
-    ElectionSettings,
-    Settings,
-    WebhookSettings,
-)
+from watchkeeper.manager.settings import LOOPBACK, Address, ElectionSettings, Settings, WebhookSettings
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.logs import LogSettings
 
@@ -32,7 +26,7 @@ def log_settings(flags: Flags, *, local: bool) -> LogSettings:
 
 
 def chosen_namespaces(flags: Flags) -> tuple[str, ...] | None:
-    """Return None if neither the flag nor the variable says, and no names for all."""
+    """Return an empty tuple for all namespaces, and None if neither the flag nor the variable is set."""
     text = os.environ.get("WATCH_NAMESPACE") if flags["namespace"] is None else flags["namespace"]
     if text is None:
         return None

@@ -15,7 +15,7 @@ from watchkeeper.manager.endpoints import Route
 
 T = TypeVar("T")
 
-# controller-runtime's times.
+# Answers are cached for as long as controller-runtime caches them.
 _TOKEN_SECONDS = 60.0
 _ALLOWED_SECONDS = 300.0
 _DENIED_SECONDS = 30.0

@@ -35,7 +35,7 @@ class Capacity:
         return max(2, self.cpus * (watch.content.backend().runs_per_cpu if watch.content else 1))
 
     def runs_in_all(self, watches: Sequence[Watch], wanted: int) -> int:
-        """`wanted` is the most that any one kind may run: only memory overrules that."""
+        """Allow at least `wanted` runs, the highest limit of any one kind, unless memory is short."""
         by_cpu = max(self.cpus * _RUNS_PER_CPU, wanted)
         idle, per_run = memory_needs(watches)
         return by_cpu if self.memory is None else max(1, min(by_cpu, (self.memory - idle) // per_run))

@@ -13,8 +13,8 @@ from watchkeeper.controller.controller import Controller
 from watchkeeper.controller.queue.scheduler import Scheduler
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.leases import HeldLease, Timing
-from watchkeeper.kube.objects import GVK, Ref
+from watchkeeper.kube.leases import HeldLease, Observation, Timing, blank_lease, clock, may_acquire
+from watchkeeper.kube.objects import GVK, Obj, Ref
 from watchkeeper.support.metrics import REGISTRY
 from watchkeeper.support.tasks import Tasks
 
@@ -59,6 +59,7 @@ class Coordinator(ABC):
         self._lease = lease
         self._timing = timing
         self._tasks = tasks
+        self._observed = Observation()
         self._leaving = False
         self.problem: str | None = f"{lease} is not read yet"
         LEADING.labels(lease.name).set(0)
@@ -70,7 +71,11 @@ class Coordinator(ABC):
 
     @abstractmethod
     async def _run(self, controllers: ControllerSet) -> None:
-        """Take part until cancelled."""
+        """Acquire, renew and acquire again, until cancelled."""
+
+    @abstractmethod
+    async def _try_to_acquire(self) -> HeldLease | None:
+        """Make one attempt at the Lease that this replica renews. Raises KubeError."""
 
     @abstractmethod
     async def _release(self) -> None: ...
@@ -87,6 +92,23 @@ class Coordinator(ABC):
         await self._tasks.close()
         with suppress(KubeError, TimeoutError):  # If this fails, they take over when the Lease expires.
             await asyncio.wait_for(self._release(), _RELEASE_SECONDS)
+
+    async def _acquire(self) -> HeldLease:
+        while True:
+            try:
+                async with asyncio.timeout(self._timing.renew_deadline / 2):
+                    if held := await self._try_to_acquire():
+                        return held
+            except (KubeError, TimeoutError) as error:
+                self._report(error)
+            await asyncio.sleep(self._timing.poll_interval)
+
+    async def _may_acquire(self, identity: str) -> tuple[bool, Obj]:
+        """Read the shared Lease. Return whether `identity` may write it, and the Lease or a blank one."""
+        asked_at = clock()
+        lease = await self._client.find(self._lease)
+        self._observed = self._observed.after(lease, clock())
+        return may_acquire(lease, self._observed, identity, asked_at), lease or blank_lease(self._lease)
 
     async def _renew_until_lost(self, held: HeldLease) -> None:
         while held.seconds_left > 0:

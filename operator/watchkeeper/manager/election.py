@@ -1,23 +1,9 @@
 """One replica reconciles; the others stand by with warm caches."""
 
-import asyncio
-
 import structlog
 
 from watchkeeper.kube.client import Client
-from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.leases import (
-    HeldLease,
-    Observation,
-    Timing,
-    blank_lease,
-    clock,
-    held_by,
-    holder_of,
-    may_acquire,
-    new_identity,
-    store,
-)
+from watchkeeper.kube.leases import HeldLease, Timing, clock, held_by, holder_of, new_identity, store
 from watchkeeper.kube.objects import Ref
 from watchkeeper.manager.coordination import LEADING, ControllerSet, Coordinator
 from watchkeeper.support.tasks import Tasks
@@ -30,7 +16,6 @@ class LeaderElector(Coordinator):
         super().__init__(client, lease, timing, tasks)
         self._identity = new_identity()
         self._held: HeldLease | None = None
-        self._observed = Observation()
         self._last_leader = ""
         LEADING.labels(lease.name).set_function(self._is_leading)
 
@@ -49,31 +34,16 @@ class LeaderElector(Coordinator):
             log.warning(f"Lost {self._lease}; ending all runs and standing again")
             await controllers.hand_over(lambda _: True)
 
-    async def _acquire(self) -> HeldLease:
-        while True:
-            try:
-                async with asyncio.timeout(self._timing.renew_deadline / 2):
-                    held = None if self._leaving else await self._try_to_acquire()
-                self.problem = None
-                if held:
-                    return held
-            except (KubeError, TimeoutError) as error:
-                self._report(error)
-            await asyncio.sleep(self._timing.poll_interval)
-
     async def _try_to_acquire(self) -> HeldLease | None:
-        asked_at = clock()
-        lease = await self._client.find(self._lease)
-        holder = holder_of(lease)
-        self._observed = self._observed.after(lease, clock())
-        if not may_acquire(lease, self._observed, self._identity, asked_at):
-            if holder and holder != self._last_leader:
-                log.info(f"Standing by: {holder} holds {self._lease}")
-            self._last_leader = holder
+        if self._leaving:
             return None
-        sent_at = clock()
-        wanted = held_by(lease or blank_lease(self._lease), self._identity, self._timing.duration)
-        taken = await store(self._client, wanted)
+        is_free, lease = await self._may_acquire(self._identity)
+        sent_at, taken, holder = clock(), None, holder_of(lease)
+        if is_free:
+            taken = await store(self._client, held_by(lease, self._identity, self._timing.duration))
+        elif holder and holder != self._last_leader:
+            log.info(f"Standing by: {holder} holds {self._lease}")
+        self._last_leader, self.problem = holder, None
         return HeldLease(self._client, taken, sent_at, self._timing) if taken else None
 
     async def _release(self) -> None:

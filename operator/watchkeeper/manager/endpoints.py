@@ -33,7 +33,7 @@ def probe(problem: Callable[[], str | None]) -> Route:
 
 
 async def metrics(request: web.BaseRequest) -> web.Response:
-    body = await asyncio.to_thread(generate_latest, REGISTRY)  # It has a line for each resource.
+    body = await asyncio.to_thread(generate_latest, REGISTRY)  # With many resources, this takes long.
     return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
 

@@ -18,13 +18,11 @@ from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.leases import (
     LEASE,
     HeldLease,
-    Observation,
     Timing,
     blank_lease,
     clock,
     held_by,
     holder_of,
-    may_acquire,
     new_identity,
     store,
 )
@@ -58,7 +56,6 @@ class Sharding(Coordinator):
         self._member_prefix = f"{lease.name[:230]}-"
         self._member: HeldLease | None = None
         self._slots: frozenset[int] = frozenset()
-        self._observed = Observation()  # Of the group's Lease.
         self._seen = Seen()
         self._group_valid_until = 0.0
         _HELD.labels(lease.name).set_function(lambda: len(self._slots))
@@ -72,8 +69,7 @@ class Sharding(Coordinator):
 
     async def _run(self, controllers: ControllerSet) -> None:
         while True:
-            # A new name each time: the others may already have shared out the slots of the old one.
-            member = self._member = await self._join()
+            member = self._member = await self._acquire()
             async with asyncio.TaskGroup() as group:
                 renewing = group.create_task(self._renew_until_lost(member))
                 while member.seconds_left > 0:
@@ -82,22 +78,17 @@ class Sharding(Coordinator):
             log.warning(f"Lost {Ref.of(member.lease)}; ending all runs and joining again")
             await self._hold(frozenset(), controllers)
 
-    async def _join(self) -> HeldLease:
-        while True:
-            lease = blank_lease(self._lease._replace(name=self._member_prefix + secrets.token_hex(5)))
-            lease["metadata"]["labels"] = {_MEMBER_OF: self._group}
-            sent_at = clock()
-            try:
-                async with asyncio.timeout(self._timing.renew_deadline / 2):
-                    created = await self._client.create(held_by(lease, new_identity(), self._timing.duration))
-                return HeldLease(self._client, created, sent_at, self._timing)
-            except (KubeError, TimeoutError) as error:
-                self._report(error)
-                await asyncio.sleep(self._timing.poll_interval)
+    async def _try_to_acquire(self) -> HeldLease:
+        """Join under a new name, since the others may already have shared out the slots of the old one."""
+        lease = blank_lease(self._lease._replace(name=self._member_prefix + secrets.token_hex(5)))
+        lease["metadata"]["labels"] = {_MEMBER_OF: self._group}
+        sent_at = clock()
+        created = await self._client.create(held_by(lease, new_identity(), self._timing.duration))
+        return HeldLease(self._client, created, sent_at, self._timing)
 
     async def _step(self, member: HeldLease, controllers: ControllerSet) -> None:
         if self._leaving:
-            member.lease["metadata"]["annotations"] = {LEAVING: "true"}  # Sent with the next renewal.
+            member.lease["metadata"]["annotations"] = {LEAVING: "true"}  # The next renewal sends it.
         slots, valid_until = self._slots, self._group_valid_until
         try:
             async with asyncio.timeout(self._until_lapse(self._timing.renew_deadline / 2)):
@@ -106,7 +97,7 @@ class Sharding(Coordinator):
         except (KubeError, TimeoutError) as error:
             self._report(error)
             slots &= self._slots
-        if self._seconds_left() <= 0:  # Writes were refused meanwhile, so everything starts afresh.
+        if self._seconds_left() <= 0:  # Runs had their writes refused meanwhile, so all must run again.
             await self._hold(frozenset(), controllers)
         self._group_valid_until = valid_until
         await self._hold(slots if self._seconds_left() > 0 else frozenset(), controllers)
@@ -118,12 +109,10 @@ class Sharding(Coordinator):
     async def _rebalance(self, member: HeldLease, controllers: ControllerSet) -> tuple[frozenset[int], float]:
         """Return our slots, and until when the group surely holds its Lease."""
         asked_at = clock()
-        lease = await self._client.find(self._lease)
-        self._observed = self._observed.after(lease, clock())
-        if not may_acquire(lease, self._observed, GROUP_HOLDER, asked_at):
+        is_free, lease = await self._may_acquire(GROUP_HOLDER)
+        if not is_free:
             self._seen = replace(self._seen, renewal=None)
             return frozenset(), 0.0
-        lease = lease or blank_lease(self._lease)
         # The list comes after the table was read, so every replica in the table has made its Lease by then.
         listed = await self._client.list(LEASE, self._lease.namespace, labels=f"{_MEMBER_OF}={self._group}")
         members = {each["metadata"]["name"]: each for each in listed if is_member(each, self._member_prefix)}
@@ -137,9 +126,8 @@ class Sharding(Coordinator):
             valid_until=self._group_valid_until,
         )
         self._seen, slots, valid_until = step.seen, step.sure_slots, step.valid_until
-        await self._hold(
-            self._slots & step.slots, controllers
-        )  # Stop using a slot before the table frees it.
+        # A slot must be out of use before the table says that it is free.
+        await self._hold(self._slots & step.slots, controllers)
         if step.write is not None:
             sent_at = clock()
             renewed = held_by(with_table(lease, step.write), GROUP_HOLDER, self._timing.duration)

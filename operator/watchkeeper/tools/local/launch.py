@@ -13,7 +13,6 @@ import click
 import structlog
 
 from watchkeeper.controller.runtime import FinishedRun
-from watchkeeper.kube.client import Client
 from watchkeeper.kube.credentials.kubeconfig import kubeconfig_paths
 from watchkeeper.kube.credentials.loading import in_pod
 from watchkeeper.kube.errors import KubeError
@@ -23,7 +22,7 @@ from watchkeeper.manager.manager import Manager, read_project
 from watchkeeper.manager.settings import Settings
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.sandbox import Sandbox
-from watchkeeper.support import programs as binaries
+from watchkeeper.support import programs
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.tasks import Tasks
 from watchkeeper.tools.local.live_table import LiveTable
@@ -32,6 +31,8 @@ from watchkeeper.tools.local.reloading import Reloader
 from watchkeeper.tools.local.sandbox import prepared
 
 log = structlog.get_logger("local")
+
+_ALL_APPLIED = "all applied"  # It is awaited beside the first successful run of each sample.
 
 
 def run_locally(settings: Settings, *, use_context_namespace: bool, sandbox: bool, samples: bool) -> None:
@@ -46,7 +47,7 @@ def run_locally(settings: Settings, *, use_context_namespace: bool, sandbox: boo
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        hint = None
+        hint = ""
         if sandbox:
             _say("Starting a sandbox: etcd, kube-apiserver and kube-controller-manager, on loopback.")
             started = Sandbox()
@@ -58,38 +59,23 @@ def run_locally(settings: Settings, *, use_context_namespace: bool, sandbox: boo
         name = "the sandbox" if sandbox else f"context {credentials.context or 'of this pod'}"
         namespaces = ", ".join(settings.namespaces) or "all"
         _say(f"Cluster: {credentials.route} ({name}). Namespaces: {namespaces}.")
-        sample_namespace = settings.namespaces[0] if settings.namespaces else credentials.namespace
-        asyncio.run(
-            _operate(
-                settings,
-                project.watches(),
-                LocalRegistrar(settings, in_sandbox=sandbox),
-                objects,
-                sample_namespace,
-                hint,
-            )
-        )
+        namespace = settings.namespaces[0] if settings.namespaces else credentials.namespace
+        objects = [obj | {"metadata": obj["metadata"] | {"namespace": namespace}} for obj in objects]
+        registrar = LocalRegistrar(settings, in_sandbox=sandbox)
+        asyncio.run(_operate(settings, project.watches(), registrar, objects, hint))
 
 
 async def _operate(
-    settings: Settings,
-    watches: Sequence[Watch],
-    registrar: LocalRegistrar,
-    samples: list[Obj],
-    sample_namespace: str,
-    hint: str | None,
+    settings: Settings, watches: Sequence[Watch], registrar: LocalRegistrar, samples: list[Obj], hint: str
 ) -> None:
     async with build_manager(settings, watches, registrar=registrar) as manager, manager.running():
         manager.runtime.run_listeners.append(_log_created)
         if address := manager.metrics_address:
-            _say(
-                f"Metrics: {'https' if settings.metrics_secure else 'http'}://{address.host}:{address.port}/metrics"
-            )
+            scheme = "https" if settings.metrics_secure else "http"
+            _say(f"Metrics: {scheme}://{address.host}:{address.port}/metrics")
         if hint:
             _say(hint)
-        progress = _SampleProgress(manager, samples, hint)
-        manager.runtime.run_listeners.append(progress.note_run)
-        progress.note_applied(await _apply(manager.runtime.client, samples, sample_namespace))
+        await _apply_samples(manager, samples, hint)
         tasks, reloader = Tasks(), Reloader(manager)
         tasks.spawn(reloader.run(), "reload")
         try:
@@ -102,50 +88,34 @@ async def _operate(
             await tasks.close()
 
 
-async def _apply(client: Client, samples: list[Obj], namespace: str) -> list[Ref]:
-    """Return the samples that were refused."""
+async def _apply_samples(manager: Manager, samples: list[Obj], hint: str) -> None:
+    """Say which were refused or else, later and once, that every one is Ready."""
+    reconciled = {(gvk.group, gvk.kind) for gvk in manager.controllers}
+    refs = [ref for ref in map(Ref.of, samples) if (ref.gvk.group, ref.gvk.kind) in reconciled]
+    pending = {_ALL_APPLIED, *(f"{ref.gvk.kind}/{ref.name}" for ref in refs)} if refs else set()
+
+    def finish(item: str) -> None:
+        if pending == {item}:
+            _say(f"\nEvery sample is Ready. {hint}\nPress Ctrl-C to stop.")
+        pending.discard(item)
+
+    def note_run(finished: FinishedRun) -> None:
+        if finished.outcome.failure is None:
+            finish(f"{finished.run.ref.gvk.kind}/{finished.run.ref.name}")
+
+    manager.runtime.run_listeners.append(note_run)
     refused = []
     for sample in samples:
         try:
-            applied = await client.apply(sample | {"metadata": sample["metadata"] | {"namespace": namespace}})
-            log.info(f"Applied the sample {Ref.of(applied)}")
+            log.info(f"Applied the sample {Ref.of(await manager.runtime.client.apply(sample))}")
         except KubeError as error:
-            log.error(
-                f"Cannot apply the sample {sample['kind']} {sample['metadata'].get('name')}", error=str(error)
-            )
-            refused.append(Ref.of(sample))
-    return refused
-
-
-class _SampleProgress:
-    """Says once that every sample is Ready, or that some were refused."""
-
-    def __init__(self, manager: Manager, samples: list[Obj], hint: str | None) -> None:
-        reconciled = {(gvk.group, gvk.kind) for gvk in manager.controllers}
-        refs = [ref for ref in map(Ref.of, samples) if (ref.gvk.group, ref.gvk.kind) in reconciled]
-        self._waiting = {(ref.gvk.kind, ref.name) for ref in refs}
-        self._is_due = bool(self._waiting)
-        self._all_applied = False
-        self._hint = hint or ""
-
-    def note_applied(self, refused: list[Ref]) -> None:
-        if refused:
-            names = ", ".join(f"{ref.gvk.kind}/{ref.name}" for ref in refused)
-            _say(
-                f"\nNot every sample was applied: the cluster refused {names}. Correct that and start again."
-            )
-        self._all_applied = not refused
-        self._announce()
-
-    def note_run(self, finished: FinishedRun) -> None:
-        if finished.outcome.failure is None:
-            self._waiting.discard((finished.run.ref.gvk.kind, finished.run.ref.name))
-            self._announce()
-
-    def _announce(self) -> None:
-        if self._is_due and self._all_applied and not self._waiting:
-            self._is_due = False
-            _say(f"\nEvery sample is Ready. {self._hint}\nPress Ctrl-C to stop.")
+            kind, name = sample["kind"], Ref.of(sample).name
+            log.error(f"Cannot apply the sample {kind} {name}", error=str(error))
+            refused.append(f"{kind}/{name}")
+    if names := ", ".join(refused):
+        _say(f"\nNot every sample was applied: the cluster refused {names}. Correct that and start again.")
+    else:
+        finish(_ALL_APPLIED)
 
 
 def _log_created(finished: FinishedRun) -> None:
@@ -158,7 +128,7 @@ def _kubectl_hint(sandbox: Sandbox) -> str:
     kubectl = "kubectl"
     if not shutil.which(kubectl):
         with suppress(UserError):
-            kubectl = shlex.quote(str(binaries.find("kubectl")))
+            kubectl = shlex.quote(str(programs.find("kubectl")))
     kubeconfig = shlex.quote(str(sandbox.kubeconfig))
     return (
         f"To look around, in another terminal:\n\n    export KUBECONFIG={kubeconfig}\n    {kubectl} get all\n"

@@ -23,7 +23,7 @@ class LiveTable:
     def __init__(self, manager: Manager) -> None:
         self._manager = manager
         self._console = Console(stderr=True, soft_wrap=False)
-        self._last: dict[Ref, tuple[str, str, str]] = {}  # State, reason and duration; the latest last.
+        self._last: dict[Ref, tuple[str, str, str]] = {}  # State, reason and duration, oldest run first.
         manager.runtime.run_listeners.append(self._note)
 
     async def run(self) -> None:

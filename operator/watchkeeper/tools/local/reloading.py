@@ -1,4 +1,4 @@
-"""Takes saved files into use while `up local` runs."""
+"""Reloads saved files while `up local` runs."""
 
 import asyncio
 import os
@@ -16,8 +16,8 @@ from watchkeeper.support.errors import UserError
 
 log = structlog.get_logger("local")
 
-_QUIET_MILLISECONDS = 50  # An editor's save is several changes.
-# Besides watchfiles' own list, which has editors' scratch files and bytecode.
+_QUIET_MILLISECONDS = 50  # One save in an editor makes several changes, which must come together.
+# The default filter already ignores editors' scratch files and bytecode.
 _IGNORED = watchfiles.DefaultFilter(
     ignore_entity_patterns=(*watchfiles.DefaultFilter.ignore_entity_patterns, r"\.(retry|log)$")
 )
@@ -33,7 +33,7 @@ class Reloader:
         try:
             while True:
                 await self._follow(self._folders())
-        except (OSError, RuntimeError) as error:  # Such as the system's limit on watched folders.
+        except (OSError, RuntimeError) as error:  # The system may limit how many folders are watched.
             log.warning(f"Saved files are not reloaded, so restart after an edit: {error}")
         finally:
             self.watching.set()
@@ -47,7 +47,7 @@ class Reloader:
             recursive=False,  # A virtual environment in the project has thousands of folders.
             ignore_permission_denied=True,
         )
-        asyncio.get_running_loop().call_soon(self.watching.set)  # It is watching by its first wait.
+        asyncio.get_running_loop().call_soon(self.watching.set)  # This runs once awatch has begun to wait.
         async for batch in changes:
             await self._reload({Path(name) for _, name in batch})
             if self._folders() != folders:

@@ -28,7 +28,7 @@ class Change:
     action: Action
     ref: Ref
     before: Obj | None
-    after: Obj | None  # Of a temporary object, what it would be while it lasts.
+    after: Obj | None  # For a temporary object, this is its state before it is deleted.
     differences: Sequence[Difference]
     task: str
     unverified: str
@@ -48,7 +48,7 @@ class Plan:
 
 def changes_in(planned: Iterable[Planned], ledgers: Sequence[Ledger], mask: Masker) -> list[Change]:
     entries = [each for each in planned if each.latest["kind"] != "Event"]
-    for each in entries:  # First, since one object may quote a Secret that comes later.
+    for each in entries:  # Learn all Secrets first, since an object may quote a later one.
         learn_secrets(each.live or {}, mask)
         learn_secrets(each.latest, mask)
     made_up = [each.latest["metadata"]["uid"] for each in entries if each.is_new]

@@ -66,7 +66,7 @@ class Creator:
     async def create(
         self, request: Request, target: Target, resource: ApiResource, *, replaces: bool
     ) -> tuple[Obj, str]:
-        """Return the object, and why it is unverified, if so. With `replaces`, its namesake would be gone."""
+        """Return the object, and any reason why it is unverified. `replaces` accepts a taken name."""
         request = request._replace(method="POST", path=resource.path(target.namespace))
         obj, unverified = None, await self._kinds.why_no_dry_run(target)
         if not unverified:

@@ -13,7 +13,7 @@ _WITH_DRY_RUN = ("create", "update", "patch", "delete", "deletecollection")
 
 
 def is_review(target: Target) -> bool:
-    """Tell whether the call is a question, though it is sent as a write."""
+    """Tell whether the call only asks something, as an access review does, though it is a POST."""
     return target.group in REVIEW_GROUPS and target.plural.endswith("reviews")
 
 

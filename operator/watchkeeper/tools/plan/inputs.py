@@ -61,7 +61,7 @@ class Inputs:
         if not (await client.discovery.resource(gvk)).namespaced:
             del obj["metadata"]["namespace"]
         live = await client.find(Ref.of(obj)) if obj["metadata"].get("name") else None
-        for name in ("uid", "resourceVersion", "managedFields"):  # Of a file saved from a cluster.
+        for name in ("uid", "resourceVersion", "managedFields"):  # An exported file has these.
             obj["metadata"].pop(name, None)
         if live is None:
             return await client.create(obj)

@@ -53,7 +53,7 @@ class PlannedKinds:
         new, path = list(self._new_versions()), request.path.rstrip("/")
         if not new or path.split("/")[1:2] not in (["api"], ["apis"]):
             return await self._cluster.send(request)
-        response = await self._cluster.send(request._replace(accept=JSON))  # Not the aggregated form.
+        response = await self._cluster.send(request._replace(accept=JSON))  # Avoid the aggregated form.
         content: Obj = response.json() if response.ok else {}
         for spec, version in new:
             group, group_version = spec["group"], f"{spec['group']}/{version['name']}"

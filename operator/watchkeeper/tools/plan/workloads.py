@@ -1,4 +1,4 @@
-"""The status that a workload has once its pods have done well, for where no pod will run."""
+"""The status of a workload whose pods are ready or have succeeded. No pod runs in a plan or a test."""
 
 from watchkeeper.kube.objects import GVK, Obj
 from watchkeeper.support.timestamps import timestamp

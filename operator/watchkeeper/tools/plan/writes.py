@@ -130,7 +130,7 @@ class Writes:
     async def _on_live(
         self, request: Request, target: Target, resource: ApiResource, planned: Planned
     ) -> Response:
-        """The API server has only the live object, which may have moved on. It gets the writes' sum."""
+        """Send the sum of the planned writes as a change to the live object, which may have changed."""
         if request.method != "PUT":
             wanted = await self._wanted(request, target, resource, planned)
             patch = merge_patch(_unstamped(planned.live or wanted), _unstamped(wanted))

@@ -14,7 +14,7 @@ from watchkeeper.project.roles import Comparison, Rules, role_objects
 from watchkeeper.project.rules import Permissions, missing_rules, runtime_permissions
 from watchkeeper.sandbox.environment import confined
 from watchkeeper.support.errors import UserError
-from watchkeeper.tools.rbac.survey import Findings, Survey
+from watchkeeper.tools.rbac.audit import Findings, RoleAudit
 from watchkeeper.tools.scaffold.webhook_files import sync_webhooks
 from watchkeeper.tools.scenarios.report import as_text
 from watchkeeper.tools.scenarios.suite import load_suite
@@ -59,8 +59,8 @@ def find_least_role(
         runtime = runtime_permissions(watches, kinds) + _for_webhooks(project)
         declared = declared_permissions(watches, kinds)
     everywhere = scope == "cluster" if scope else current is None or current.all_namespaces
-    survey = Survey(suite, settings, watches, everywhere, timeout, say, lambda result: say(as_text(result)))
-    findings = survey.run(runtime)
+    audit = RoleAudit(suite, settings, watches, everywhere, timeout, say, lambda result: say(as_text(result)))
+    findings = audit.run(runtime)
     for authoring, own in by_backend(watches) if findings.rules else ():
         findings.tasks_not_run += authoring.tasks_not_run(project, own, findings.outcomes)
 

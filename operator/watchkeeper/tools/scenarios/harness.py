@@ -43,6 +43,8 @@ class _CombinedMasker(Masker):
 
 
 class Harness:
+    """A case is one scenario, or one group of samples."""
+
     def __init__(self, manager: Manager, client: Client, timeout: float) -> None:
         self.manager = manager
         self.client = client
@@ -51,7 +53,7 @@ class Harness:
         self.sessions: dict[Session, list[Obj]] = {}
         self.mask: Masker = _CombinedMasker(self.sessions)
         self.applied: dict[Ref, str] = {}  # What the current case has to clean up, with its UID.
-        self._runs: dict[str, list[FinishedRun]] = {}  # Of the current case, by UID.
+        self._runs: dict[str, list[FinishedRun]] = {}  # The current case's runs, by UID.
         manager.runtime.proxy.session_listeners.append(self._record_writes)
         manager.runtime.run_listeners.append(lambda ended: self.runs_of(ended.run.resource).append(ended))
 
@@ -155,17 +157,13 @@ class Harness:
     async def _simulate_pods(self) -> None:
         done: set[tuple[str, int]] = set()
         while True:
-            touched = {
-                ref for session in self.sessions for ref in session.ledger.objects
-            } | self.applied.keys()
+            touched = set(self.applied).union(*(session.ledger.objects for session in self.sessions))
             for gvk in {ref.gvk for ref in touched}.intersection(WORKLOADS):
-                with suppress(KubeError):  # It may have been deleted since the list.
+                with suppress(KubeError):  # An object may have been deleted since the list.
                     for obj in await self.client.list(gvk):
-                        if (
-                            version := (obj["metadata"]["uid"], obj["metadata"].get("generation", 0))
-                        ) not in done:
+                        version = obj["metadata"]["uid"], obj["metadata"].get("generation", 0)
+                        if version not in done:
                             done.add(version)
-                            await self.client.patch(
-                                Ref.of(obj), {"status": finished_status(obj)}, subresource="status"
-                            )
+                            status = {"status": finished_status(obj)}
+                            await self.client.patch(Ref.of(obj), status, subresource="status")
             await asyncio.sleep(_LONGEST_PAUSE)

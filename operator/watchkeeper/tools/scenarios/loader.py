@@ -50,7 +50,7 @@ def load_scenarios(paths: Sequence[Path], project: Path) -> list[Scenario]:
 
 def _rough_text(path: Path) -> str:
     try:
-        return path.read_bytes().replace(b"\0", b"").decode(errors="replace")  # UTF-16 too.
+        return path.read_bytes().replace(b"\0", b"").decode(errors="replace")  # This reads UTF-16 too.
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
 

@@ -66,7 +66,7 @@ def _mismatches(path: str, wanted: Any, found: Any) -> Iterator[tuple[str, Any, 
 
 
 def _nearest_item(path: str, wanted: Obj, items: list[Any]) -> list[tuple[str, Any, Any]]:
-    """Return nothing if an item matches, and else how the namesake or the most alike one differs."""
+    """If no item matches, return how the one of the same name, or else the closest, differs."""
     named = [
         (wanted["name"], item)
         for item in items

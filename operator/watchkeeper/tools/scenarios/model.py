@@ -1,4 +1,4 @@
-"""What a scenario says, checked."""
+"""A scenario and its steps, as the loader has validated them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

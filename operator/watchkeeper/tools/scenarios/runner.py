@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
@@ -48,8 +48,8 @@ class SuiteRun:
     """The results of a suite, and what the operator did meanwhile."""
 
     results: list[Result] = field(default_factory=list)
-    sessions: dict[Session, list[Obj]] = field(default_factory=dict)  # Every run's, and what it wrote.
-    outcomes: list[Outcome] = field(default_factory=list)  # Of every run.
+    sessions: dict[Session, list[Obj]] = field(default_factory=dict)  # Each with the objects that it wrote.
+    outcomes: list[Outcome] = field(default_factory=list)
     watched: set[tuple[ApiResource, str]] = field(default_factory=set)  # With the namespace; "" is all.
     refused_watches: set[str] = field(default_factory=set)
 
@@ -70,47 +70,38 @@ def run_suite(
 ) -> SuiteRun:
     """Run the suite on a new sandbox. Without a `login`, the operator is an administrator."""
     sandbox = Sandbox(workloads=False, admission_plugins=admission_plugins)
+
+    async def run(settings: Settings) -> SuiteRun:
+        async with connect(CredentialSource(sandbox.kubeconfig)) as (_, admin):
+            admin.field_manager = _FIELD_MANAGER
+            registrar = LocalRegistrar(settings, in_sandbox=True, client=admin)
+            async with build_manager(settings, watches, registrar=registrar) as manager:
+                return await _SuiteRunner(Harness(manager, admin, timeout), report).run(suite)
+
     with prepared(sandbox, suite.crds, suite.namespaces, login) as credentials:
-        settings = replace(settings, credentials=credentials)
-        return asyncio.run(_run(suite, sandbox, settings, watches, timeout, report))
+        return asyncio.run(run(replace(settings, credentials=credentials)))
 
 
-async def _run(
-    suite: Suite,
-    sandbox: Sandbox,
-    settings: Settings,
-    watches: Sequence[Watch],
-    timeout: float,
-    report: Callable[[Result], None],
-) -> SuiteRun:
-    async with AsyncExitStack() as stack:
-        _, admin = await stack.enter_async_context(connect(CredentialSource(sandbox.kubeconfig)))
-        admin.field_manager = _FIELD_MANAGER
-        registrar = LocalRegistrar(settings, in_sandbox=True, client=admin)
-        manager = await stack.enter_async_context(build_manager(settings, watches, registrar=registrar))
-        harness = Harness(manager, admin, timeout)
-        runner = _Runner(harness, report)
-        manager.runtime.run_listeners.append(lambda ended: runner.run.outcomes.append(ended.outcome))
-        await stack.enter_async_context(manager.running())
-        for namespace, group in suite.sample_groups.items():
-            async with harness.simulating_pods():
-                await runner.check_samples(group, namespace)
-            await runner.end_case()
-        for namespace, scenario in suite.scenarios.items():
-            await runner.check(
-                _SCENARIOS, scenario.name, partial(ScenarioRunner(harness, namespace).run, scenario)
-            )
-            await runner.end_case()
-        return runner.run
-
-
-class _Runner:
+class _SuiteRunner:
     def __init__(self, harness: Harness, report: Callable[[Result], None]) -> None:
-        self.run = SuiteRun(sessions=harness.sessions)
+        self._run = SuiteRun(sessions=harness.sessions)
         self._harness = harness
         self._report = report
+        harness.manager.runtime.run_listeners.append(lambda ended: self._run.outcomes.append(ended.outcome))
 
-    async def check(
+    async def run(self, suite: Suite) -> SuiteRun:
+        async with self._harness.manager.running():
+            for namespace, group in suite.sample_groups.items():
+                async with self._harness.simulating_pods():
+                    await self._check_samples(group, namespace)
+                await self._end_case()
+            for namespace, scenario in suite.scenarios.items():
+                steps = partial(ScenarioRunner(self._harness, namespace).run, scenario)
+                await self._check(_SCENARIOS, scenario.name, steps)
+                await self._end_case()
+        return self._run
+
+    async def _check(
         self, group: str, name: str, check: Callable[[], Awaitable[None]], about: Ref | None = None
     ) -> bool:
         started = time.monotonic()
@@ -123,11 +114,11 @@ class _Runner:
             message = self._harness.mask("\n".join([str(error), *self._harness.describe_runs(about)]))
             result = replace(result, verdict="failed", message=message)
         result = replace(result, seconds=round(time.monotonic() - started, 3))
-        self.run.results.append(result)
+        self._run.results.append(result)
         self._report(result)
         return result.verdict == "passed"
 
-    async def check_samples(self, group: SampleGroup, namespace: str) -> None:
+    async def _check_samples(self, group: SampleGroup, namespace: str) -> None:
         samples: dict[str, SampleChecks] = {}
         for obj in (*group.supporting, *group.checked):
             name = f"{obj['kind']}/{obj['metadata'].get('name', '')}"
@@ -136,51 +127,36 @@ class _Runner:
                 if obj in group.checked:
                     samples[name] = SampleChecks(self._harness, await self._as_watched(applied))
             except KubeError as error:
-                await self.check(
+                await self._check(
                     name, "is accepted", partial(_fail, error), Ref(GVK.of(obj), namespace, name)
                 )
-        samples = {
-            name: checks
-            for name, checks in samples.items()
-            if await self.check(name, "runs", checks.succeeds, checks.ref)
-        }
+        for name, checks in list(samples.items()):
+            if not await self._check(name, "runs", checks.first_run, checks.ref):
+                del samples[name]
         for name, checks in samples.items():
-            await self.check(
-                name, "a second run changes nothing", checks.second_run_changes_nothing, checks.ref
-            )
-            await self.check(
-                name, "deleted children come back", checks.deleted_children_come_back, checks.ref
-            )
+            await self._check(name, "a second run changes nothing", checks.second_run, checks.ref)
+            await self._check(name, "deleted children come back", checks.repair, checks.ref)
         await self._note_watches()
         for name, checks in reversed(samples.items()):
-            await self.check(
-                name,
-                "deletion leaves only what is kept",
-                checks.deletion_leaves_only_what_is_kept,
-                checks.ref,
-            )
+            await self._check(name, "deletion leaves only what is kept", checks.deletion, checks.ref)
 
-    async def end_case(self) -> None:
+    async def _end_case(self) -> None:
         await self._note_watches()
         await self._harness.reset()
 
     async def _note_watches(self) -> None:
         for watcher in list(self._harness.manager.runtime.watchers.open):
             if isinstance(watcher.problem, ApiError) and watcher.problem.status == 403:
-                self.run.refused_watches.add(str(watcher.problem))
+                self._run.refused_watches.add(str(watcher.problem))
             with suppress(KubeError):
-                self.run.watched.add(
-                    (await self._harness.client.discovery.resource(watcher.gvk), watcher.namespace)
-                )
+                resource = await self._harness.client.discovery.resource(watcher.gvk)
+                self._run.watched.add((resource, watcher.namespace))
 
     async def _as_watched(self, obj: Obj) -> Obj:
         """A sample may be written in another version than the one that the operator watches."""
         ref = Ref.of(obj)
-        versions: list[GVK] = [
-            gvk
-            for gvk in self._harness.manager.controllers
-            if (gvk.group, gvk.kind) == (ref.gvk.group, ref.gvk.kind)
-        ]
+        watched = self._harness.manager.controllers
+        versions = [gvk for gvk in watched if (gvk.group, gvk.kind) == (ref.gvk.group, ref.gvk.kind)]
         return obj if ref.gvk in versions else await self._harness.client.get(ref._replace(gvk=versions[0]))
 
 

@@ -14,7 +14,7 @@ from watchkeeper.tools.plan.differences import differences
 from watchkeeper.tools.plan.workloads import JOB, POD
 from watchkeeper.tools.scenarios.harness import Failure, Harness, NotYet
 
-_FAILURES_ALLOWED = 4  # A sample may have to wait for another.
+_FAILURES_ALLOWED = 4  # A sample may fail a few times while it waits for another.
 _IMMEDIATE_REQUEUES = 3  # This many requeues are run at once, without their delay.
 _IDLE_SECONDS = 5.0  # An operator that has had nothing to do for this long will do no more.
 # Jobs and Pods do their work only once, and namespaces and CRDs take long to delete.
@@ -37,14 +37,14 @@ class SampleChecks:
         self._controller = harness.manager.controllers[self.ref.gvk]
         self._watch = self._controller.watch
 
-    async def succeeds(self) -> None:
+    async def first_run(self) -> None:
         if is_set(self._resource, PAUSED):
             raise Skipped("it is paused")
         if not self._watch.selector.matches(labels(self._resource)):
             raise Skipped(f"the selector at {self._watch.location} leaves it out")
         await self._settled(after=0)
 
-    async def second_run_changes_nothing(self) -> None:
+    async def second_run(self) -> None:
         if self._watch.run_once:
             raise Skipped("its kind has `runOnce`")
         await self._settled(after=0)
@@ -60,7 +60,7 @@ class SampleChecks:
         if faults:
             raise Failure("\n".join(faults))
 
-    async def deleted_children_come_back(self) -> None:
+    async def repair(self) -> None:
         if self._watch.run_once:
             raise Skipped("its kind has `runOnce`")
         children = {
@@ -71,10 +71,8 @@ class SampleChecks:
         }
         if not children:
             raise Skipped("it has no children")
-        count, tasks = (
-            len(self._harness.runs_of(self._resource)),
-            {ref: self._made_by(ref) for ref in children},
-        )
+        count = len(self._harness.runs_of(self._resource))
+        tasks = {ref: self._made_by(ref) for ref in children}
         for ref, uid in children.items():
             await self._client.delete(ref, uid=uid)
         unwatched = [ref for ref in children if not self._is_watched(ref)]
@@ -98,7 +96,7 @@ class SampleChecks:
         await self._harness.until(are_back)
         await self._settled(after=count)
 
-    async def deletion_leaves_only_what_is_kept(self) -> None:
+    async def deletion(self) -> None:
         kept = [ref for ref, obj in (await self._still_there()).items() if _is_kept(obj)]
         await self._client.delete(self.ref)
         await self._harness.wait_gone(self.ref)
@@ -143,7 +141,7 @@ class SampleChecks:
             raise Failure(f"The runs of {self.ref} fail.")
 
     def _run_again(self) -> int:
-        """Return the number of runs before that one."""
+        """Queue a run, and return how many runs have finished so far."""
         self._controller.enqueue(self.ref, Cause(Reason.REQUESTED))
         return len(self._harness.runs_of(self._resource))
 

@@ -41,7 +41,7 @@ class ScenarioRunner:
         except ApiError as error:
             if step.refused is None:
                 raise Failure(f"The cluster refused: {error}") from error
-            if error.status >= 500 and not step.refused:  # Such as a webhook that crashed.
+            if error.status >= 500 and not step.refused:  # A webhook may have crashed.
                 raise Failure(f"Expected a refusal, but it was an error: {error}") from error
             if step.refused not in str(error):
                 raise Failure(f"Expected a refusal with {step.refused!r}, but it was: {error}") from error
@@ -55,7 +55,8 @@ class ScenarioRunner:
         status = {"status": patch.pop("status")} if has_subresource and "status" in patch else {}
         if patch:
             obj = await self._client.patch(ref, patch)
-        if ref.gvk.group == "apps" and isinstance(status.get("status"), dict):  # As its controller would.
+        if ref.gvk.group == "apps" and isinstance(status.get("status"), dict):
+            # A workload's controller would set observedGeneration too.
             status["status"] = {"observedGeneration": obj["metadata"].get("generation")} | status["status"]
         if status:
             await self._client.patch(ref, status, subresource="status")

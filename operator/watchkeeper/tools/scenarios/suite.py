@@ -30,7 +30,7 @@ class Suite:
 
     @property
     def namespaces(self) -> tuple[str, ...]:
-        """Those into which anything is applied."""
+        """The namespaces into which anything is applied."""
         named = [
             name
             for scenario in self.scenarios.values()

@@ -27,12 +27,12 @@ class Findings:
     escalating: Rules = field(default_factory=dict)  # The same for a role that may `escalate` and `bind`.
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # Empty if the rules are proved.
-    outcomes: Sequence[object] = ()  # Of the runs as an administrator.
+    outcomes: Sequence[object] = ()  # These are from the administrator's pass.
     tasks_not_run: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Survey:
+class RoleAudit:
     suite: Suite
     settings: Settings
     watches: Sequence[Watch]
