@@ -5,22 +5,21 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from watchkeeper.cli._runtime_flags import duration
+from watchkeeper.cli._options import duration, together
 
 if TYPE_CHECKING:
     from watchkeeper.manager.settings import Settings
     from watchkeeper.project.project import Project
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-_FLAGS: list[Callable[[Any], Any]] = [
+authoring_flags = together(
     click.option("--output", "-o", type=click.Choice(["text", "json"]), default="text", show_default=True),
     click.option("--verbose", "-v", is_flag=True, help="Show the operator's log."),
     click.option(
@@ -36,18 +35,10 @@ _FLAGS: list[Callable[[Any], Any]] = [
     click.option("--ansible-roles-path", help="In place of ANSIBLE_ROLES_PATH."),
     click.option("--ansible-collections-path", help="In place of ANSIBLE_COLLECTIONS_PATH."),
     click.option("--ansible-args", default="", help="More arguments for ansible-playbook."),
-]
-
-
+)
 step_timeout = click.option(
     "--timeout", type=duration, default="60s", show_default=True, help="How long a check may wait."
 )
-
-
-def authoring_flags(command: F) -> F:
-    for flag in reversed(_FLAGS):
-        command = flag(command)
-    return command
 
 
 def load_project(flags: Mapping[str, Any]) -> "tuple[Settings, Project]":

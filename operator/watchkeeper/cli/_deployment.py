@@ -2,47 +2,33 @@
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from watchkeeper.support.durations import parse_duration
+from watchkeeper.cli._options import duration, together
 from watchkeeper.support.errors import UserError
 
 if TYPE_CHECKING:
     from watchkeeper.kube.client import Client
 
 
-def cluster_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    context = click.option("--context", help="The kubeconfig's context.  [default: the current one]")
-    kubeconfig = click.option(
+cluster_options = together(
+    click.option(
         "--kubeconfig", type=click.Path(dir_okay=False, path_type=Path), help="[default: as for kubectl]"
-    )
-    return kubeconfig(context(command))
-
-
-def _seconds(_context: click.Context, _option: click.Parameter, text: str) -> float:
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from error
-
-
+    ),
+    click.option("--context", help="The kubeconfig's context.  [default: the current one]"),
+)
 namespace_option = click.option(
     "--namespace", "-n", help="The operator's namespace.  [default: the manifests', else the context's]"
 )
 timeout_option = click.option(
-    "--timeout",
-    default="5m",
-    show_default=True,
-    callback=_seconds,
-    metavar="DURATION",
-    help="How long to wait.",
+    "--timeout", type=duration, default="5m", show_default=True, help="How long to wait."
 )
 
 
 def with_cluster(
-    kubeconfig: Path | None, context: str | None, action: Callable[["Client", str], Awaitable[None]]
+    action: Callable[["Client", str], Awaitable[None]], kubeconfig: Path | None, context: str | None
 ) -> None:
     """Say which cluster this is, then call `action` with a client and the context's namespace."""
     import asyncio

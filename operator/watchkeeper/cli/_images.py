@@ -4,6 +4,7 @@ import shlex
 
 import click
 
+from watchkeeper.cli._options import Decorator
 from watchkeeper.tools.shipping.builders import BUILDERS
 
 builder_option = click.option(
@@ -15,7 +16,12 @@ builder_option = click.option(
 )
 
 
-def split_arguments(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> list[str]:
+def arguments_option(name: str, example: str) -> Decorator:
+    description = f'More arguments for the builder, such as "{example}".'
+    return click.option(name, multiple=True, callback=_split, metavar="ARGS", help=description)
+
+
+def _split(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> list[str]:
     try:
         return [word for text in texts for word in shlex.split(text)]
     except ValueError as error:

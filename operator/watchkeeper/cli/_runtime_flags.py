@@ -2,20 +2,13 @@
 
 import functools
 import logging
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
 
 import click
 
-from watchkeeper.support.durations import parse_duration
+from watchkeeper.cli._options import duration, switch, together
 
-F = TypeVar("F", bound=Callable[..., Any])
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING, "error": logging.ERROR}
-
-
-def duration(text: str) -> float:
-    return parse_duration(text)
 
 
 def address(text: str) -> tuple[str, int] | tuple[()]:
@@ -36,11 +29,6 @@ def level(text: str) -> int:
     return found
 
 
-def switch(*names: str, **details: Any) -> Callable[[F], F]:
-    """A flag as Go has them: `--name`, or `--name=false`."""
-    return click.option(*names, type=click.BOOL, is_flag=False, flag_value=True, metavar="[=BOOL]", **details)
-
-
 def _choice(*values: str) -> click.Choice[str]:
     return click.Choice(values, case_sensitive=False)
 
@@ -50,7 +38,7 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 _option = click.option
 _shown = functools.partial(click.option, show_default=True)  # An option whose help shows its default.
 
-_FLAGS: list[Callable[[Any], Any]] = [
+runtime_flags = together(
     _shown("--watches-file", type=_FILE, default="watches.yaml", help="What to watch."),
     _option("--kubeconfig", type=_FILE, help="In place of KUBECONFIG or the pod's account."),
     _option("--context", help="The kubeconfig's context to use."),
@@ -124,10 +112,4 @@ _FLAGS: list[Callable[[Any], Any]] = [
     _option("--leader-elect-resource-lock", hidden=True, expose_value=False),
     switch("--enable-http2", hidden=True, expose_value=False),
     switch("--zap-sample", hidden=True, expose_value=False),
-]
-
-
-def runtime_flags(command: F) -> F:
-    for flag in reversed(_FLAGS):
-        command = flag(command)
-    return command
+)

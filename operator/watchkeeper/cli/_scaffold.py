@@ -1,18 +1,15 @@
 """What the scaffolding commands share."""
 
 from collections import Counter
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from watchkeeper.cli._runtime_flags import switch
+from watchkeeper.cli._options import switch, together
 from watchkeeper.project.backend import REGISTRY
 
 if TYPE_CHECKING:
     from watchkeeper.project.files import Files
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class BackendName(click.Choice[str]):
@@ -25,28 +22,22 @@ class BackendName(click.Choice[str]):
         return super().convert(str(value).partition("/")[0].partition(".")[0], param, ctx)
 
 
-def cert_manager_option(function: F) -> F:
-    description = "Have cert-manager issue the webhooks' certificate; with =false, the operator again."
-    return switch("--cert-manager", default=None, help=description)(function)
-
-
-def api_options(function: F) -> F:
-    """The options that fill `NewApi`, other than the group and version."""
-    options = (
-        click.option(
-            "--kind", help="The kind, such as Memcached. With a chart it defaults to the chart's name."
-        ),
-        click.option("--plural", help="The kind's plural, if the usual English one is wrong."),
-        switch("--namespaced", help="With =false, resources of the kind have no namespace.", default=True),
-        click.option("--generate-role", is_flag=True, help="Ansible: write a role, which is the default."),
-        click.option("--generate-playbook", is_flag=True, help="Ansible: write a playbook."),
-        click.option("--helm-chart", help="Helm: a folder, an archive, REPO/NAME, a URL or oci://..."),
-        click.option("--helm-chart-repo", help="Helm: the URL of the repository that has the chart."),
-        click.option("--helm-chart-version", help="Helm: the chart's version; the latest by default."),
-    )
-    for option in reversed(options):
-        function = option(function)
-    return function
+cert_manager_option = switch(
+    "--cert-manager",
+    default=None,
+    help="Have cert-manager issue the webhooks' certificate; with =false, the operator again.",
+)
+# The options that fill `NewApi`, other than the group and version.
+api_options = together(
+    click.option("--kind", help="The kind, such as Memcached. With a chart it defaults to the chart's name."),
+    click.option("--plural", help="The kind's plural, if the usual English one is wrong."),
+    switch("--namespaced", help="With =false, resources of the kind have no namespace.", default=True),
+    click.option("--generate-role", is_flag=True, help="Ansible: write a role, which is the default."),
+    click.option("--generate-playbook", is_flag=True, help="Ansible: write a playbook."),
+    click.option("--helm-chart", help="Helm: a folder, an archive, REPO/NAME, a URL or oci://..."),
+    click.option("--helm-chart-repo", help="Helm: the URL of the repository that has the chart."),
+    click.option("--helm-chart-version", help="Helm: the chart's version; the latest by default."),
+)
 
 
 def report(files: "Files", next_steps: str = "") -> None:

@@ -4,19 +4,13 @@ from pathlib import Path
 
 import click
 
-from watchkeeper.cli._images import builder_option, split_arguments
+from watchkeeper.cli._images import arguments_option, builder_option
 
 
 @click.command()
 @click.argument("image")
 @builder_option
-@click.option(
-    "--image-build-args",
-    multiple=True,
-    callback=split_arguments,
-    metavar="ARGS",
-    help='More arguments for the builder, such as "--platform linux/arm64".',
-)
+@arguments_option("--image-build-args", "--platform linux/arm64")
 @click.option("--base", is_flag=True, help="Build Watchkeeper's base image as IMAGE, instead of a project.")
 def command(image: str, image_builder: str | None, image_build_args: list[str], base: bool) -> None:
     """Build the image of the operator in this folder.

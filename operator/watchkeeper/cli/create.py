@@ -5,15 +5,9 @@ from typing import Any
 
 import click
 
-from watchkeeper.cli._runtime_flags import switch
+from watchkeeper.cli._options import switch
 from watchkeeper.cli._scaffold import BackendName, api_options, cert_manager_option, report
 from watchkeeper.support.errors import UserError
-
-_WEBHOOK_TYPES = {
-    "defaulting": "mutating",
-    "programmatic_validation": "validating",
-    "conversion": "conversion",
-}
 
 
 @click.group("create")
@@ -58,8 +52,8 @@ def api(
 @click.option("--group", help="The kind's group, or one of Kubernetes' own such as core or apps.")
 @click.option("--version", required=True, help="The kind's version. For conversion, the hub.")
 @click.option("--kind", required=True, help="The kind.")
-@click.option("--defaulting", is_flag=True, help="Add a mutating webhook.")
-@click.option("--programmatic-validation", is_flag=True, help="Add a validating webhook.")
+@click.option("--defaulting", "mutating", is_flag=True, help="Add a mutating webhook.")
+@click.option("--programmatic-validation", "validating", is_flag=True, help="Add a validating webhook.")
 @click.option("--conversion", is_flag=True, help="Add a webhook that converts between the kind's versions.")
 @click.option("--spoke", hidden=True)  # kubebuilder's. Here every other version is a spoke.
 @click.option("--type", "chosen", type=click.Choice(["ansible", "python"]), help="What answers; as the kind.")
@@ -80,7 +74,7 @@ def webhook(
     from watchkeeper.tools.scaffold.add_webhook import add_webhooks, find_kind
     from watchkeeper.tools.scaffold.new_api import usual_backend
 
-    types = [webhook_type for flag, webhook_type in _WEBHOOK_TYPES.items() if flags[flag]]
+    types = [webhook_type for webhook_type in ("mutating", "validating", "conversion") if flags[webhook_type]]
     if not types:
         raise UserError("give at least one of --defaulting, --programmatic-validation and --conversion")
     with Project.scaffolded(Path.cwd(), force=force).changing() as project:

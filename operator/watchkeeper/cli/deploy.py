@@ -1,6 +1,7 @@
 """`operator deploy`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -13,14 +14,7 @@ from watchkeeper.cli._deployment import cluster_options, namespace_option, timeo
 @click.option("--wait/--no-wait", default=True, show_default=True, help="Wait until the new pod is ready.")
 @timeout_option
 @cluster_options
-def command(
-    image: str | None,
-    namespace: str | None,
-    wait: bool,
-    timeout: float,
-    kubeconfig: Path | None,
-    context: str | None,
-) -> None:
+def command(image: str | None, namespace: str | None, wait: bool, timeout: float, **cluster: Any) -> None:
     """Run this project's operator in the cluster, with its CRDs.
 
     The manifests are config/default, built by kustomize, or else the files of deploy/.
@@ -42,4 +36,4 @@ def command(
         click.echo(f"The operator is {'running' if wait else 'starting'}. To follow its log:")
         click.echo(f"  kubectl logs --namespace {release.namespace} --follow deployment/{name}")
 
-    with_cluster(kubeconfig, context, action)
+    with_cluster(action, **cluster)

@@ -18,4 +18,4 @@ def command(kubeconfig: Path | None, context: str | None) -> None:
     crds = Project(Path.cwd()).crds()
     if not crds:
         raise UserError("found no CRD in deploy/crds or config/crd/bases; run this in an operator's folder")
-    with_cluster(kubeconfig, context, lambda client, _namespace: install(client, crds, click.echo))
+    with_cluster(lambda client, _namespace: install(client, crds, click.echo), kubeconfig, context)

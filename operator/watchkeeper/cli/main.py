@@ -9,15 +9,13 @@ import click
 from watchkeeper import __version__
 from watchkeeper.support.errors import UserError
 
-_NOT_COMMANDS = {"main"}
-
 
 class Commands(click.Group):
     """Each module of this package that does not start with `_` is a command, and defines `command`."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         modules = {path.stem for path in Path(__file__).parent.glob("[a-z]*.py")}
-        return sorted(modules - _NOT_COMMANDS)
+        return sorted(modules - {"main"})
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from watchkeeper.cli._authoring import authoring_flags, echo, echo_json, load_project, running_content
-from watchkeeper.cli._runtime_flags import duration
+from watchkeeper.cli._options import duration
 from watchkeeper.support.errors import UserError
 
 

@@ -2,19 +2,13 @@
 
 import click
 
-from watchkeeper.cli._images import builder_option, split_arguments
+from watchkeeper.cli._images import arguments_option, builder_option
 
 
 @click.command()
 @click.argument("image")
 @builder_option
-@click.option(
-    "--image-push-args",
-    multiple=True,
-    callback=split_arguments,
-    metavar="ARGS",
-    help='More arguments for the builder, such as "--tls-verify=false".',
-)
+@arguments_option("--image-push-args", "--tls-verify=false")
 def command(image: str, image_builder: str | None, image_push_args: list[str]) -> None:
     """Push an image to its registry."""
     from watchkeeper.tools.shipping.builders import Builder

@@ -1,6 +1,7 @@
 """`operator undeploy`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -15,14 +16,7 @@ from watchkeeper.cli._deployment import cluster_options, namespace_option, timeo
 @click.option("--delete-crds", is_flag=True, help="Also delete the CRDs, and with them every such resource.")
 @timeout_option
 @cluster_options
-def command(
-    namespace: str | None,
-    force: bool,
-    delete_crds: bool,
-    timeout: float,
-    kubeconfig: Path | None,
-    context: str | None,
-) -> None:
+def command(namespace: str | None, force: bool, delete_crds: bool, timeout: float, **cluster: Any) -> None:
     """Remove this project's operator from the cluster.
 
     Its namespace, its CRDs and the resources that users made stay.
@@ -45,4 +39,4 @@ def command(
         else:
             click.echo(f"The operator was not in {release.namespace}; name another with --namespace.")
 
-    with_cluster(kubeconfig, context, action)
+    with_cluster(action, **cluster)
