@@ -45,7 +45,7 @@ def test_replicas_share_publish_and_renew_with_no_failed_call(project, cluster, 
         webhook["clientConfig"]["service"] |= {"namespace": cluster.namespace, "port": servers[0].port}
 
     account = sandbox.service_account_kubeconfig(cluster.namespace, name)
-    arguments = [*generated.pod_additions().arguments, "--leader-elect", "--leader-election-id=lease"]
+    arguments = [generated.managed_certs_flag, "--leader-elect", "--leader-election-id=lease"]
     operators = [
         start_operator(project.folder, kubeconfig=account, args=[*arguments, *each.flags]) for each in servers
     ]

@@ -74,10 +74,8 @@ def _write_common(project: Project) -> None:
     files.create(WATCHES, _TEMPLATES.render("project/watches.yaml"))
     write_schema(project)
     files.create("requirements.yml", _TEMPLATES.render("project/requirements.yml"))
-    files.create(
-        project.layout.dockerfile,
-        _TEMPLATES.render("project/Dockerfile", base_image=f"watchkeeper:{__version__}"),
-    )
+    dockerfile = _TEMPLATES.render("project/Dockerfile", base_image=f"watchkeeper:{__version__}")
+    files.create(project.layout.dockerfile, dockerfile)
     for path, template in (
         ("README.md", "README.md"),
         (".gitignore", "gitignore"),

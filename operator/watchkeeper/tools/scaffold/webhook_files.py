@@ -1,6 +1,5 @@
 """Keeps a project's files in step with the webhooks in watches.yaml."""
 
-import dataclasses
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -15,11 +14,15 @@ from watchkeeper.project.watches.model import Watch
 from watchkeeper.project.yaml_text import Document, KeyPath
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.scaffold.webhook_manifests import WebhookManifests
+from watchkeeper.webhooks.configurations import OPERATOR_LABEL, Names
 
 _HEADER = "# Written by `operator generate manifests` from watches.yaml. Edit that instead.\n"
 _DEFAULT = "config/default/kustomization.yaml"
 _PLAIN_CERT_MANAGER = "deploy/cert_manager.yaml"
 _POD = ("spec", "template", "spec")
+_CERT_FOLDER = "/etc/webhook-certs"
+_CERT_PATH_FLAG = f"--webhook-cert-path={_CERT_FOLDER}"
+_CERT_MOUNT = {"name": "webhook-certs", "mountPath": _CERT_FOLDER, "readOnly": True}
 
 
 def sync_webhooks(project: Project, watches: Sequence[Watch], cert_manager: bool | None) -> Permissions:
@@ -35,7 +38,11 @@ def sync_webhooks(project: Project, watches: Sequence[Watch], cert_manager: bool
     else:
         objects = [wanted.service(selector), *wanted.configurations()]
         _sync_file(project, "deploy/webhooks.yaml", objects if wanted.needed else [])
-        _sync_file(project, _PLAIN_CERT_MANAGER, wanted.cert_manager_objects() if wanted.needed else [])
+        _sync_file(
+            project,
+            _PLAIN_CERT_MANAGER,
+            wanted.cert_manager_objects() if wanted.needed and cert_manager else [],
+        )
     _sync_conversions(project, wanted)
     return Permissions() if has_own_certificates else wanted.permissions()
 
@@ -75,7 +82,7 @@ def _sync_kustomize(project: Project, wanted: WebhookManifests, selector: Obj) -
     contents = {
         "webhook/service.yaml": [wanted.service(selector)],
         "webhook/manifests.yaml": wanted.configurations(),
-        "certmanager/certificate.yaml": dataclasses.replace(wanted, cert_manager=True).cert_manager_objects(),
+        "certmanager/certificate.yaml": wanted.cert_manager_objects(),
         "network-policy/allow-webhook-traffic.yaml": [
             resource(
                 "networking.k8s.io/v1", "NetworkPolicy", "allow-webhook-traffic", project.name, spec=policy
@@ -102,22 +109,22 @@ def _sync_pod(deployment: Document, wanted: WebhookManifests) -> bool:
     """Return whether the person mounts certificates of their own, which are then left alone."""
     names = [each.get("name") for each in deployment.items(*_POD, "containers")]
     container = (*_POD, "containers", next((i for i, name in enumerate(names) if name == "manager"), 0))
-    ways = [dataclasses.replace(wanted, cert_manager=way).pod_additions() for way in (False, True)]
-    ours = [argument for way in ways for argument in way.arguments]
+    ours = [wanted.managed_certs_flag, _CERT_PATH_FLAG]
     arguments = deployment.items(*container, "args")
     is_own = any(re.match(r"--webhook-cert-path\b", str(each)) and each not in ours for each in arguments)
-    added, in_use = wanted.pod_additions(), wanted.needed and not is_own
-    _set_items(deployment, [*container, "args"], added.arguments if in_use else [], ours)
+    flag = _CERT_PATH_FLAG if wanted.cert_manager else wanted.managed_certs_flag
+    _set_items(deployment, [*container, "args"], [flag] if wanted.needed and not is_own else [], ours)
     if not is_own:
-        mounts, volumes = (added.volume_mounts, added.volumes) if in_use else ([], [])
-        _set_items(deployment, [*container, "volumeMounts"], mounts, ways[1].volume_mounts)
-        _set_items(deployment, [*_POD, "volumes"], volumes, ways[1].volumes)
+        volume = {"name": _CERT_MOUNT["name"], "secret": {"secretName": Names(wanted.project).secret}}
+        for path, item in (([*container, "volumeMounts"], _CERT_MOUNT), ([*_POD, "volumes"], volume)):
+            _set_items(deployment, path, [item] if wanted.needed and wanted.cert_manager else [], [item])
     if wanted.needed:
         if all(port.get("containerPort") != WEBHOOK_PORT for port in deployment.items(*container, "ports")):
-            deployment.append([*container, "ports"], added.ports)
-        for label, value in added.labels.items():
-            deployment.put(["metadata", "labels", label], value)
-            deployment.put(["spec", "template", "metadata", "labels", label], value)
+            deployment.append(
+                [*container, "ports"], [{"name": "webhook-server", "containerPort": WEBHOOK_PORT}]
+            )
+        for owner in ((), ("spec", "template")):  # The selector stays, since it can't be changed.
+            deployment.put([*owner, "metadata", "labels", OPERATOR_LABEL], wanted.project)
     return is_own
 
 
@@ -148,7 +155,7 @@ def _sync_conversions(project: Project, wanted: WebhookManifests) -> None:
             else:
                 continue
             if stanza and wanted.cert_manager:
-                document.put(annotation, wanted.ca_annotations()[INJECT_CA])
+                document.put(annotation, wanted.ca_source)
             elif str(document.get(*annotation)).endswith(f"/{project.name}-serving-cert"):
                 document.remove(annotation if len(document.get(*annotation[:2])) > 1 else annotation[:2])
     for group, kind in conversions:

@@ -1,4 +1,4 @@
-"""The objects, permissions and pod settings that a project's webhooks need."""
+"""The objects and permissions that a project's webhooks need."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,18 +12,6 @@ from watchkeeper.webhooks import configurations
 from watchkeeper.webhooks.configurations import CONFIGURATION_KINDS, OPERATOR_LABEL, Names, webhooks_of
 
 _CERT_MANAGER = "cert-manager.io/v1"
-_CERT_FOLDER = "/etc/webhook-certs"
-_PORT_NAME = "webhook-server"
-_VOLUME = "webhook-certs"
-
-
-@dataclass(frozen=True)
-class PodAdditions:
-    labels: dict[str, str]  # For the Deployment and its pod template, but not its selector.
-    arguments: list[str]
-    ports: list[Obj]
-    volume_mounts: list[Obj]
-    volumes: list[Obj]
 
 
 @dataclass(frozen=True)
@@ -72,23 +60,23 @@ class WebhookManifests:
                 made.append(configurations.configuration(webhook_type, name, entries))
                 made[-1]["metadata"]["labels"] = {"app.kubernetes.io/name": self.project}
                 if self.cert_manager:
-                    made[-1]["metadata"]["annotations"] = self.ca_annotations()
+                    made[-1]["metadata"]["annotations"] = {INJECT_CA: self.ca_source}
         return made
 
     def conversions(self) -> dict[GVK, Obj]:
-        """Return `spec.conversion` for the CRD of each converted kind. It also needs `ca_annotations`."""
+        """Return `spec.conversion` for the CRD of each converted kind."""
         service = {"name": self._names.service, "namespace": self._namespace}
         return {
             gvk: configurations.conversion({"service": service | {"path": webhook.path}})
             for gvk, webhook in webhooks_of(self.watches, "conversion")
         }
 
-    def ca_annotations(self) -> dict[str, str]:
-        return {INJECT_CA: f"{self._namespace}/{self.project}-serving-cert"} if self.cert_manager else {}
+    @property
+    def ca_source(self) -> str:
+        """The Certificate whose CA cert-manager puts into each object that calls the webhooks."""
+        return f"{self._namespace}/{self.project}-serving-cert"
 
     def cert_manager_objects(self) -> list[Obj]:
-        if not self.cert_manager:
-            return []
         issuer, certificate = f"{self.project}-selfsigned-issuer", f"{self.project}-serving-cert"
         spec = {
             "secretName": self._names.secret,
@@ -118,14 +106,9 @@ class WebhookManifests:
             needed.cluster.append(rule(gvk.group, [self.kinds[gvk].plural], (*READ, "patch"), [name]))
         return needed
 
-    def pod_additions(self) -> PodAdditions:
-        labels = {OPERATOR_LABEL: self.project}
-        ports = [{"name": _PORT_NAME, "containerPort": WEBHOOK_PORT}]
-        if not self.cert_manager:
-            return PodAdditions(labels, [f"--webhook-managed-certs={self.project}"], ports, [], [])
-        mount = {"name": _VOLUME, "mountPath": _CERT_FOLDER, "readOnly": True}
-        volume = {"name": _VOLUME, "secret": {"secretName": self._names.secret}}
-        return PodAdditions(labels, [f"--webhook-cert-path={_CERT_FOLDER}"], ports, [mount], [volume])
+    @property
+    def managed_certs_flag(self) -> str:
+        return f"--webhook-managed-certs={self.project}"
 
     @property
     def _names(self) -> Names:
