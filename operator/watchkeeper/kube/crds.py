@@ -7,6 +7,7 @@ from watchkeeper.kube.objects import CRD, Obj
 
 VALIDATIONS = "x-kubernetes-validations"
 PRESERVE_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
+INT_OR_STRING = "x-kubernetes-int-or-string"
 
 
 def as_v1(crd: Obj) -> Obj:
@@ -68,7 +69,7 @@ def _make_structural(schema: Any) -> None:
         schema.setdefault("type", "array")
     if schema.get("type") == "array":
         schema.setdefault("items", {})
-    if schema.get("type", "object") == "object" and not schema.get("x-kubernetes-int-or-string"):
+    if schema.get("type", "object") == "object" and not schema.get(INT_OR_STRING):
         schema[PRESERVE_UNKNOWN] = True
     properties = schema.get("properties") or {}
     for child in (*properties.values(), schema.get("items"), schema.get("additionalProperties")):

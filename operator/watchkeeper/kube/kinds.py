@@ -1,10 +1,13 @@
 """The plural and the scope of a kind, with no cluster to ask."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from watchkeeper.kube import built_in
 from watchkeeper.kube.objects import GVK, Obj
+
+DNS_1035_LABEL = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")  # What a plural or a Service may be called.
 
 # Kubernetes' own current kinds by name. A bare `Event` is that of the core group.
 BY_NAME = {
@@ -49,6 +52,3 @@ class Kinds:
         looks_cluster_scoped = gvk.kind.startswith("Cluster") and gvk.group not in built_in.GROUPS
         is_cluster_scoped = looks_cluster_scoped or (gvk.group, gvk.kind) in _CLUSTER_SCOPED
         return Kind(gvk, plural_of(gvk.kind), not is_cluster_scoped)
-
-    def is_known(self, gvk: GVK) -> bool:
-        return gvk.group in built_in.GROUPS or (gvk.group, gvk.kind) in self._specs

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from watchkeeper.kube.crds import PRESERVE_UNKNOWN
 from watchkeeper.kube.kinds import Kind
-from watchkeeper.kube.objects import CRD, Obj
+from watchkeeper.kube.objects import CRD, GVK, Obj
 
 RBAC_GROUP = "rbac.authorization.k8s.io"
 INJECT_CA = "cert-manager.io/inject-ca-from"
@@ -107,36 +107,29 @@ def free_form(description: str = "") -> Obj:
     return ({"description": description} if description else {}) | {"type": "object", PRESERVE_UNKNOWN: True}
 
 
-def crd(kind: Kind, spec_schema: Obj | None = None) -> Obj:
-    name = kind.gvk.kind
+def crd(kind: Kind, versions: list[Obj], **more_names: list[str]) -> Obj:
+    group, _, name = kind.gvk
+    names = {"kind": name, "listKind": f"{name}List", "plural": kind.plural, "singular": name.lower()}
+    scope = "Namespaced" if kind.namespaced else "Cluster"
     return {
         "apiVersion": CRD.api_version,
         "kind": CRD.kind,
-        "metadata": {"name": f"{kind.plural}.{kind.gvk.group}"},
-        "spec": {
-            "group": kind.gvk.group,
-            "names": {
-                "kind": name,
-                "listKind": f"{name}List",
-                "plural": kind.plural,
-                "singular": name.lower(),
-            },
-            "scope": "Namespaced" if kind.namespaced else "Cluster",
-            "versions": [_crd_version(kind, spec_schema)],
-        },
+        "metadata": {"name": f"{kind.plural}.{group}"},
+        "spec": {"group": group, "names": names | more_names, "scope": scope, "versions": versions},
     }
 
 
-def _crd_version(kind: Kind, spec_schema: Obj | None) -> Obj:
-    properties = {
-        "apiVersion": {"type": "string"},
-        "kind": {"type": "string"},
-        "metadata": {"type": "object"},
-        "spec": spec_schema or free_form(f"The wanted state of the {kind.gvk.kind}."),
-        "status": free_form(f"The observed state of the {kind.gvk.kind}."),
-    }
+def resource_schema(spec: Obj, status: Obj) -> Obj:
+    head = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": {"type": "object"}}
+    return {"type": "object", "properties": head | {"spec": spec, "status": status}}
+
+
+def first_version(gvk: GVK, spec_schema: Obj | None) -> Obj:
+    """Return the version that a scaffolded CRD starts with."""
+    spec = spec_schema or free_form(f"The wanted state of the {gvk.kind}.")
+    status = free_form(f"The observed state of the {gvk.kind}.")
     return {
-        "name": kind.gvk.version,
+        "name": gvk.version,
         "served": True,
         "storage": True,
         "subresources": {"status": {}},
@@ -144,5 +137,5 @@ def _crd_version(kind: Kind, spec_schema: Obj | None) -> Obj:
             {"name": "Ready", "type": "string", "jsonPath": '.status.conditions[?(@.type=="Ready")].status'},
             {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
         ],
-        "schema": {"openAPIV3Schema": {"type": "object", "properties": properties}},
+        "schema": {"openAPIV3Schema": resource_schema(spec, status)},
     }

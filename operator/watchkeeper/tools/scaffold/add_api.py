@@ -72,7 +72,7 @@ def _add_kind(project: Project, kind: Kind, starter: Starter, *, is_watched: boo
     if found and len(found[1]["spec"]["versions"]) > 1:
         files.notes.append(f"{crd_path} is left as it is, since it has other versions too.")
     elif not content.generates_crd:
-        files.create(crd_path, dump(manifests.crd(kind, content.spec_schema)))
+        files.create(crd_path, dump(manifests.crd(kind, [manifests.first_version(gvk, content.spec_schema)])))
         project.list_crd(crd_path)
     _write_sample(project, gvk, stem, content.sample_spec)
     scenario = Templates(__package__).render(

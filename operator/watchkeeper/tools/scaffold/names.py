@@ -2,7 +2,7 @@
 
 import re
 
-from watchkeeper.kube.kinds import Kind, plural_of
+from watchkeeper.kube.kinds import DNS_1035_LABEL, Kind, plural_of
 from watchkeeper.kube.objects import GVK
 from watchkeeper.support.errors import UserError
 
@@ -10,7 +10,6 @@ from watchkeeper.support.errors import UserError
 _LONGEST_PROJECT = 47
 _LONGEST_KIND = 45
 
-_LABEL = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
 _DOMAIN_PART = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _DOMAIN = re.compile(rf"{_DOMAIN_PART}(\.{_DOMAIN_PART})*")
 _VERSION = re.compile(r"v[0-9]{1,9}((alpha|beta)[0-9]{1,9})?")
@@ -18,7 +17,7 @@ _KIND = re.compile(r"[A-Z][A-Za-z0-9]*")
 
 
 def check_project_name(name: str, *, how: str = "") -> str:
-    if not _LABEL.fullmatch(name) or len(name) > _LONGEST_PROJECT:
+    if not DNS_1035_LABEL.fullmatch(name) or len(name) > _LONGEST_PROJECT:
         raise UserError(
             f"{name!r} can't name a project; use up to {_LONGEST_PROJECT} lower-case letters, digits and "
             f"`-`, starting with a letter, such as memcached-operator{how}"
@@ -60,7 +59,7 @@ def custom_kind(gvk: GVK, plural: str | None, *, namespaced: bool) -> Kind:
             f"{kind!r} is not a kind; use up to {_LONGEST_KIND} letters and digits, starting with a capital, "
             f"such as {camel_case(kind)[:_LONGEST_KIND] or 'Memcached'}"
         )
-    if not _LABEL.fullmatch(plural):
+    if not DNS_1035_LABEL.fullmatch(plural):
         raise UserError(
             f"{plural!r} is not a plural; use lower-case letters and digits, as in {plural_of(kind)}"
         )

@@ -10,7 +10,7 @@ import yaml
 from watchkeeper.backends.ansible.authoring.argument_defaults import Unusable, as_default
 from watchkeeper.backends.ansible.declaration import AnsibleOptions, Playbook, Role
 from watchkeeper.backends.ansible.snake_case import snake_case_keys
-from watchkeeper.kube.crds import PRESERVE_UNKNOWN
+from watchkeeper.kube.crds import INT_OR_STRING, PRESERVE_UNKNOWN
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.yaml.documents import explaining_errors
 from watchkeeper.kube.yaml.rules import NO_BREAK_SPACE, PARSER, Unreadable, has_misplaced_space
@@ -21,7 +21,7 @@ from watchkeeper.support.errors import UserError
 _SUPPLIED = ("ansible_operator_meta", "meta")
 _TYPES: dict[str, Obj] = {
     **{name: {"type": "string"} for name in ("str", "path")},
-    **{name: {"x-kubernetes-int-or-string": True} for name in ("bytes", "bits")},
+    **{name: {INT_OR_STRING: True} for name in ("bytes", "bits")},
     **{name: {PRESERVE_UNKNOWN: True} for name in ("raw", "json", "jsonarg")},
     "int": {"type": "integer"},
     "float": {"type": "number"},
@@ -112,20 +112,13 @@ def _mappings(items: Any) -> list[Obj]:
 
 def _main_entry(role: Path) -> tuple[Path, Obj] | None:
     for stem in ("argument_specs", "main"):
-        path, content = _first(role / "meta", stem) or (role, None)
-        if isinstance(content, dict) and content.get("argument_specs"):
-            entry = (
-                content["argument_specs"].get("main") if isinstance(content["argument_specs"], dict) else 0
-            )
-            if not isinstance(entry, dict | None):
+        paths = (role / "meta" / f"{stem}{suffix}" for suffix in (".yml", ".yaml"))
+        path = next(filter(Path.is_file, paths), None)
+        if path and isinstance(content := _load(path), dict) and (specs := content.get("argument_specs")):
+            if not isinstance(specs, dict) or not isinstance(entry := specs.get("main"), dict | None):
                 raise UserError(f"{path}: argument_specs must have `main:`, with `options:` in it")
             return (path, entry) if entry else None
     return None
-
-
-def _first(folder: Path, stem: str) -> tuple[Path, Any] | None:
-    paths = (folder / f"{stem}{suffix}" for suffix in (".yml", ".yaml"))
-    return next(((path, _load(path)) for path in paths if path.is_file()), None)
 
 
 def _load(path: Path) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from watchkeeper.backends.helm.authoring.fetching import SourceChart
-from watchkeeper.kube.crds import PRESERVE_UNKNOWN
+from watchkeeper.kube.crds import INT_OR_STRING, PRESERVE_UNKNOWN
 from watchkeeper.kube.objects import Obj
 from watchkeeper.project.manifests import free_form
 from watchkeeper.support.errors import UserError
@@ -68,10 +68,10 @@ class _Converter:
         result: Obj = {}
         if self._descriptions and isinstance(text := source.get("description") or source.get("title"), str):
             result["description"] = text
-        is_single = len(types - {"null"}) == 1
-        if types - {"null"} == {"integer", "string"}:
-            result["x-kubernetes-int-or-string"] = True
-        elif not is_single or (name := min(types - {"null"})) not in _LIMITS:
+        not_null = types - {"null"}
+        if not_null == {"integer", "string"}:
+            result[INT_OR_STRING] = True
+        elif len(not_null) != 1 or (name := min(not_null)) not in _LIMITS:
             result[PRESERVE_UNKNOWN] = True
         elif name == "object":
             result |= self._object(source, file, depth - 1, seen) if depth else free_form()

@@ -14,6 +14,7 @@ from watchkeeper.controller.children.deletion import RELEASE_NAME, RELEASE_NAMES
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import GVK, SECRET, Obj, Ref
 from watchkeeper.kube.patches.merge_patch import merge_patch
+from watchkeeper.kube.yaml.documents import without_nulls
 
 # Maps whose keys the chart chooses. The API server keeps an empty text in them, and drops them when empty.
 _MAPS = {"data", "binaryData", "labels", "annotations", "matchLabels", "nodeSelector", "selector"}
@@ -30,7 +31,7 @@ _SCALES |= {f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMG
 
 def as_written(obj: Obj, ref: Ref, release: str, release_namespace: str) -> Obj:
     """Return the fields that Helm sets. Nulls are left out, since in a patch they would delete."""
-    wanted: Obj = _without_nulls({key: value for key, value in obj.items() if key != "status"})
+    wanted: Obj = without_nulls({key: value for key, value in obj.items() if key != "status"})
     metadata = wanted["metadata"]
     for key in ("namespace", "resourceVersion", "uid", "creationTimestamp"):
         metadata.pop(key, None)
@@ -172,9 +173,3 @@ def _unequal(live: Any, other: Any, path: FieldPath) -> Iterator[tuple[FieldPath
             yield from _unequal(pair[0], pair[1], path)
     else:
         yield path, live
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list) else value

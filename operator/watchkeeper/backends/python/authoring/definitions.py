@@ -1,6 +1,5 @@
 """The CRDs of the kinds whose handlers take a resource class."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import get_args
@@ -12,18 +11,19 @@ from watchkeeper.backends.python.authoring.structural import Detail, Inexpressib
 from watchkeeper.backends.python.authoring.versions import version_of
 from watchkeeper.backends.python.declaration import Handler
 from watchkeeper.backends.python.program import ResourceClass, load_program
-from watchkeeper.kube.kinds import Kinds, plural_of
-from watchkeeper.kube.objects import CRD, GVK, Obj
+from watchkeeper.kube import built_in
+from watchkeeper.kube.kinds import DNS_1035_LABEL, Kind, plural_of
+from watchkeeper.kube.objects import GVK, Obj
+from watchkeeper.project import manifests
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 
 # `kubectl apply` copies an object into an annotation, and annotations may hold 256 KiB.
 _LARGEST_BYTES = 250_000
-_NAME = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 @dataclass
-class _Kind:
+class _ModelledKind:
     watch: Watch
     location: str
     main: ResourceClass
@@ -36,14 +36,14 @@ class _Kind:
 
 def crds_of(watches: Iterable[Watch]) -> list[Obj]:
     """Entries with no handler, or whose handler takes plain dicts, are skipped. Raises UserError."""
-    kinds: dict[tuple[str, str], _Kind] = {}
+    kinds: dict[tuple[str, str], _ModelledKind] = {}
     for watch in watches:
-        if not isinstance(watch.content, Handler) or Kinds().is_known(watch.gvk):
+        if not isinstance(watch.content, Handler) or watch.gvk.group in built_in.GROUPS:
             continue
         cls = load_program(watch).reconcile.resource_class
         if cls.__definition__.generate_crd:
             key = watch.gvk.group, watch.gvk.kind
-            kind = kinds.setdefault(key, _Kind(watch, watch.content.location, cls, {}))
+            kind = kinds.setdefault(key, _ModelledKind(watch, watch.content.location, cls, {}))
             kind.versions[watch.gvk.version] = cls
             for other in cls.__definition__.other_versions:
                 if kind.versions.setdefault(_version_name(kind, other), other) is not other:
@@ -51,7 +51,7 @@ def crds_of(watches: Iterable[Watch]) -> list[Obj]:
     return [_crd(kinds[key]) for key in sorted(kinds)]
 
 
-def _version_name(kind: _Kind, cls: ResourceClass) -> str:
+def _version_name(kind: _ModelledKind, cls: ResourceClass) -> str:
     definition, main = cls.__definition__, kind.watch.gvk
     gvk = GVK.parse(definition.api_version or "", definition.kind or main.kind)
     if gvk._replace(version=main.version) != main:
@@ -59,35 +59,24 @@ def _version_name(kind: _Kind, cls: ResourceClass) -> str:
     return gvk.version
 
 
-def _crd(kind: _Kind) -> Obj:
+def _crd(kind: _ModelledKind) -> Obj:
     gvk, definition = kind.watch.gvk, kind.main.__definition__
     plural = definition.plural or plural_of(gvk.kind)
     for name in (plural, *definition.short_names, *definition.categories, *kind.versions):
-        if not _NAME.fullmatch(name):
+        if not DNS_1035_LABEL.fullmatch(name):
             raise kind.error(kind.main, f"{name!r} can't be a name; use lower-case letters, digits and '-'")
-    names: Obj = {
-        "kind": gvk.kind,
-        "listKind": f"{gvk.kind}List",
-        "plural": plural,
-        "singular": gvk.kind.lower(),
-    }
     lists = {"shortNames": definition.short_names, "categories": definition.categories}
-    names |= {key: list(values) for key, values in lists.items() if values}
+    names = {key: list(values) for key, values in lists.items() if values}
     for detail in get_args(Detail):
         versions = _versions(kind, detail)
         if len(orjson.dumps(versions)) <= _LARGEST_BYTES:
             break
-    crd: Obj = {
-        "apiVersion": CRD.api_version,
-        "kind": CRD.kind,
-        "metadata": {"name": f"{plural}.{gvk.group}"},
-        "spec": {"group": gvk.group, "names": names, "scope": definition.scope, "versions": versions},
-    }
+    crd = manifests.crd(Kind(gvk, plural, definition.scope == "Namespaced"), versions, **names)
     unshared: Obj = orjson.loads(orjson.dumps(crd))  # Shared parts would become anchors in YAML.
     return unshared
 
 
-def _versions(kind: _Kind, detail: Detail) -> list[Obj]:
+def _versions(kind: _ModelledKind, detail: Detail) -> list[Obj]:
     stored = [name for name, cls in kind.versions.items() if cls.__definition__.storage]
     if len(stored) > 1:
         raise kind.error(kind.main, f"{' and '.join(stored)} both have storage=True; keep one")

@@ -2,16 +2,17 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 from watchkeeper.api import quantities
 from watchkeeper.backends.python.authoring.json_schema import OFFICIAL, UNSUPPORTED
-from watchkeeper.kube.crds import PRESERVE_UNKNOWN, VALIDATIONS
+from watchkeeper.kube.crds import INT_OR_STRING, PRESERVE_UNKNOWN, VALIDATIONS
 from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.yaml.documents import without_nulls
 
 Detail = Literal["full", "first sentence", "none"]
 
-_INT_OR_STRING: Obj = {"anyOf": [{"type": "integer"}, {"type": "string"}], "x-kubernetes-int-or-string": True}
+_INTEGER_OR_TEXT: Obj = {"anyOf": [{"type": "integer"}, {"type": "string"}], INT_OR_STRING: True}
 _BOUNDS = {
     *("minimum", "maximum", "multipleOf", "minLength", "maxLength", "pattern"),
     *("minItems", "maxItems", "minProperties", "maxProperties"),
@@ -97,7 +98,7 @@ def _common(schema: Obj, place: _Place) -> Obj:
     if schema.get("format") in _FORMATS:
         kept["format"] = _FORMATS[schema["format"]]
     if schema.get("default") is not None:
-        kept["default"] = _without_nulls(schema["default"])
+        kept["default"] = without_nulls(schema["default"])
     if schema.get("examples"):
         kept["example"] = schema["examples"][0]
     if description := _description(schema.get("description", ""), place):
@@ -116,12 +117,6 @@ def _defaults_of(schema: Obj) -> Obj:
     return {
         name: field["default"] for name, field in schema.get("properties", {}).items() if "default" in field
     }
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def _keeps_null(schema: Obj) -> bool:
@@ -153,7 +148,7 @@ def _either(members: list[Obj], place: _Place) -> Obj:
     if types == {"integer", "number"}:
         return {"type": "number"}
     if types == {"integer", "string"}:
-        either = dict(_INT_OR_STRING)
+        either = dict(_INTEGER_OR_TEXT)
         for member in members if len(members) == 2 else ():  # Each bound applies to its own type only.
             either |= {key: member[key] for key in member if key in _BOUNDS or key.startswith("exclusive")}
             if member["type"] == "string" and "enum" in member:
@@ -181,7 +176,7 @@ def _enum(schema: Obj, place: _Place) -> Obj:
         frozenset({bool}): {"type": "boolean"},
         frozenset({float}): {"type": "number"},
         frozenset({int, float}): {"type": "number"},
-        frozenset({int, str}): _INT_OR_STRING,
+        frozenset({int, str}): _INTEGER_OR_TEXT,
     }
     if types not in known:
         raise place.refuse(f"one of {values}", "use values of one type")
@@ -220,7 +215,7 @@ def _object(schema: Obj, place: _Place) -> Obj:
 
 
 def _as_quantity(name: str, field: Obj, model: str) -> Obj:
-    quantity = _INT_OR_STRING | {"pattern": quantities.PATTERN}
+    quantity = _INTEGER_OR_TEXT | {"pattern": quantities.PATTERN}
     if name in quantities.MAPS and field.get("additionalProperties") == {"type": "string"}:
         return field | {"additionalProperties": quantity}
     is_scalar = name in quantities.SCALARS or (name == "value" and model.endswith(quantities.METRIC_TYPES))

@@ -11,6 +11,7 @@ from watchkeeper.backends.python.program import ResourceClass
 from watchkeeper.controller.annotations import RECORD_FIELD
 from watchkeeper.kube.crds import PRESERVE_UNKNOWN, VALIDATIONS
 from watchkeeper.kube.objects import Obj
+from watchkeeper.project.manifests import free_form, resource_schema
 from watchkeeper.project.watches.problems import nearest
 
 _READY = Column("Ready", '.status.conditions[?(@.type=="Ready")].status')
@@ -36,11 +37,7 @@ _MANAGED_STATUS = {
         "x-kubernetes-list-type": "map",
     },
     "observedGeneration": {"description": "The generation that the last run saw.", **_GENERATION},
-    RECORD_FIELD: {
-        "description": "The last runs, for `operator explain`.",
-        "type": "object",
-        PRESERVE_UNKNOWN: True,
-    },
+    RECORD_FIELD: free_form("The last runs, for `operator explain`."),
 }
 
 
@@ -69,8 +66,7 @@ def _schema(cls: ResourceClass, detail: Detail) -> Obj:
         status[PRESERVE_UNKNOWN] = True
     status["properties"] = status.get("properties", {}) | _MANAGED_STATUS
     schema: Obj = {"description": inspect.cleandoc(cls.__doc__)} if cls.__doc__ else {}
-    head = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": {"type": "object"}}
-    schema |= {"type": "object", "properties": head | {"spec": spec, "status": status}}
+    schema |= resource_schema(spec, status)
     if spec.get("required"):
         schema["required"] = ["spec"]
     elif any("default" in field for field in spec.get("properties", {}).values()):
