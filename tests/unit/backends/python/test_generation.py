@@ -2,8 +2,8 @@
 
 import pytest
 
+from watchkeeper.backends.python.authoring.commands import PythonAuthoring
 from watchkeeper.backends.python.authoring.definitions import crds_of
-from watchkeeper.backends.python.authoring.permissions import permissions_of
 from watchkeeper.kube.kinds import Kinds
 from watchkeeper.project.rules import MANAGE, READ, rule
 from watchkeeper.support.errors import UserError
@@ -93,7 +93,7 @@ def test_declarations_become_rules(project):
     @reconcile.trigger("Node")
     def everything(node, resources): return resources
     """
-    needed = permissions_of([project(code)], Kinds())
+    needed = PythonAuthoring().permissions([project(code)], Kinds())
     assert needed.watched == [
         rule("networking.k8s.io", ["ingresses"], MANAGE),
         rule("b.io", ["policies"], READ),

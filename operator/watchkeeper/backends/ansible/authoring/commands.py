@@ -30,9 +30,7 @@ _TEMPLATES = Templates(__package__)
 
 class AnsibleAuthoring(Authoring):
     def check(self, project: Project, watches: Sequence[Watch]) -> list[str]:
-        return syntax.check(
-            *watches, roles_path=project.roles_path, collections_path=project.collections_path
-        )
+        return syntax.check(project, watches)
 
     def spec_schema(self, project: Project, watch: Watch) -> Obj | None:
         return argument_specs.spec_schema(watch, project.root.resolve(), project.files.notes)

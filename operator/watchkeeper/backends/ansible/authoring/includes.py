@@ -16,25 +16,20 @@ _SUFFIXES = ("", ".yml", ".yaml", ".json")
 
 
 @dataclass(frozen=True)
-class Included:
-    file: Path
-    role: Role | None
-    collections: tuple[str, ...]  # Those of the play.
+class Place:
+    """A file of tasks or plays, and how it was reached."""
 
-
-@dataclass(frozen=True)
-class _Place:
     file: Path
     folders: tuple[Path, ...]  # Where a relative name is looked for.
     role: Role | None = None
-    collections: tuple[str, ...] = ()
+    collections: tuple[str, ...] = ()  # Those of the play.
 
 
 class Includes:
     """A name with Jinja in it stands for every file that it could match. Bad YAML is Ansible's to report."""
 
     def __init__(self, content: Role | Playbook, roles_path: Sequence[Path]) -> None:
-        self.found: list[Included] = []
+        self.found: list[Place] = []
         self.roles: list[Path] = []
         self.errors: list[str] = []
         self._roles_path = roles_path
@@ -42,12 +37,12 @@ class Includes:
         if isinstance(content, Playbook):
             self._playbook(content.path)
         else:
-            self._role(content, "main", _Place(content.path, ()))
+            self._role(content, "main", Place(content.path, ()))
 
     def _playbook(self, file: Path) -> None:
         for play in map(fields_of, items_of(self._read(file))):
             collections = tuple(map(text_of, items_of(play.get("collections"))))
-            place = _Place(file, (file.parent, file.parent / "tasks"), None, collections)
+            place = Place(file, (file.parent, file.parent / "tasks"), None, collections)
             for other in _matches(text_of(play.get("import_playbook")), [file.parent]):
                 self._playbook(other)
             for entry in items_of(play.get("roles")):
@@ -55,7 +50,7 @@ class Includes:
             for section in ("pre_tasks", "tasks", "post_tasks", "handlers"):
                 self._tasks(play.get(section), place)
 
-    def _tasks(self, tasks: yaml.Node | None, place: _Place) -> None:
+    def _tasks(self, tasks: yaml.Node | None, place: Place) -> None:
         for task in items_of(tasks):
             for key, value in fields_of(task).items():
                 if key in ("block", "rescue", "always"):
@@ -65,7 +60,7 @@ class Includes:
                 elif key in ("include_role", "import_role"):
                     self._named_role(value, place)
 
-    def _named_file(self, node: yaml.Node, place: _Place) -> None:
+    def _named_file(self, node: yaml.Node, place: Place) -> None:
         name = text_of(node) or text_of(fields_of(node).get("file"))
         files = [file for file in _matches(name, place.folders) if file.is_file()]
         if not files and _is_plain(name):
@@ -75,7 +70,7 @@ class Includes:
         for file in files:
             self._task_file(file, place)
 
-    def _named_role(self, node: yaml.Node, place: _Place) -> None:
+    def _named_role(self, node: yaml.Node, place: Place) -> None:
         fields = fields_of(node)
         name = text_of(node) or text_of(fields.get("role") or fields.get("name"))
         beside = [place.role.path.parent] if place.role else []
@@ -93,7 +88,7 @@ class Includes:
             own = place.role if place.role and place.role.path == path else Role(path)
             self._role(own, text_of(fields.get("tasks_from")) or "main", place)
 
-    def _role(self, role: Role, entry_point: str, parent: _Place) -> None:
+    def _role(self, role: Role, entry_point: str, parent: Place) -> None:
         tasks = role.path / "tasks"
         place = replace(parent, role=role, folders=(tasks, role.path, *parent.folders))
         for file in (file for suffix in _SUFFIXES for file in _matches(entry_point + suffix, [tasks])):
@@ -104,10 +99,11 @@ class Includes:
                 for entry in items_of(fields_of(self._read(file)).get("dependencies")):
                     self._named_role(entry, replace(place, file=file))
 
-    def _task_file(self, file: Path, parent: _Place) -> None:
+    def _task_file(self, file: Path, parent: Place) -> None:
         if file.is_file() and file not in self._seen:
-            self.found.append(Included(file, parent.role, parent.collections))
-            self._tasks(self._read(file), replace(parent, file=file, folders=(file.parent, *parent.folders)))
+            place = replace(parent, file=file, folders=(file.parent, *parent.folders))
+            self.found.append(place)
+            self._tasks(self._read(file), place)
 
     def _read(self, file: Path) -> yaml.Node | None:
         if file in self._seen:
@@ -154,7 +150,7 @@ def _is_plain(name: str) -> bool:
     return bool(name) and "{" not in name and "=" not in name
 
 
-def _location(node: yaml.Node, place: _Place) -> str:
+def _location(node: yaml.Node, place: Place) -> str:
     return f"{place.file}:{node.start_mark.line + 1}"
 
 

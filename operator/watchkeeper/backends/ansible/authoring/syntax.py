@@ -2,20 +2,21 @@
 
 import asyncio
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import jinja2
 import orjson
 
 from watchkeeper.backends.ansible import search_paths
-from watchkeeper.backends.ansible.authoring.includes import Included, Includes
+from watchkeeper.backends.ansible.authoring.includes import Includes, Place
 from watchkeeper.backends.ansible.declaration import Playbook, Role
 from watchkeeper.backends.ansible.engine import Engine, Launch, create_engine
 from watchkeeper.backends.ansible.output.failures import split_error
 from watchkeeper.backends.ansible.runner import play_for
 from watchkeeper.backends.ansible.variables import variables_for
 from watchkeeper.kube.objects import Obj
+from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.scratch import ScratchFolder
 
@@ -23,7 +24,7 @@ from watchkeeper.support.scratch import ScratchFolder
 _NEEDS_A_RESOURCE = re.compile(r"is undefined|has no attribute")
 
 
-def check(*watches: Watch, roles_path: str | None = None, collections_path: str | None = None) -> list[str]:
+def check(project: Project, watches: Sequence[Watch]) -> list[str]:
     """Return the errors in the watches' roles and playbooks, each as `file:line: cause`."""
     contents = {
         content: watch
@@ -33,12 +34,12 @@ def check(*watches: Watch, roles_path: str | None = None, collections_path: str 
     }
 
     async def check_all(folder: Path) -> list[str]:
-        env = search_paths.engine_environment(collections_path)
+        env = search_paths.engine_environment(project.collections_path)
         engine = create_engine(env=env, collections=[search_paths.OUR_COLLECTIONS])
         errors = []
         try:
             for content, watch in contents.items():
-                roles = search_paths.roles_path(content, roles_path)
+                roles = search_paths.roles_path(content, project.roles_path)
                 errors += await _check(engine, content, watch, roles, folder)
         finally:
             await engine.close()
@@ -84,7 +85,7 @@ async def _check(
         waiting = others
 
 
-def _play_importing(included: Included) -> Obj:
+def _play_importing(included: Place) -> Obj:
     """A role's file is imported through the role, which brings its modules and collections."""
     role, task = included.role, Obj(import_tasks=str(included.file))
     if role and included.file.is_relative_to(tasks := role.path.resolve() / "tasks"):

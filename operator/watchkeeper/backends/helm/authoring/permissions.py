@@ -29,9 +29,8 @@ def chart_permissions(chart: SourceChart, release: str, notes: list[str]) -> Per
     for obj in objects:
         kind = kinds[GVK.of(obj)]
         namespace = (obj.get("metadata") or {}).get("namespace") or _NAMESPACE
-        stays_inside = kind.namespaced and namespace == _NAMESPACE
         verbs = [verb for verb in MANAGE if verb != "delete" or obj["kind"] != CRD.kind]
-        rules = needed.watched if stays_inside else needed.cluster
+        rules = needed.within(watched=kind.namespaced and namespace == _NAMESPACE)
         rules.append(rule(kind.gvk.group, [kind.plural], verbs))
         if kind.gvk.group == RBAC_GROUP:
             rules.extend(_to_grant(obj, objects, release))

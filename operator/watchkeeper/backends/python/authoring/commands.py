@@ -9,11 +9,11 @@ from watchkeeper.backends.authoring import STARTER_IMAGE, Authoring, NewContent,
 from watchkeeper.backends.python import program, webhooks
 from watchkeeper.backends.python.authoring.definitions import crds_of
 from watchkeeper.backends.python.authoring.new_version import add_model_version
-from watchkeeper.backends.python.authoring.permissions import permissions_of
+from watchkeeper.backends.python.declaration import Handler
 from watchkeeper.kube.kinds import Kind, Kinds
 from watchkeeper.kube.objects import GVK, Obj
 from watchkeeper.project.project import Project
-from watchkeeper.project.rules import Permissions
+from watchkeeper.project.rules import MANAGE, READ, Permissions
 from watchkeeper.project.templating import Templates
 from watchkeeper.project.watches.content import Content
 from watchkeeper.project.watches.model import Watch
@@ -31,7 +31,20 @@ class PythonAuthoring(Authoring):
         return crds_of(watches)
 
     def permissions(self, watches: Sequence[Watch], kinds: Kinds) -> Permissions:
-        return permissions_of(watches, kinds)
+        needed = Permissions()
+        for watch in watches:
+            if not isinstance(watch.content, Handler):
+                continue
+            declared = program.load_program(watch).declarations
+            for gvk in declared.manages:
+                needed.allow(kinds[gvk], MANAGE)
+            for gvk in (*declared.reads, *declared.child_status, *(gvk for gvk, _ in declared.mappers)):
+                needed.allow(kinds[gvk], READ)
+            if not watch.manage_status:  # The handler may still set a status of its own.
+                needed.allow(kinds[watch.gvk], ("get", "update", "patch"), "status")
+            needed.watched += declared.rules
+            needed.cluster += declared.cluster_rules
+        return needed
 
     def is_affected(self, content: Content, paths: Collection[Path]) -> bool:
         root = content.folder.resolve()
