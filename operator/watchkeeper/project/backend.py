@@ -43,9 +43,8 @@ class Backend:
     run_mib: int = 1
     loads_files_once: bool = False  # An edit of its files needs a new runner, and not only a new run.
     plan_caveat: str | None = None  # What a plan can't keep from happening.
-    recorded: Callable[["Watch"], dict[str, Any]] = (
-        lambda _: {}
-    )  # What `explain` needs with no project at hand.
+    # What `explain` needs with no project at hand.
+    recorded: Callable[["Watch"], dict[str, Any]] = lambda _: {}
 
     # What it needs beyond the calls of its runs.
     rules: Sequence[dict[str, Any]] = ()  # RBAC rules, in the namespace of each resource.

@@ -34,10 +34,6 @@ class Scalar:
     text: str
     plain: bool  # Not quoted, so it may stand for null, a boolean or a number.
 
-    @property
-    def is_null(self) -> bool:
-        return self.plain and self.text in NULLS
-
 
 @dataclass(frozen=True)
 class ListNode:
@@ -56,7 +52,7 @@ Node = Scalar | ListNode | MapNode
 
 
 def is_null(node: Node) -> bool:
-    return isinstance(node, Scalar) and node.is_null
+    return isinstance(node, Scalar) and node.plain and node.text in NULLS
 
 
 def read_documents(path: Path, problems: Problems) -> list[Node]:
@@ -65,7 +61,10 @@ def read_documents(path: Path, problems: Problems) -> list[Node]:
     try:
         return _Builder(yaml.parse(hidden, PARSER), problems).documents()
     except yaml.MarkedYAMLError as error:
-        raise _syntax_error(error, text.split("\n"), problems) from None
+        for line, cause in causes(error, text.split("\n")):
+            # The scanner looks ahead, and may meet its own limit first.
+            problems.error(line, _TOO_DEEP if "nesting depth" in cause else cause)
+        raise problems.report() from None
 
 
 def _read(path: Path) -> bytes:
@@ -101,13 +100,6 @@ def _decode(data: bytes, problems: Problems) -> str:
             line, f"control character U+{ord(control[0]):04X}; remove it and save the file as UTF-8"
         )
     return text
-
-
-def _syntax_error(error: yaml.MarkedYAMLError, lines: list[str], problems: Problems) -> UserError:
-    for line, cause in causes(error, lines):
-        # The scanner looks ahead, and may meet its own limit first.
-        problems.error(line, _TOO_DEEP if "nesting depth" in cause else cause)
-    return problems.report()
 
 
 @dataclass(frozen=True)

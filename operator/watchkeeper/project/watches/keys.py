@@ -9,7 +9,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple, Self, TypeVar, cast, get_args
+from typing import Annotated, Any, NamedTuple, Self, cast, get_args
 
 from pydantic import (
     BeforeValidator,
@@ -27,7 +27,6 @@ from pydantic_core import CoreSchema, PydanticOmit, PydanticUseDefault, core_sch
 
 from watchkeeper.project.watches.section import Section
 
-F = TypeVar("F", bound=Callable[..., Any])
 Reader = Callable[[Section, str], Any]  # Gives None for a key that is absent or wrong.
 
 CONFIG = ConfigDict(alias_generator=to_camel, arbitrary_types_allowed=True, extra="forbid")
@@ -46,7 +45,7 @@ class Keys:
 
     @classmethod
     def read(cls, section: Section, context: object = None) -> Self:
-        keys: Self = _adapter(cls).validate_python((section,), context=context)[0]
+        keys: Self = cls._adapter().validate_python((section,), context=context)[0]
         return keys
 
     @classmethod
@@ -54,7 +53,7 @@ class Keys:
         """Return the keys in the order of their declaration, from `start` on."""
         names = [
             name
-            for alias, inline in _fields(cls)
+            for alias, inline in cls._inline_marks().items()
             for name in ([name for part in inline.parts() for name in part.names()] if inline else [alias])
         ]
         return names[names.index(start) if start else 0 :]
@@ -63,10 +62,27 @@ class Keys:
     @classmethod
     def _from_section(cls, section: Section, read_fields: Callable[[Any], Self]) -> Self:
         cls.prepare(section)
-        keys = read_fields({alias: _Key(section, alias) for alias, _ in _fields(cls)})
+        keys = read_fields({alias: _Key(section, alias) for alias in cls._inline_marks()})
         if not section.usable:
             raise PydanticOmit
         return keys.checked(section)
+
+    @classmethod
+    @functools.cache
+    def _adapter(cls) -> TypeAdapter[Any]:
+        # Pydantic takes a config for a container of dataclasses, but not for one by itself.
+        return TypeAdapter(tuple[cls], config=CONFIG)  # type: ignore[valid-type]
+
+    @classmethod
+    @functools.cache
+    def _inline_marks(cls: type[Any]) -> dict[str, "Inline | None"]:
+        """Return each field's key, with its mark if it is inline."""
+        marks = {}
+        for field in dataclasses.fields(cls):
+            info = FieldInfo.from_annotation(cast(type, field.type))
+            inline = next((each for each in info.metadata if isinstance(each, Inline)), None)
+            marks[info.alias or to_camel(field.name)] = inline
+        return marks
 
 
 class _Key(NamedTuple):
@@ -111,7 +127,7 @@ class Choice:
         words = self.words or {value: value for value in get_args(source)}
 
         def read(section: Section, key: str) -> str | None:
-            value = section.choice(key, words, None, shown=self.shown)
+            value = section.choice(key, words, self.shown)
             if self.required and value is None:
                 section.required(key, value := next(iter(words)))
                 section.usable = False
@@ -159,28 +175,3 @@ Texts = Annotated[
 Duration = Annotated[float | None, read_by(Section.duration), WithJsonSchema(_DURATION)]  # In seconds.
 Data = Annotated[Mapping[str, Any], read_by(Section.data)]
 Location = Annotated[str, Inline(lambda section, _: section.location)]  # `watches.yaml:LINE`
-
-
-def _cached(function: F) -> F:
-    return cast(F, functools.cache(function))  # Mypy doesn't know that a class can be hashed.
-
-
-@_cached
-def _adapter(keys: type[Keys]) -> TypeAdapter[Any]:
-    # Pydantic takes a config for a container of dataclasses, but not for one by itself.
-    return TypeAdapter(tuple[keys], config=CONFIG)  # type: ignore[valid-type]
-
-
-@_cached
-def _fields(keys: type[Any]) -> list[tuple[str, Inline | None]]:
-    """Return each field's key, and its mark if it is inline."""
-    found = [
-        (field.name, FieldInfo.from_annotation(cast(type, field.type))) for field in dataclasses.fields(keys)
-    ]
-    return [
-        (
-            info.alias or to_camel(name),
-            next((each for each in info.metadata if isinstance(each, Inline)), None),
-        )
-        for name, info in found
-    ]

@@ -63,9 +63,7 @@ class KindKeys(Keys):
                     key, f"{quote(value)} is not a name; write it as `kubectl api-resources` shows it"
                 )
         if self.kind[:1].islower():
-            section.problems.warn(
-                section.line_of("kind"), f"letter case counts in a kind; check {quote(self.kind)}"
-            )
+            section.warn("kind", f"letter case counts in a kind; check {quote(self.kind)}")
         return self
 
 

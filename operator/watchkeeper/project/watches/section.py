@@ -50,10 +50,13 @@ class Section:
     def error(self, key: str, message: str) -> None:
         self.problems.error(self.line_of(key), f"{key}: {message}")
 
+    def warn(self, key: str, message: str) -> None:
+        self.problems.warn(self.line_of(key), message)
+
     def ignore(self, keys: Collection[str], reason: str) -> None:
         for key in keys:
             if key in self:
-                self.problems.warn(self.line_of(key), f"{key} is ignored: {reason}; remove it")
+                self.warn(key, f"{key} is ignored: {reason}; remove it")
                 del self._pairs[key]
 
     def text(self, key: str) -> str | None:
@@ -67,21 +70,21 @@ class Section:
             self.problems.error(self.line_of(key), f"{key} is missing; add it, as in `{key}: {example}`")
         return value or ""
 
-    def choice(self, key: str, options: Mapping[str, T], default: T, *, shown: str | None = None) -> T:
+    def choice(self, key: str, options: Mapping[str, T], shown: str | None = None) -> T | None:
         value = self.text(key)
         if value is None:
-            return default
+            return None
         for name, result in options.items():
             if name.lower() == value.lower():
                 return result
         self.error(key, f"{quote(value)} is not allowed; use {shown or 'one of ' + ', '.join(options)}")
-        return default
+        return None
 
     def boolean(self, key: str, default: T) -> bool | T:
-        options: Mapping[str, bool | T] = BOOLEANS
-        return self.choice(key, options, default, shown="true or false")
+        value = self.choice(key, BOOLEANS, "true or false")
+        return default if value is None else value
 
-    def integer(self, key: str, low: int, high: int = 1_000_000) -> int | None:
+    def integer(self, key: str, low: int, high: int) -> int | None:
         value = self.text(key)
         if value is None:
             return None
@@ -112,7 +115,7 @@ class Section:
         result = {}
         for name, value in node.pairs if node else ():
             if isinstance(value, Scalar):
-                result[self.expand(name.text)] = "" if value.is_null else (expand or self.expand)(value.text)
+                result[self.expand(name.text)] = "" if is_null(value) else (expand or self.expand)(value.text)
             else:
                 fix = "quote it, and write a nested key as `a.b: value`"
                 self.problems.error(name.line, f"{key}: {quote(name.text)} must have a single value; {fix}")

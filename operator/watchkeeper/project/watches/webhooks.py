@@ -38,7 +38,7 @@ def _read_path(section: Section, key: str) -> str | None:
         section.error(key, f"{quote(given)} is not a URL's path; write one such as /validate-pods")
     elif not _SERVICE_PATH.fullmatch(path):
         message = f"the API server won't call {quote(path)} through a Service; use a-z, 0-9, `-` and `.`"
-        section.problems.warn(section.line_of(key), message)
+        section.warn(key, message)
     return path
 
 
