@@ -106,21 +106,18 @@ class Needs:
     def _add_granting(self, obj: Obj, written: Sequence[Obj], is_watched: bool) -> None:
         role = obj.get("roleRef") or obj
         plural = [f"{role['kind'].lower()}s"]
+        needed = self.permissions.within(watched=is_watched)
+        escalation = self.escalation.within(watched=is_watched)
+        plain = [each for each in written if not each.get("aggregationRule")]
         if obj.get("aggregationRule"):
-            self.permissions.within(watched=is_watched).append(rule(RBAC_GROUP, plural, ["escalate"]))
+            needed.append(rule(RBAC_GROUP, plural, ["escalate"]))
         elif role is obj:
             self.granted.within(watched=is_watched).extend(obj.get("rules") or ())
-            self.escalation.within(watched=is_watched).append(rule(RBAC_GROUP, plural, ["escalate"]))
-        elif any(
-            binds(obj, each["kind"], each["metadata"].get("name"))
-            for each in written
-            if not each.get("aggregationRule")
-        ):
-            self.escalation.within(watched=is_watched).append(rule(RBAC_GROUP, plural, ["bind"]))
+            escalation.append(rule(RBAC_GROUP, plural, ["escalate"]))
+        elif any(binds(obj, each["kind"], each["metadata"].get("name")) for each in plain):
+            escalation.append(rule(RBAC_GROUP, plural, ["bind"]))
         else:
-            self.permissions.within(watched=is_watched).append(
-                rule(RBAC_GROUP, plural, ["bind"], [role["name"]])
-            )
+            needed.append(rule(RBAC_GROUP, plural, ["bind"], [role["name"]]))
 
 
 def _later_verbs(watch: Watch | None) -> list[str]:

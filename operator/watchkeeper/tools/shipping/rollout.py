@@ -35,14 +35,16 @@ async def wait_for_rollout(client: Client, ref: Ref, timeout: float) -> None:
     while not _is_rolled_out(deployment := await client.get(ref)):
         replica_set, pods = await _newest_pods(client, deployment)
         fixes = {_STUCK[reason] for pod in pods for reason in _stuck_reasons(pod)}
-        if fixes or _is_refused(replica_set):
+        failures = _conditions(replica_set, "True")
+        # Only this failure is final. A quota, for example, may have room a moment later.
+        if fixes or any("violates PodSecurity" in each for each in failures):
             headline = "the operator cannot start"
         elif await poll.again():
             continue
         else:
             headline = f"the operator is not ready after {format_duration(timeout)}"
             fixes = {"wait longer with --timeout"}
-        findings = _conditions(replica_set or {}, "True") if not pods else []
+        findings = [] if pods else failures
         for pod in pods[:1]:
             findings += await _explain_pod(client, pod)
         details = textwrap.indent("\n".join(findings or ["No pod was created."]), "  ")
@@ -70,12 +72,8 @@ def _is_observed(deployment: Obj) -> bool:
     )
 
 
-def _is_refused(replica_set: Obj | None) -> bool:
-    # Only this failure is final. A quota, for example, may have room a moment later.
-    return any("violates PodSecurity" in each for each in _conditions(replica_set or {}, "True"))
-
-
-async def _newest_pods(client: Client, deployment: Obj) -> tuple[Obj | None, list[Obj]]:
+async def _newest_pods(client: Client, deployment: Obj) -> tuple[Obj, list[Obj]]:
+    """Return the newest ReplicaSet, or {} if there is none yet, and its pods with the stuck ones first."""
     meta, labels = deployment["metadata"], deployment["spec"]["selector"].get("matchLabels") or {}
     selector = ",".join(f"{key}={value}" for key, value in labels.items())
     revision = annotations(deployment).get(_REVISION) if _is_observed(deployment) else None
@@ -84,7 +82,7 @@ async def _newest_pods(client: Client, deployment: Obj) -> tuple[Obj | None, lis
             pods = await client.list(_POD, meta["namespace"], labels=selector)
             living = [pod for pod in pods if _is_owned(pod, replica_set) and not is_deleting(pod)]
             return replica_set, sorted(living, key=lambda pod: not _stuck_reasons(pod))
-    return None, []
+    return {}, []
 
 
 def _is_owned(child: Obj, owner: Obj) -> bool:
