@@ -34,7 +34,7 @@ def api(
 ) -> None:
     """Add a kind: its CRD, sample, content, permissions and test."""
     from watchkeeper.project.project import Project
-    from watchkeeper.tools.scaffold.new_api import NewApi, usual_backend
+    from watchkeeper.tools.scaffold.add_api import NewApi, usual_backend
 
     if not (resource and controller):
         raise UserError(
@@ -71,8 +71,8 @@ def webhook(
     """Add webhooks to a kind, with their Service, configurations and certificates."""
     from watchkeeper.project.backend import backend_named
     from watchkeeper.project.project import Project
+    from watchkeeper.tools.scaffold.add_api import usual_backend
     from watchkeeper.tools.scaffold.add_webhook import add_webhooks, find_kind
-    from watchkeeper.tools.scaffold.new_api import usual_backend
 
     types = [webhook_type for webhook_type in ("mutating", "validating", "conversion") if flags[webhook_type]]
     if not types:

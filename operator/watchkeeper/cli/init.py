@@ -27,7 +27,7 @@ def command(
 ) -> None:
     """Start a project in this folder, with a Makefile and a config/ tree for kustomize."""
     from watchkeeper.project.project import Project
-    from watchkeeper.tools.scaffold.new_api import NewApi
+    from watchkeeper.tools.scaffold.add_api import NewApi
     from watchkeeper.tools.scaffold.new_project import start_kustomize
 
     api = NewApi(**options)

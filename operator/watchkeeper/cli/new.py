@@ -22,8 +22,8 @@ def command(
 ) -> None:
     """Make a working operator in the new folder NAME, with plain manifests in deploy/."""
     from watchkeeper.project.project import Project
+    from watchkeeper.tools.scaffold.add_api import NewApi
     from watchkeeper.tools.scaffold.names import check_project_name, split_api_version
-    from watchkeeper.tools.scaffold.new_api import NewApi
     from watchkeeper.tools.scaffold.new_project import start_plain
 
     api = NewApi(**options)

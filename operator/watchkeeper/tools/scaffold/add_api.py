@@ -3,12 +3,14 @@
 import keyword
 import re
 import textwrap
+from dataclasses import dataclass
 
-from watchkeeper.backends.authoring import Starter, authoring_of
+from watchkeeper.backends.authoring import Starter, StarterOptions, authoring_of
 from watchkeeper.kube.kinds import Kind
 from watchkeeper.kube.objects import CRD, GVK, Obj
 from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.project import manifests, role_files
+from watchkeeper.project.backend import DEFAULT_BACKEND, Backend, backend_named, backends
 from watchkeeper.project.layout import PROJECT_FILE
 from watchkeeper.project.project import Project
 from watchkeeper.project.rules import MANAGE, READ, rule
@@ -16,11 +18,60 @@ from watchkeeper.project.templating import Templates
 from watchkeeper.project.watches.editing import add_entry
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.scaffold.generate import generate_manifests
+from watchkeeper.tools.scaffold.names import camel_case, custom_kind
 
 _RUN_TIMEOUT = "10m"
 
 
-def add_api(project: Project, kind: Kind, starter: Starter) -> None:
+@dataclass(frozen=True)
+class NewApi(StarterOptions):
+    """What a person asked for in `new`, `init` or `create api`."""
+
+    kind: str | None
+    plural: str | None
+    namespaced: bool
+
+    def backend(self, chosen: str | None, default: str = DEFAULT_BACKEND) -> Backend:
+        """Return the backend that was chosen, else the one that the flags imply."""
+        if (self.helm_chart_repo or self.helm_chart_version) and not self.helm_chart:
+            raise UserError("--helm-chart-repo and --helm-chart-version need --helm-chart, the chart's name")
+        implied = [
+            (name, flag)
+            for name, backend in reversed(backends().items())
+            for flag in backend.starter_flags
+            if getattr(self, flag.removeprefix("--").replace("-", "_"))
+        ]
+        name = chosen or (implied[0][0] if implied else default)
+        for other, flag in implied:
+            if other != name:
+                raise UserError(f"{flag} is for the type {other}, not {name}; leave out one of them")
+        return backend_named(name)
+
+    def add_to(self, project: Project, backend: Backend, group: str | None, version: str | None) -> None:
+        with authoring_of(backend).starter(self) as starter:
+            kind = self.kind or (camel_case(starter.name) if starter.name else None)
+            if backend.default_api:
+                group = project.full_group(backend.default_api[0]) if group is None else group
+                version = version or backend.default_api[1]
+            if kind is None or version is None:
+                raise UserError(
+                    f"give {'--kind, such as Memcached' if kind is None else '--version, such as v1'}"
+                )
+            gvk = GVK(project.domain if group is None else group, version, kind)
+            _add_api(project, custom_kind(gvk, self.plural, namespaced=self.namespaced), starter)
+
+
+def usual_backend(project: Project, gvk: GVK | None = None) -> str:
+    """Return the name of the kind's backend; else that of the project's plugin, or of its first entry."""
+    in_use = {watch.gvk: watch.content.backend() for watch in project.watches() if watch.content}
+    if gvk not in in_use and project.files.exists(PROJECT_FILE):
+        plugins = str(project.document(PROJECT_FILE).get("layout"))
+        return next((name for name in sorted(backends()) if f"{name}." in plugins), DEFAULT_BACKEND)
+    backend = in_use[gvk] if gvk in in_use else next(iter(in_use.values()), None)
+    return next((name for name, each in backends().items() if each is backend), DEFAULT_BACKEND)
+
+
+def _add_api(project: Project, kind: Kind, starter: Starter) -> None:
     gvk = kind.gvk
     same_kind = {
         watch.gvk: watch
@@ -43,7 +94,7 @@ def add_api(project: Project, kind: Kind, starter: Starter) -> None:
     project.files.save()  # The manifests are generated from the content on disk.
     generate_manifests(project)
     if project.uses_kustomize:
-        _record(project, project.kinds()[gvk])
+        _list_in_project_file(project, project.kinds()[gvk])
 
 
 def file_stem(project: Project, gvk: GVK) -> str:
@@ -131,7 +182,7 @@ def _write_user_roles(project: Project, kind: Kind, stem: str) -> None:
         project.list_in_kustomization("config/rbac", f"{stem}_{audience}_role.yaml")
 
 
-def _record(project: Project, kind: Kind) -> None:
+def _list_in_project_file(project: Project, kind: Kind) -> None:
     if not project.files.exists(PROJECT_FILE):
         return
     names = {"group": project.short_group(kind.gvk.group), "kind": kind.gvk.kind, "version": kind.gvk.version}

@@ -116,8 +116,11 @@ def _sync_pod(deployment: Document, wanted: WebhookManifests) -> bool:
     _set_items(deployment, [*container, "args"], [flag] if wanted.needed and not is_own else [], ours)
     if not is_own:
         volume = {"name": _CERT_MOUNT["name"], "secret": {"secretName": Names(wanted.project).secret}}
-        for path, item in (([*container, "volumeMounts"], _CERT_MOUNT), ([*_POD, "volumes"], volume)):
-            _set_items(deployment, path, [item] if wanted.needed and wanted.cert_manager else [], [item])
+        is_mounted = wanted.needed and wanted.cert_manager
+        _set_items(
+            deployment, [*container, "volumeMounts"], [_CERT_MOUNT] if is_mounted else [], [_CERT_MOUNT]
+        )
+        _set_items(deployment, [*_POD, "volumes"], [volume] if is_mounted else [], [volume])
     if wanted.needed:
         if all(port.get("containerPort") != WEBHOOK_PORT for port in deployment.items(*container, "ports")):
             deployment.append(
