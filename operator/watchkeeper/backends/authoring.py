@@ -47,8 +47,8 @@ class NewContent:
 
 @dataclass(frozen=True)
 class Starter:
-    write: Callable[[Project, Kind, str], NewContent]  # The text is what the kind's files are to be called.
-    name: str | None = None  # That of content from elsewhere, after which the kind may be named.
+    write: Callable[[Project, Kind, str], NewContent]  # The text is the stem of the new files' names.
+    name: str | None = None  # The name of fetched content, which gives the kind's default name.
 
 
 class Authoring:

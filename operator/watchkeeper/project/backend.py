@@ -26,7 +26,7 @@ DEFAULT_BACKEND = "python"
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Backend:
     provider: str  # `module:Class`, a subclass of backends.provider.Provider.
-    authoring: str = "watchkeeper.backends.authoring:Authoring"  # The same, for a subclass of this one.
+    authoring: str = "watchkeeper.backends.authoring:Authoring"  # A subclass of this default.
 
     # How its entries are read.
     contents: Sequence["type[Content]"]

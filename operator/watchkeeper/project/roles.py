@@ -34,7 +34,7 @@ def lacking(needed: Rules, held: Rules) -> Rules:
 
 
 def least_rules(permissions: Permissions, *, all_namespaces: bool) -> Rules:
-    """The first of them is the operator's main role."""
+    """Return the fewest rules that give these permissions, with those of the main role first."""
     everywhere = missing_rules(permissions.cluster + (permissions.watched if all_namespaces else []))
     local = missing_rules(permissions.own + permissions.watched, everywhere)
     both = {CLUSTER_ROLE: everywhere, ROLE: local}

@@ -13,7 +13,7 @@ _LONGEST_QUOTE = 80
 class Problems:
     def __init__(self, file_name: str) -> None:
         self._file_name = file_name
-        # Dicts, because an anchor that is used twice would otherwise be reported twice.
+        # These are ordered sets, so that a mistake in an anchor that is used twice is reported once.
         self._errors: dict[tuple[int, str], None] = {}
         self._warnings: dict[tuple[int, str], None] = {}
 

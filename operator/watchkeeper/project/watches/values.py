@@ -20,12 +20,12 @@ def unexpanded(text: str) -> str:
 
 
 def expand_keeping_unset(text: str) -> str:
-    """ansible-operator's way."""
+    """Expand variables as ansible-operator does: one that is not set stays, as `${NAME}`."""
     return _VARIABLE.sub(lambda found: os.environ.get(name := found[1] or found[2], f"${{{name}}}"), text)
 
 
 def expand_dropping_unset(text: str) -> str:
-    """helm-operator's way, in `overrideValues`."""
+    """Expand variables as helm-operator does in `overrideValues`: one that is not set is empty."""
     return _VARIABLE.sub(lambda found: os.environ.get(found[1] or found[2], ""), text)
 
 

@@ -43,7 +43,7 @@ def generate_manifests(
 
 
 def _sync_crd(project: Project, crd: Obj, discard_edits: bool) -> list[str]:
-    """Keep what the models don't decide, such as labels and the conversion webhook."""
+    """Write a CRD from models, keeping what they don't decide. Return its path if it contradicts them."""
     spec = crd["spec"]
     found = project.find_crd(spec["group"], spec["names"]["kind"])
     if not found:

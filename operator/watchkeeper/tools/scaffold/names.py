@@ -6,7 +6,7 @@ from watchkeeper.kube.kinds import DNS_1035_LABEL, Kind, plural_of
 from watchkeeper.kube.objects import GVK
 from watchkeeper.support.errors import UserError
 
-# A Service's name, which adds `-webhook-service`, has 63 characters; a release's adds `example-`, and 53.
+# PROJECT-webhook-service must fit the 63 characters of a Service, and example-KIND the 53 of a release.
 _LONGEST_PROJECT = 47
 _LONGEST_KIND = 45
 

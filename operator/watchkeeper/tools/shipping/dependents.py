@@ -43,7 +43,7 @@ async def check_nothing_needs_it(client: Client, release: Release, project: Proj
 
 
 async def check_crd_serves_no_other(client: Client, crd: Obj, deployment: Obj) -> None:
-    """A resource in a namespace that this operator does not watch is another operator's."""
+    """Refuse if the CRD has resources in unwatched namespaces, since those are another operator's."""
     watched = _watched_namespaces(deployment)
     if "" in watched or crd["spec"]["scope"] != "Namespaced":
         return

@@ -55,7 +55,7 @@ def _write_chart(project: Project, kind: Kind, stem: str) -> NewContent:
     Templates(__package__).render_folder(
         project.files, "chart", folder, kind=kind, stem=stem, repository=repository, tag=tag
     )
-    permissions = _reaching(kind, Permissions(watched=[STARTER_RULE, rule("", ["services"], MANAGE)]))
+    permissions = _scoped(kind, Permissions(watched=[STARTER_RULE, rule("", ["services"], MANAGE)]))
     values = project.files.read(f"{folder}/values.yaml")
     return NewContent({"chart": folder}, ["helm-charts/"], values, "replicaCount", permissions)
 
@@ -64,11 +64,11 @@ def _copy_chart(chart: SourceChart, project: Project, kind: Kind, stem: str) -> 
     folder, files = f"helm-charts/{chart.name}", project.files
     for path, data in chart.contents():
         files.create(f"{folder}/{path}", data)
-    permissions = _reaching(kind, chart_permissions(chart, project.sample_name(stem), files.notes))
+    permissions = _scoped(kind, chart_permissions(chart, project.sample_name(stem), files.notes))
     schema = spec_schema(chart, kind.gvk.kind)
     return NewContent({"chart": folder}, ["helm-charts/"], chart.values_text(), None, permissions, schema)
 
 
-def _reaching(kind: Kind, needed: Permissions) -> Permissions:
-    """A cluster-scoped kind's releases are in `default`, which the operator's Role need not reach."""
+def _scoped(kind: Kind, needed: Permissions) -> Permissions:
+    """Make a cluster-scoped kind's rules cluster-wide: its releases are in `default`, outside the Role."""
     return needed if kind.namespaced else Permissions(cluster=needed.watched + needed.cluster)
