@@ -27,5 +27,5 @@ def switch(*names: str, **details: Any) -> Decorator:
 
 
 def duration(text: str) -> float:
-    """Click names an option's value after this function."""
+    """Return seconds. The help shows this function's name, as DURATION."""
     return parse_duration(text)

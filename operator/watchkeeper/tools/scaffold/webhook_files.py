@@ -38,11 +38,8 @@ def sync_webhooks(project: Project, watches: Sequence[Watch], cert_manager: bool
     else:
         objects = [wanted.service(selector), *wanted.configurations()]
         _sync_file(project, "deploy/webhooks.yaml", objects if wanted.needed else [])
-        _sync_file(
-            project,
-            _PLAIN_CERT_MANAGER,
-            wanted.cert_manager_objects() if wanted.needed and cert_manager else [],
-        )
+        issuing = wanted.cert_manager_objects() if wanted.needed and cert_manager else []
+        _sync_file(project, _PLAIN_CERT_MANAGER, issuing)
     _sync_conversions(project, wanted)
     return Permissions() if has_own_certificates else wanted.permissions()
 
@@ -117,10 +114,9 @@ def _sync_pod(deployment: Document, wanted: WebhookManifests) -> bool:
     if not is_own:
         volume = {"name": _CERT_MOUNT["name"], "secret": {"secretName": Names(wanted.project).secret}}
         is_mounted = wanted.needed and wanted.cert_manager
-        _set_items(
-            deployment, [*container, "volumeMounts"], [_CERT_MOUNT] if is_mounted else [], [_CERT_MOUNT]
-        )
-        _set_items(deployment, [*_POD, "volumes"], [volume] if is_mounted else [], [volume])
+        mounts, volumes = ([_CERT_MOUNT], [volume]) if is_mounted else ([], [])
+        _set_items(deployment, [*container, "volumeMounts"], mounts, [_CERT_MOUNT])
+        _set_items(deployment, [*_POD, "volumes"], volumes, [volume])
     if wanted.needed:
         if all(port.get("containerPort") != WEBHOOK_PORT for port in deployment.items(*container, "ports")):
             deployment.append(

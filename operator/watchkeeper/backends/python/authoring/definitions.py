@@ -72,7 +72,7 @@ def _crd(kind: _ModelledKind) -> Obj:
         if len(orjson.dumps(versions)) <= _LARGEST_BYTES:
             break
     crd = manifests.crd(Kind(gvk, plural, definition.scope == "Namespaced"), versions, **names)
-    unshared: Obj = orjson.loads(orjson.dumps(crd))  # The copy shares no part with another CRD.
+    unshared: Obj = orjson.loads(orjson.dumps(crd))  # In the copy, no two places share one value.
     return unshared
 
 
