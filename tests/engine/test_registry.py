@@ -8,7 +8,7 @@ import pytest
 from engines import ENGINE, installed, replaced_in_a_run
 from helpers import REPOSITORY, write_files
 from watchkeeper.backends.ansible.engine.server.internals import fingerprints
-from watchkeeper.backends.ansible.engine.server.internals.registry import PATCHES
+from watchkeeper.backends.ansible.engine.server.internals.registry import PATCHES, expand
 
 UPSTREAM = ("ansible", "ansible_collections", "ansible_runner", "jinja2", "kubernetes")
 MUTATORS = {"append", "clear", "extend", "insert", "pop", "remove", "setdefault", "update", "__setattr__"}
@@ -27,7 +27,7 @@ def test_a_run_has_exactly_the_replacements_that_the_registry_lists(fast, tmp_pa
     found = replaced_in_a_run(fast, tmp_path)
     patches = [patch for patch in PATCHES.values() if patch.name != "dry-run"]
     listed = {dotted(target) for patch in patches for target in patch.replaces if exists(target)}
-    assigned = {dotted(target) for patch in patches for target in patch.sets.split()}
+    assigned = {dotted(target) for patch in patches for target in expand(patch.sets)}
     assert len(listed) > 40
     assert listed - found.keys() == set()
     # A function that is imported by name is found in several modules.
@@ -97,7 +97,7 @@ def test_each_kind_of_write_is_detected(statement):
 
 
 def test_no_code_assigns_to_upstream_names_that_the_registry_does_not_list():
-    listed = [dotted(target) for patch in PATCHES.values() for target in patch.sets.split()]
+    listed = [dotted(target) for patch in PATCHES.values() for target in expand(patch.sets)]
     unlisted = [
         f"{path.name} changes {name}"
         for path in ENGINE.parent.rglob("*.py")

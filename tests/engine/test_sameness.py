@@ -56,11 +56,21 @@ _INCIDENTAL = [
 ]
 # They name the files and frames of Python, which do differ.
 _TRACEBACKS = {"exception", "module_stderr", "frame"}
+# From 2.20, kubernetes.core causes this as it is imported, which on the fast engine is before any run.
+_IMPORT_NOTICE = "The `ansible.module_utils.common._collections_compat` module is deprecated."
+
+
+def without_import_notice(fields):
+    if isinstance(stdout := fields.get("stdout"), str):
+        fields["stdout"] = re.sub(rf"\[DEPRECATION WARNING\]: {re.escape(_IMPORT_NOTICE)}.*\n", "", stdout)
+    if [each["msg"] for each in fields.get("deprecations", ())] == [_IMPORT_NOTICE]:
+        del fields["deprecations"]
+    return fields
 
 
 def comparable(value, *incidental):
     def without_tracebacks(pairs):
-        return {key: "" if key in _TRACEBACKS else item for key, item in pairs}
+        return without_import_notice({key: "" if key in _TRACEBACKS else item for key, item in pairs})
 
     value = json.loads(json.dumps(value), object_pairs_hook=without_tracebacks)
     text = json.dumps(value, sort_keys=True, indent=1)

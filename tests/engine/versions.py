@@ -21,6 +21,10 @@ ENVIRONMENTS = REPOSITORY / ".venv-engines"
 _COLLECTIONS = ("kubernetes/core/", "community/general/")
 _TEST_TOOLS = ("psutil", "pytest-asyncio", "pytest-timeout")
 _NOT_NEEDED = ("ansible>", "ansible-core")
+# The fallback is the same on every release, and the slow tests of hooks only repeat them on the stock engine.
+_FULL = ("-m", "", "-k", "rare or not (slow and stock)", "--ignore=tests/engine/test_fallback.py")
+# For a release between two that get the full set.
+_SHORT = (*_FULL, "-m", "not slow", "--ignore=tests/engine/test_processes.py")
 
 
 @dataclass(frozen=True)
@@ -28,11 +32,12 @@ class Combination:
     core: str
     distribution: str  # The `ansible` release from which the collections are taken.
     needs_python_3_12: bool = False
+    selection: tuple[str, ...] = _FULL
 
 
 COMBINATIONS = (
     Combination("2.21", "14.*", needs_python_3_12=True),
-    Combination("2.20", "13.*", needs_python_3_12=True),
+    Combination("2.20", "13.*", needs_python_3_12=True, selection=_SHORT),
     Combination("2.19", "12.*"),
     Combination("2.18", "6.7.0"),  # kubernetes.core 2.3
 )
@@ -63,7 +68,7 @@ def install(combination: Combination) -> Path:
     project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
     wanted = [name for name in project["dependencies"] if not name.startswith(_NOT_NEEDED)]
     wanted += [f"ansible-core=={combination.core}.*", *_TEST_TOOLS]
-    if stamp.exists() and stamp.read_text() == repr((combination, wanted)):
+    if stamp.exists() and stamp.read_text() == repr((combination.distribution, wanted)):
         return python
     uv, interpreter = find_uv_bin(), python_3_12() if combination.needs_python_3_12 else sys.executable
     run(uv, "venv", "--clear", "--python", interpreter, folder)
@@ -76,13 +81,13 @@ def install(combination: Combination) -> Path:
             folders = tuple(f"ansible_collections/{name}" for name in _COLLECTIONS)
             members = [name for name in wheel.namelist() if name.startswith(folders)]
             wheel.extractall(next(folder.glob("lib/python*/site-packages")), members)
-    stamp.write_text(repr((combination, wanted)))
+    stamp.write_text(repr((combination.distribution, wanted)))
     return python
 
 
 def passes(combination: Combination) -> bool:
     try:
-        arguments = ("-q", "-p", "no:cacheprovider", "-m", "", *sys.argv[1:])
+        arguments = ("-q", "-p", "no:cacheprovider", *combination.selection, *sys.argv[1:])
         output, passed = run(install(combination), "-m", "pytest", "tests/engine", *arguments), True
     except subprocess.CalledProcessError as failure:
         output, passed = failure.stdout, False

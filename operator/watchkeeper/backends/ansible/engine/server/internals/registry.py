@@ -30,7 +30,7 @@ class Patch:
 
     @property
     def targets(self) -> list[str]:
-        return [*self.replaces, *self.sets.split(), *self.uses.split()]
+        return [*self.replaces, *expand(self.sets), *expand(self.uses)]
 
     def apply(self) -> None:
         """Only for a patch that `mismatches` has passed, so a missing target is known to be missing."""
@@ -46,6 +46,12 @@ class Patch:
 
     def _load(self, name: str) -> Any:
         return pkgutil.resolve_name(f"{__package__}.{self.section}.{name.replace('.', ':')}")
+
+
+def expand(targets: str) -> list[str]:
+    """Turn `module:a,b` into `module:a` and `module:b`."""
+    groups = (group.split(":") for group in targets.split())
+    return [f"{module}:{name}" for module, names in groups for name in names.split(",")]
 
 
 PATCHES = {

@@ -12,27 +12,23 @@ forkserver:
     replaces:
       ansible.plugins.loader:init_plugin_loader: imports.keep_plugin_loader
       ansible.plugins.loader:PluginLoader._load_module_source: imports.load_plugin_source
-    sets: ansible.constants:DEFAULT_ROLES_PATH ansible.constants:DEFAULT_LOCAL_TMP ansible.constants:config
-      ansible.context:CLIARGS ansible.utils.vars:random_int
-      ansible.utils.vars:load_options_vars ansible.utils.vars:load_extra_vars
-      ansible.plugins.vars.host_group_vars:CANONICAL_PATHS ansible.plugins.vars.host_group_vars:FOUND
-      ansible.plugins.vars.host_group_vars:NAK
+    sets: ansible.constants:DEFAULT_ROLES_PATH,DEFAULT_LOCAL_TMP,config ansible.context:CLIARGS
+      ansible.utils.vars:random_int,load_options_vars,load_extra_vars
+      ansible.plugins.vars.host_group_vars:CANONICAL_PATHS,FOUND,NAK
       ansible.utils.collection_loader._collection_config:AnsibleCollectionConfig.playbook_paths
   events:
     reason: ansible-runner would pass each event through a file and a terminal.
     setup: events.attach_to_callback
-    sets: ansible_runner.display_callback.callback.awx_display:EventContext.dump_begin
-      ansible_runner.display_callback.callback.awx_display:EventContext.dump_end
+    sets: ansible_runner.display_callback.callback.awx_display:EventContext.dump_begin,EventContext.dump_end
   tasks:
     reason: Ansible would fork a worker for each task.
     replaces:
       ansible.plugins.strategy:StrategyBase._queue_task: tasks.queue_task
       ansible.executor.task_queue_manager:_rpc_host: tasks.IDLE_RPC_HOST
       ansible.utils.display:Display.set_queue(): tasks.set_queue
-      ansible.plugins.loader:PluginLoader._clear_caches(): tasks.forget_actions
       ansible.template.vars:AnsibleJ2Vars.__getitem__: tasks.copy_vars_first
     sets: ansible.plugins.strategy:WorkerProcess
-    uses: ansible.executor.process.worker:WorkerProcess.run ansible.executor.process.worker:WorkerProcess._run
+    uses: ansible.executor.process.worker:WorkerProcess.run,WorkerProcess._run
       ansible.plugins.strategy:results_thread_main ansible.executor.task_queue_manager:FinalQueue
   modules:
     reason: Ansible would pack each module and start a new Python for it.
@@ -41,13 +37,11 @@ forkserver:
       ansible.plugins.action:ActionBase._is_pipelining_enabled(): modules.is_pipelining_enabled
       ansible.plugins.action:ActionBase._low_level_execute_command: modules.execute_command
       ansible.executor.module_common:modify_module: modules.modify_module
-    sets: ansible.module_utils.basic:_ANSIBLE_ARGS ansible.module_utils.basic:_ANSIBLE_PROFILE
+    sets: ansible.module_utils.basic:_ANSIBLE_ARGS,_ANSIBLE_PROFILE
       ansible.module_utils:__path__ ansible.module_utils._internal:is_controller
-      ansible.module_utils.common.warnings:_global_warnings
-      ansible.module_utils.common.warnings:_global_deprecations
-      ansible.module_utils._internal._traceback:_is_traceback_enabled
-      ansible.module_utils._internal._traceback:_module_tracebacks_enabled_events
-    uses: ansible.executor.module_common:_find_module_utils ansible.executor.module_common:_get_shebang()
+      ansible.module_utils.common.warnings:_global_warnings,_global_deprecations
+      ansible.module_utils._internal._traceback:_is_traceback_enabled,_module_tracebacks_enabled_events
+    uses: ansible.executor.module_common:_find_module_utils,_get_shebang()
       ansible.module_utils._internal._ansiballz._loader:_run_module
   kubernetes-client:
     reason: The client and kubernetes.core keep credentials and connections in global variables.
@@ -83,8 +77,7 @@ speedups:
       jinja2.environment:Environment.compile_expression: templates.compile_expression
       jinja2.environment:Environment.compile: templates.compile_source
       jinja2.nodes:_FilterTestCommon.as_const: templates.as_const
-    uses: ansible._internal._templating._jinja_bits:_TemplateCompileContext
-      ansible._internal._templating._jinja_bits:AnsibleEnvironment.from_string
+    uses: ansible._internal._templating._jinja_bits:_TemplateCompileContext,AnsibleEnvironment.from_string
   yaml-files:
     reason: Each run parses the same files.
     replaces: {"ansible.parsing.dataloader:DataLoader.load_from_file": yaml_files.load_from_file}
@@ -166,7 +159,7 @@ hooks:
     fallback: kubernetes.core before 5.3 cannot render the option `template`
     replaces:
       ansible.executor.task_executor:TaskExecutor._get_action_handler_with_module_context(): old_k8s_template.fix
-    uses: ansible.template:Templar.copy_with_new_env() ansible.template:trust_as_template()
+    uses: ansible.template:Templar.copy_with_new_env(),trust_as_template()
   dry-run:
     reason: Under `operator plan`, a task must not wait, nor act where the proxy cannot make it a dry run.
     fallback: "`operator plan` refuses to run roles and playbooks"

@@ -36,7 +36,6 @@ _LOADERS = getattr(loader, "get_plugin_loader_namespace", lambda: loader)()
 _RPC_HOST = getattr(task_queue_manager, "_rpc_host", None)
 IDLE_RPC_HOST = SimpleNamespace(LocalManager=SimpleNamespace(shared_instance=lambda: None))
 
-_known_actions: dict[tuple[str, tuple[str, ...]], bool] = {}
 _own_vars: Any = None
 
 
@@ -60,12 +59,6 @@ def queue_task(original: Function, self: Any, host: Any, task: Any, task_vars: A
 def set_queue(original: Function, self: Any, queue: Any) -> None:
     if not isinstance(queue, _InlineQueue):
         original(self, queue)
-
-
-def forget_actions(original: Function, self: Any) -> None:
-    """Ansible clears its caches when a role brings plugins, which may replace known actions."""
-    _known_actions.clear()
-    original(self)
 
 
 def copy_vars_first(original: Function, self: Any, name: str) -> Any:
@@ -94,23 +87,20 @@ def _is_plain(task: Any, variables: dict[str, Any]) -> bool:
 
 
 def _has_known_action(task: Any) -> bool:
-    key = (str(task.action), tuple(task.collections or ()))
-    if key not in _known_actions:
-        display = Display()
-        verbosity, display.verbosity = display.verbosity, 0  # Ansible will report any redirect itself.
-        try:
-            _known_actions[key] = _is_known_action(*key)
-        except Exception:  # Ansible will report the failure when it runs the task.
-            _known_actions[key] = False
-        finally:
-            display.verbosity = verbosity
-    return _known_actions[key]
+    display = Display()
+    verbosity, display.verbosity = display.verbosity, 0  # Ansible will report any redirect itself.
+    try:
+        return _is_known_action(str(task.action), list(task.collections or ()))
+    except Exception:  # Ansible will report the failure when it runs the task.
+        return False
+    finally:
+        display.verbosity = verbosity
 
 
-def _is_known_action(name: str, collections: tuple[str, ...]) -> bool:
+def _is_known_action(name: str, collections: list[str]) -> bool:
     if name in constants._ACTION_ALL_INCLUDE_IMPORT_TASKS or name in constants._ACTION_INCLUDE_ROLE:
         return True
-    search = {"collection_list": list(collections), "ignore_deprecated": True}
+    search = {"collection_list": collections, "ignore_deprecated": True}
     module = module_loader.find_plugin_with_context(name, **search)
     plugin = action_loader.find_plugin_with_context(
         (module.resolved and module.action_plugin) or name, **search
