@@ -13,7 +13,6 @@ from engines import Launch, SyncEngine, installed, replaced_in_a_run, show, writ
 from watchkeeper.backends.ansible.engine.server.internals.fingerprints import (
     COLLECTION,
     FILE,
-    Source,
     by_package,
 )
 from watchkeeper.support.errors import UserError
@@ -34,8 +33,10 @@ class Upstream:
         root = self.folder / package.replace(".", "/")
         if not root.exists():
             shutil.copytree(installed(package), root, ignore=shutil.ignore_patterns("tests", "docs"))
-        (function,) = Source(package, root).find(target)
         file = self.folder / f"{target.partition(':')[0].replace('.', '/')}.py"
+        function = ast.parse(file.read_text())
+        for name in target.partition(":")[2].split("."):
+            (function,) = (node for node in function.body if getattr(node, "name", "") == name)
         lines = file.read_text().splitlines(keepends=True)
         change(function, lines)
         file.write_text("".join(lines))

@@ -124,6 +124,8 @@ CODE = 'class A:\n    def f(self, x=1):\n        return g(x, f"{x:>{x}}!")\n'
         ('"', "'", False, False),
         ("x=1)", "x: int = 1) -> str", False, False),
         ("class A:", "class A:\n    def other(self): pass", False, False),
+        ("class A:", "class A:\n    def other(self):\n        return (\n1)", False, False),
+        ("return", "def inner(): pass\n        return", True, False),
         ("g(x", "h(x", True, False),
         ("!", "?", True, False),
         ("    def f", "    @cache\n    def f", True, False),

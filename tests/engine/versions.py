@@ -19,7 +19,7 @@ from watchkeeper.sandbox import Sandbox
 REPOSITORY = Path(__file__).parents[2]
 ENVIRONMENTS = REPOSITORY / ".venv-engines"
 _COLLECTIONS = ("kubernetes/core/", "community/general/")
-_TEST_TOOLS = ("psutil", "pytest-asyncio", "pytest-timeout")
+_TEST_TOOLS = ("pip", "psutil", "pytest-asyncio", "pytest-timeout")  # fingerprints.py downloads with pip.
 _NOT_NEEDED = ("ansible>", "ansible-core")
 # The fallback is the same on every release, and the slow tests of hooks only repeat them on the stock engine.
 _FULL = ("-m", "", "-k", "rare or not (slow and stock)", "--ignore=tests/engine/test_fallback.py")

@@ -5,8 +5,8 @@ docstrings, annotations, formatting and the version of Python.
 """
 
 import ast
-import functools
 import hashlib
+import re
 from collections.abc import Iterable, Iterator
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -39,7 +39,6 @@ class Source:
 
     def __init__(self, package: str, root: Traversable) -> None:
         self._package, self._root = package, root
-        self._parse = functools.lru_cache(maxsize=2)(self._parse_module)  # More would cost the server memory.
 
     def changed(self, targets: list[str], known: Iterable[list[str]]) -> list[str]:
         """The targets that differ from the nearest known release."""
@@ -57,15 +56,25 @@ class Source:
 
     def find(self, target: str) -> list[ast.AST]:
         module, _, name = target.removesuffix("()").partition(":")
-        nodes: list[ast.AST] = [self._parse(module)]
+        path = module.removeprefix(f"{self._package}.").replace(".", "/")
+        files = (self._root / f"{path}.py", self._root / f"{path}/__init__.py")
+        text = next((file.read_text(encoding="utf-8") for file in files if file.is_file()), "")
+        nodes: list[ast.AST] = [_parse_for(name, text)]
         for part in name.split("."):
             nodes = [found for node in nodes for found in _bindings(node, part)]
         return [getattr(node, "args", node) for node in nodes] if target.endswith("()") else nodes
 
-    def _parse_module(self, module: str) -> ast.Module:
-        path = module.removeprefix(f"{self._package}.").replace(".", "/")
-        files = (self._root / f"{path}.py", self._root / f"{path}/__init__.py")
-        return ast.parse(next((file.read_bytes() for file in files if file.is_file()), b""))
+
+def _parse_for(name: str, text: str) -> ast.Module:
+    """Parse a module with its other definitions emptied, which takes a fraction of the time."""
+    short = text
+    for indent, part in zip(("", "    "), name.split("."), strict=False):
+        other = rf"\n{indent}(?:def|class) (?!{part}\b).*(?:\n(?:{indent}[ )].*| *#.*|(?=\n)))*"
+        short = re.sub(other, f"\n{indent}def _(): ...", short)
+    try:
+        return ast.parse(short)
+    except SyntaxError:  # Indentation did not show where a definition ends.
+        return ast.parse(text)
 
 
 def _bindings(scope: ast.AST, name: str) -> Iterator[ast.AST]:
