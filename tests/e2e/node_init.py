@@ -9,8 +9,9 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+from watchkeeper.kube.blocking import BlockingConnection
+from watchkeeper.kube.transport import Request
 from watchkeeper.sandbox import commands
-from watchkeeper.sandbox.admin import Admin
 from watchkeeper.support import certificates, programs
 from watchkeeper.testing import eventually
 
@@ -100,7 +101,11 @@ def write_credentials(api_port):
         "contexts": [{"name": "e2e", "context": {"cluster": "e2e", "user": "e2e"}}],
     }
     write("kubeconfig", config)
-    return Admin(api_port, authority.certificate, token)
+    return BlockingConnection(HOME / "kubeconfig", "e2e", monitored=False)
+
+
+def answers(admin, path):
+    return admin.run(admin.connection.send(Request("GET", path))).ok
 
 
 def start_registry_and_runtime(port):
@@ -133,7 +138,7 @@ def start_control_plane(admin, api_port):
         *("--kubelet-client-certificate=server.crt", "--kubelet-client-key=server.key"),
         *("--kubelet-certificate-authority=ca.crt", "--kubelet-preferred-address-types=InternalIP"),
     )
-    eventually(lambda: admin.call("GET", "/readyz"), timeout=180)
+    eventually(lambda: answers(admin, "/readyz"), timeout=180)
     start("kube-controller-manager", *commands.controller_manager(workloads=True), "--controllers=*")
     scheduler = ("--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0")
     start("kube-scheduler", programs.find("kube-scheduler"), *scheduler)
@@ -159,7 +164,7 @@ def start_node(admin):
     }
     flags = (f"--config={write('kubelet.json', kubelet)}", "--kubeconfig=kubeconfig", f"--node-ip={ADDRESS}")
     start("kubelet", programs.find("kubelet"), *flags)
-    eventually(lambda: admin.call("GET", f"/api/v1/nodes/{NAME}"), timeout=120)
+    eventually(lambda: answers(admin, f"/api/v1/nodes/{NAME}"), timeout=120)
     proxy = {
         "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
         "kind": "KubeProxyConfiguration",

@@ -12,7 +12,7 @@ from watchkeeper.api.resource import Resource
 from watchkeeper.api.values import Shape, plain
 from watchkeeper.kube import client as kube
 from watchkeeper.kube.objects import GVK, Obj, Ref
-from watchkeeper.kube.transport import JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH
+from watchkeeper.kube.transport import MERGE_PATCH, STRATEGIC_PATCH
 
 R = TypeVar("R")
 T = TypeVar("T", bound=BaseModel | Resource[Any, Any])
@@ -89,12 +89,8 @@ class AsyncClient:
     async def apply(self, obj: Any, *, force: bool = True, field_manager: str = "") -> Any:
         """Server-side apply: set these fields, and remove those that an earlier apply set."""
         ref, body = self._body(obj)
-
-        def apply(api: kube.Client, ref: Ref) -> Awaitable[Obj]:
-            api = kube.Client(api.transport, api.discovery, field_manager or api.field_manager)
-            return api.apply(_placed(body, ref), force=force)
-
-        return _like(obj, await self._call(ref, apply))
+        apply = functools.partial(kube.Client.apply, force=force, field_manager=field_manager)
+        return _like(obj, await self._call(ref, lambda api, ref: apply(api, _placed(body, ref))))
 
     @overload
     async def patch(
@@ -132,7 +128,7 @@ class AsyncClient:
         if isinstance(patch, str):
             raise TypeError("the patch comes second and the name is a keyword: patch(kind, patch, name=...)")
         body, ref = plain(patch), self._ref(target, name, namespace)
-        form = JSON_PATCH if isinstance(body, list) else STRATEGIC_PATCH if strategic else MERGE_PATCH
+        form = STRATEGIC_PATCH if strategic else MERGE_PATCH
 
         async def send(api: kube.Client, ref: Ref) -> Obj:
             answer = await api.patch(ref, body, patch_type=form, subresource=subresource)
@@ -148,7 +144,7 @@ class AsyncClient:
         namespace: str | None = None,
         propagation: kube.Propagation = "Background",
     ) -> bool:
-        """Return whether it was there. Given an object that was read, a newer namesake is left alone."""
+        """Return whether it was there. Given an object that was read, a newer one of that name stays."""
         ref, uid = self._ref(target, name, namespace), None if name else _head(target)[1].get("uid")
         return await self._call(ref, lambda api, ref: api.delete(ref, uid=uid, propagation=propagation))
 

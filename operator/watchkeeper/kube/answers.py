@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from watchkeeper.kube import codec
+from watchkeeper.kube.discovery import DOCUMENT_PATH
 from watchkeeper.kube.errors import BadAnswer
 from watchkeeper.kube.objects import GVK, Obj
 from watchkeeper.kube.transport import JSON, Request, Response
@@ -19,7 +20,6 @@ _RESOURCE = re.compile(
     r"(?:/namespaces/[^/]+(?!/(?:status|finalize)/?$)(?=/.))?+"
     r"/(?P<plural>[^/]+)(?:/(?P<name>[^/]+)(?:/(?P<subresource>status|scale))?)?/?"
 )
-_DISCOVERY = re.compile(r"/(version|api(/[^/]+)?|apis(/[^/]+){0,2})/?")
 _OTHER_FORMS = ("meta.k8s.io/v1", "meta.k8s.io/v1beta1")  # Tables, and objects cut down to metadata.
 _EVENT_TYPES = ("ADDED", "MODIFIED", "DELETED")
 
@@ -29,7 +29,7 @@ def check(request: Request, response: Response) -> None:
     if not (response.ok or response.status == 404) or request.method in ("HEAD", "OPTIONS"):
         return
     resource = _RESOURCE.fullmatch(request.path)
-    if not resource and not _DISCOVERY.fullmatch(request.path):
+    if not resource and not DOCUMENT_PATH.fullmatch(request.path):
         return
     media_type = response.content_type.partition(";")[0].strip()
     if response.status == 404:

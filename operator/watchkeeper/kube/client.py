@@ -9,7 +9,6 @@ from urllib.parse import urlencode
 
 import orjson
 
-from watchkeeper.kube import answers
 from watchkeeper.kube.connection import Connection
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.discovery import Discovery
@@ -19,18 +18,17 @@ from watchkeeper.kube.transport import (
     APPLY_PATCH,
     DEFAULT_TIMEOUT,
     JSON,
+    JSON_PATCH,
     MERGE_PATCH,
     Request,
-    Response,
     Transport,
+    fetch_json,
 )
 
 METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 Propagation = Literal["Background", "Foreground", "Orphan"]
 
 _PAGE_SIZE = 250
-_THROTTLED_TRIES = 8
-_LONGEST_RETRY_AFTER = 30.0
 
 
 class Client:
@@ -109,17 +107,22 @@ class Client:
         subresource: str = "",
         dry_run: bool = False,
     ) -> Obj:
-        path = await self._path(ref, subresource)
-        return await self.call(
-            "PATCH", path, patch, params=self._write_params(dry_run), content_type=patch_type
-        )
+        """A list is a JSON patch, and anything else is of `patch_type`."""
+        path, form = await self._path(ref, subresource), JSON_PATCH if isinstance(patch, list) else patch_type
+        return await self.call("PATCH", path, patch, params=self._write_params(dry_run), content_type=form)
 
     async def apply(
-        self, obj: Obj, *, force: bool = True, subresource: str = "", dry_run: bool = False
+        self,
+        obj: Obj,
+        *,
+        force: bool = True,
+        field_manager: str = "",
+        subresource: str = "",
+        dry_run: bool = False,
     ) -> Obj:
         """Server-side apply."""
         path = await self._path(Ref.of(obj), subresource)
-        params = self._write_params(dry_run) | {"force": "true" if force else ""}
+        params = self._write_params(dry_run, field_manager) | {"force": "true" if force else ""}
         return await self.call("PATCH", path, obj, params=params, content_type=APPLY_PATCH)
 
     async def delete(
@@ -156,28 +159,19 @@ class Client:
         accept: str = JSON,
         timeout: float = DEFAULT_TIMEOUT,
     ) -> Obj:
-        """Call any path, waiting as asked when the server is too busy. Empty params are left out."""
+        """Call any path. Empty params are left out."""
         query = _query(tuple(params.items())) if params else ""
         data, content_type = (b"", "") if body is None else (orjson.dumps(body), content_type)
         request = Request(method, path, query, data, content_type, accept, timeout=timeout)
-        response = await self.transport.send(request)
-        for _ in range(_THROTTLED_TRIES):
-            if response.status != 429 or (pause := response.retry_after) is None:
-                break
-            await asyncio.sleep(min(pause, _LONGEST_RETRY_AFTER))
-            response = await self.transport.send(request)
-        if not response.ok:
-            raise response.error()
-        result: Obj = response.json()
-        return result
+        return await fetch_json(self.transport, request)
 
     async def _path(self, ref: Ref, subresource: str = "") -> str:
         if not ref.name:
             raise ValueError(f"a {ref.gvk.kind} needs a name")  # The path would be that of them all.
         return (await self.discovery.resource(ref.gvk)).path(ref.namespace, ref.name, subresource)
 
-    def _write_params(self, dry_run: bool) -> dict[str, str]:
-        return {"fieldManager": self.field_manager, "dryRun": "All" if dry_run else ""}
+    def _write_params(self, dry_run: bool, field_manager: str = "") -> dict[str, str]:
+        return {"fieldManager": field_manager or self.field_manager, "dryRun": "All" if dry_run else ""}
 
 
 @functools.lru_cache(maxsize=32)
@@ -185,18 +179,11 @@ def _query(params: tuple[tuple[str, str], ...]) -> str:
     return urlencode({name: value for name, value in params if value})
 
 
-class _CheckedConnection(Connection):
-    """Every whole call passes here, a run's too, so no caller has to doubt the shape of an answer."""
-
-    async def send(self, request: Request) -> Response:
-        response = await super().send(request)
-        answers.check(request, response)
-        return response
-
-
 @asynccontextmanager
-async def connect(source: CredentialSource) -> AsyncIterator[tuple[Connection, Client]]:
-    connection = await _CheckedConnection.open(source)
+async def connect(
+    source: CredentialSource, *, monitored: bool = True
+) -> AsyncIterator[tuple[Connection, Client]]:
+    connection = Connection(source, await asyncio.to_thread(source.load), monitored=monitored)
     try:
         yield connection, Client(connection, Discovery(connection))
     finally:

@@ -3,22 +3,25 @@
 import asyncio
 import functools
 import time
-from collections.abc import AsyncIterator, Callable, MutableMapping
+import weakref
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import aiohttp
 import structlog
-from multidict import MultiDict
+from aiohttp.http import HttpProcessingError
+from multidict import CIMultiDict
 from prometheus_client import Counter, Gauge
 from yarl import URL
 
 from watchkeeper import __version__
+from watchkeeper.kube import answers
 from watchkeeper.kube.credentials.loading import Credentials, CredentialSource
 from watchkeeper.kube.errors import Unreachable
-from watchkeeper.kube.pool import CONNECT_SECONDS, NOT_ALLOWED, Pool
-from watchkeeper.kube.transport import HOP_HEADERS, Request, Response
+from watchkeeper.kube.transport import HOP_HEADERS, READ_METHODS, Request, Response
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.metrics import REGISTRY
 from watchkeeper.support.tasks import Tasks
@@ -35,28 +38,64 @@ _REACHABLE = Gauge(
     registry=REGISTRY,
 )
 _requests = functools.cache(_REQUESTS.labels)
-_USER_AGENT = {"User-Agent": f"watchkeeper/{__version__}"}
+_USER_AGENT = f"watchkeeper/{__version__}"
+_CONNECT_SECONDS = 10.0
+_IDLE_SECONDS = 15.0  # Load balancers drop idle connections without telling either end.
 _RELOAD_PAUSE_SECONDS = 5.0
-_PROBE = Request("GET", "/version", timeout=CONNECT_SECONDS + 5)
+_PROBE = Request("GET", "/version", timeout=_CONNECT_SECONDS + 5)
 _FIRST_PROBE_SECONDS, _PROBE_SECONDS = 1.0, 5.0
-NETWORK_ERRORS = (aiohttp.ClientError, OSError)
+_NETWORK_ERRORS = (aiohttp.ClientError, HttpProcessingError, OSError)
+_NOT_ALLOWED = "the write was no longer allowed by the time a connection was made"
 
-_still_allowed: ContextVar[Callable[[], bool] | None] = ContextVar("still_allowed", default=None)
+
+@dataclass(slots=True)
+class _Delivery:
+    """What the connector must know of the request that it finds a connection for."""
+
+    is_read: bool
+    still_allowed: Callable[[], bool] | None
+    was_sent: bool = False
+
+
+_delivery: ContextVar[_Delivery] = ContextVar("delivery")
 
 
 class _Connector(aiohttp.TCPConnector):
+    """Decides whether a request may go out, at the last moment before it would.
+
+    When a connection ends before the answer, aiohttp asks for another and sends the request again, even a PUT
+    or a DELETE. Only a read may be repeated, since a write may have arrived.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(limit=0, keepalive_timeout=_IDLE_SECONDS)
+        self._used: weakref.WeakSet[Any] = weakref.WeakSet()
+
     async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
+        delivery = _delivery.get()
+        if delivery.was_sent and not delivery.is_read:
+            raise aiohttp.ServerDisconnectedError
         connection = await super().connect(*args, **kwargs)
-        if (allowed := _still_allowed.get()) and not allowed():
+        # What ended one idle connection has probably ended the others, so a repeat gets a new one.
+        while delivery.was_sent and connection.protocol in self._used:
+            connection.close()
+            connection = await super().connect(*args, **kwargs)
+        self._used.add(connection.protocol)
+        if delivery.still_allowed and not delivery.still_allowed():
             connection.release()
-            raise ConnectionAbortedError(NOT_ALLOWED)
+            raise ConnectionAbortedError(_NOT_ALLOWED)
+        delivery.was_sent = True
         return connection
 
 
 class Connection:
-    """While the latest request got no answer, `unreachable` says why, and `unreachable_since` from when."""
+    """While the latest request got no answer, `unreachable` says why, and `unreachable_since` from when.
 
-    def __init__(self, source: CredentialSource, credentials: Credentials) -> None:
+    A connection that is not `monitored` leaves those two, the metrics and the log of outages alone.
+    """
+
+    def __init__(self, source: CredentialSource, credentials: Credentials, *, monitored: bool = True) -> None:
+        self._monitored = monitored
         self.credentials = credentials
         self.unreachable: Unreachable | None = None
         self.unreachable_since: float | None = None  # On the monotonic clock.
@@ -65,37 +104,30 @@ class Connection:
         self._tasks = Tasks()
         self._source = source
         self._host = URL(credentials.server).raw_authority
-        self._reachable = _REACHABLE.labels(self._host)
         self._reloading = asyncio.Lock()
         self._reload_failed_at = float("-inf")
-        self._pool = _pool_for(credentials)
         self._http = aiohttp.ClientSession(
-            connector=_Connector(limit=0),
-            headers=_USER_AGENT,
+            connector=_Connector(),
             skip_auto_headers=("Accept-Encoding", "Content-Type", "Accept"),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
+            max_headers=4096,  # The API server sends a Warning header for each unknown field.
+            max_field_size=1 << 16,
         )
-
-    @classmethod
-    async def open(cls, source: CredentialSource) -> Self:
-        return cls(source, await asyncio.to_thread(source.load))
 
     async def close(self) -> None:
         await self._tasks.close()
-        if self._pool:
-            self._pool.close()
         await self._http.close()
 
     async def send(self, request: Request) -> Response:
+        """Return the whole answer. Its shape is checked here, so that no caller has to doubt it."""
         try:
-            used = await self.fresh_credentials()
-            response = await self._send(request, used)
-            if response.status == 401 and _differ(used, renewed := await self._reload(used)):
-                response = await self._send(request, renewed)
-            return response
-        except NETWORK_ERRORS as error:
+            # Reading gives the connection back, or closes it on a failure.
+            response = await read_response(await self._open(request, None))
+        except _NETWORK_ERRORS as error:
             raise self._note_no_answer(request, error) from error
+        answers.check(request, response)
+        return response
 
     @asynccontextmanager
     async def stream(
@@ -103,17 +135,13 @@ class Connection:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Yield the answer with its body unread. Reading fails after `silence` seconds without data."""
         try:
-            used = await self.fresh_credentials()
-            answer = await self._request(request, used, silence)
-            if answer.status == 401 and _differ(used, renewed := await self._reload(used)):
-                answer.release()
-                answer = await self._request(request, renewed, silence)
-        except NETWORK_ERRORS as error:
+            answer = await self._open(request, silence)
+        except _NETWORK_ERRORS as error:
             raise self._note_no_answer(request, error) from error
         try:
             async with answer:
                 yield answer
-        except NETWORK_ERRORS as error:  # A stream that breaks is no outage, unless the next can't open.
+        except _NETWORK_ERRORS as error:  # A stream that breaks is no outage, unless the next can't open.
             raise self._failure(request, error) from error
 
     async def fresh_credentials(self) -> Credentials:
@@ -122,15 +150,16 @@ class Connection:
         return await self._reload(self.credentials)
 
     def _failure(self, request: Request, error: Exception) -> Unreachable:
-        _requests("<error>", request.method, self._host).inc()
+        if self._monitored:
+            _requests("<error>", request.method, self._host).inc()
         return unreachable(self.credentials, error)
 
     def _note_no_answer(self, request: Request, error: Exception) -> Unreachable:
         failure = self._failure(request, error)
-        if NOT_ALLOWED not in str(error):  # That request was held back by us.
+        if self._monitored and _NOT_ALLOWED not in str(error):  # A write that we held back is no outage.
             self.unreachable, self._is_answering = failure, False
             self.unreachable_since = self.unreachable_since or time.monotonic()
-            self._reachable.set(0)
+            _REACHABLE.labels(self._host).set(0)
             if self._probing is None or self._probing.done():
                 self._probing = self._tasks.spawn(self._probe(), "probe the API server")
         return failure
@@ -139,7 +168,7 @@ class Connection:
         _requests(status, method, self._host).inc()
         if not self._is_answering:
             self.unreachable, self.unreachable_since, self._is_answering = None, None, True
-            self._reachable.set(1)
+            _REACHABLE.labels(self._host).set(1)
 
     async def _probe(self) -> None:
         """Ask until an answer comes, since an idle operator may make no other request for minutes.
@@ -158,34 +187,36 @@ class Connection:
         if logged:
             log.info("The API server answers again", server=self.credentials.server)
 
-    async def _send(self, request: Request, credentials: Credentials) -> Response:
-        if self._pool is None:
-            async with await self._request(request, credentials, None) as answer:
-                return await read_response(answer)
-        headers = _headers(request, credentials)
-        if not any(name.lower() == "user-agent" for name in request.headers):
-            headers.update(_USER_AGENT)
-        response = await self._pool.send(request, headers)
-        self._note_answer(response.status, request.method)
-        return response
+    async def _open(self, request: Request, silence: float | None) -> aiohttp.ClientResponse:
+        """Send a request, and once more if the server refuses credentials that have since been renewed."""
+        used = await self.fresh_credentials()
+        answer = await self._request(request, used, silence)
+        if answer.status == 401 and _differ(used, renewed := await self._reload(used)):
+            answer.release()
+            return await self._request(request, renewed, silence)
+        return answer
 
     async def _request(
         self, request: Request, credentials: Credentials, silence: float | None
     ) -> aiohttp.ClientResponse:
         target = f"{request.path}?{request.query}" if request.query else request.path
-        _still_allowed.set(request.still_allowed)
-        answer = await self._http.request(
-            request.method,
-            URL(credentials.server + target, encoded=True),
-            data=request.body or None,
-            headers=_headers(request, credentials),
-            timeout=aiohttp.ClientTimeout(request.timeout, sock_connect=CONNECT_SECONDS, sock_read=silence),
-            ssl=credentials.tls,
-            server_hostname=credentials.tls_server_name,
-            proxy=credentials.proxy_url,
-            allow_redirects=False,
-        )
-        self._note_answer(answer.status, request.method)
+        _delivery.set(delivery := _Delivery(request.method in READ_METHODS, request.still_allowed))
+        try:
+            answer = await self._http.request(
+                request.method,
+                URL(credentials.server + target, encoded=True),
+                data=request.body or None,
+                headers=_headers(request, credentials),
+                timeout=_timeout(request.timeout, silence),
+                ssl=credentials.tls,
+                server_hostname=credentials.tls_server_name,
+                proxy=credentials.proxy_url,
+                allow_redirects=False,
+            )
+        finally:
+            delivery.still_allowed = None  # A new connection keeps this context, and must not keep the run.
+        if self._monitored:
+            self._note_answer(answer.status, request.method)
         return answer
 
     async def _reload(self, stale: Credentials) -> Credentials:
@@ -199,41 +230,47 @@ class Connection:
                 except UserError as error:
                     self._reload_failed_at = time.monotonic()
                     log.warning("Keeping the old credentials", error=str(error))
-                if _route(stale) != _route(self.credentials):
-                    if self._pool:
-                        self._pool.close()
-                    self._pool = _pool_for(self.credentials)
             return self.credentials
 
 
 def unreachable(credentials: Credentials, error: Exception) -> Unreachable:
-    if isinstance(error, aiohttp.ClientHttpProxyError):  # Its text may hold the proxy's password.
-        cause = f"the proxy answered {error.status} {error.message}"
-    else:
-        timed_out = isinstance(error, TimeoutError)
-        cause = str(error) or ("it did not answer in time" if timed_out else "the connection was cut")
-    return Unreachable(f"cannot reach the API server at {credentials.route}: {cause}")
+    return Unreachable(f"cannot reach the API server at {credentials.route}: {_cause(error)}")
 
 
-def _route(credentials: Credentials) -> tuple[object, ...]:
-    return credentials.server, credentials.tls, credentials.tls_server_name, credentials.proxy_url
+def _cause(error: BaseException) -> str:
+    """Word a failure ourselves where aiohttp's text may hold a proxy's password or a part of the answer."""
+    match error:
+        case aiohttp.ClientHttpProxyError():
+            return f"the proxy answered {error.status} {error.message}"
+        case aiohttp.ClientConnectorError() if error.__cause__:
+            return _cause(error.__cause__)
+        case aiohttp.ServerDisconnectedError():
+            return "the server closed the connection"
+        case aiohttp.ClientPayloadError():
+            return "the connection ended in the middle of the answer"
+        case aiohttp.ClientResponseError() | HttpProcessingError():
+            return "the answer is not HTTP"
+        case TimeoutError():
+            return "it did not answer in time"
+    return str(error) or "the connection was cut"
 
 
-def _pool_for(credentials: Credentials) -> Pool | None:
-    is_direct = credentials.server.startswith("https:") and not credentials.proxy_url
-    return Pool(credentials.server, credentials.tls, credentials.tls_server_name) if is_direct else None
+@functools.lru_cache(maxsize=8)
+def _timeout(total: float | None, silence: float | None) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(total, sock_connect=_CONNECT_SECONDS, sock_read=silence)
 
 
-def _headers(request: Request, credentials: Credentials) -> MutableMapping[str, str]:
-    headers = dict(request.headers)
+def _headers(request: Request, credentials: Credentials) -> CIMultiDict[str]:
+    headers = CIMultiDict(request.headers)
+    headers.setdefault("User-Agent", _USER_AGENT)
     if request.accept:
         headers["Accept"] = request.accept
     if request.content_type:
         headers["Content-Type"] = request.content_type
     if credentials.authorization:
         headers["Authorization"] = credentials.authorization
-    if credentials.impersonation:  # It repeats a header for each group.
-        return MultiDict([*headers.items(), *credentials.impersonation_for(headers)])
+    if credentials.impersonation:
+        headers.extend(credentials.impersonation_for(headers))
     return headers
 
 
@@ -248,3 +285,17 @@ def end_to_end_headers(answer: aiohttp.ClientResponse) -> tuple[tuple[str, str],
 async def read_response(answer: aiohttp.ClientResponse) -> Response:
     content_type = answer.headers.get("Content-Type", "")
     return Response(answer.status, await answer.read(), content_type, end_to_end_headers(answer))
+
+
+async def read_lines(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+    """Yield whole lines of any length, which aiohttp's own readline limits."""
+    partial: list[bytes] = []
+    async for chunk in stream.iter_any():
+        *complete, rest = chunk.split(b"\n")
+        for end in complete:
+            if line := b"".join([*partial, end]):
+                yield line
+            partial.clear()
+        partial.append(rest)
+    if unfinished := b"".join(partial):
+        yield unfinished

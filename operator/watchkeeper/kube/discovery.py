@@ -1,16 +1,23 @@
-"""Which kinds the cluster serves, and under which paths."""
+"""What the cluster serves: its version, its kinds, their names and their paths."""
 
 import asyncio
 import functools
+import re
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from watchkeeper.kube.errors import UnknownKind
+from watchkeeper.kube.errors import ApiError, BadAnswer, UnknownKind
 from watchkeeper.kube.objects import GVK, Obj
-from watchkeeper.kube.transport import Request, Transport
+from watchkeeper.kube.transport import JSON, Request, Response, Transport, fetch_json
+from watchkeeper.support.errors import UserError
 
+DOCUMENT_PATH = re.compile(r"/(version|api(/[^/]+)?|apis(/[^/]+){0,2})/?")
+_AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,{JSON}"
 _KEEP_SECONDS = 600.0
+_KEEP_DOCUMENTS_SECONDS = 5.0
+_GROUPS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,9 @@ class Discovery:
         self._transport = transport
         self._known: dict[tuple[str, str], tuple[float, dict[str, ApiResource]]] = {}
         self._fetching: dict[tuple[str, str], asyncio.Lock] = {}
+        self._built_in: dict[str, GVK] = {}
+        self._documents: dict[tuple[str, str], Response] = {}
+        self._documents_since = 0.0
 
     async def resource(self, gvk: GVK) -> ApiResource:
         found = await self._find(gvk.group, gvk.version, f"kind:{gvk.kind}")
@@ -63,20 +73,112 @@ class Discovery:
     async def resource_by_plural(self, group: str, version: str, plural: str) -> ApiResource | None:
         return await self._find(group, version, plural)
 
-    async def groups(self) -> dict[str, list[str]]:
-        """Return the versions of each group, the preferred one first."""
-        found = {"": ["v1"]}
-        for group in await self._listed("/apis", "groups"):
-            versions = filter(None, (group.get("preferredVersion"), *(group.get("versions") or ())))
-            found[group["name"]] = list(dict.fromkeys(each["version"] for each in versions))
-        return found
-
-    async def resources(self, group: str, version: str) -> list[ApiResource]:
-        """Return what a group version serves now."""
-        return [each for name, each in (await self._fetch(group, version)).items() if name == each.plural]
+    async def serves(self, gvk: GVK) -> bool:
+        return await self._find(gvk.group, gvk.version, f"kind:{gvk.kind}") is not None
 
     def forget(self, gvk: GVK) -> None:
         self._known.pop((gvk.group, gvk.version), None)
+
+    async def server_version(self) -> str:
+        return str((await fetch_json(self._transport, Request("GET", "/version")))["gitVersion"])
+
+    async def versions(self, group: str) -> list[str]:
+        """Return the versions of a named group, the preferred one first."""
+        return [each["version"] for each in await self._listed(f"/apis/{quote(group, safe='')}", "versions")]
+
+    async def apis(self) -> dict[str, list[str]]:
+        """Return what each named group serves, as `group/version/plural`, or `group/version` before 1.30."""
+        document = await fetch_json(self._transport, Request("GET", "/apis", accept=_AGGREGATED))
+        found = {
+            group["name"]: [version["groupVersion"] for version in group["versions"]]
+            for group in document.get("groups") or ()
+        }
+        for group in document.get("items") or ():
+            name = group["metadata"]["name"]
+            found[name] = [
+                f"{name}/{version['version']}/{resource['resource']}"
+                for version in group.get("versions") or ()
+                for resource in version.get("resources") or ()
+            ]
+        return {name: sorted(apis) for name, apis in found.items()}
+
+    async def find_kind(self, text: str, preferred: Iterable[GVK] = ()) -> GVK:
+        """Return the kind that a person means: a preferred one, else a built-in one, else the only one.
+
+        As for kubectl, `deploy` and `deployments.apps` will do. Raises UserError.
+        """
+        found, silent = await self._search(text)
+        groups = {(gvk.group, gvk.kind) for gvk in found}
+        ours = {gvk.group: gvk for gvk in reversed(list(preferred)) if (gvk.group, gvk.kind) in groups}
+        found = list(ours.values()) or _built_in_first(found)
+        if not found and silent:
+            raise UserError(f"found no kind called {text!r}, but {', '.join(silent)} did not list its kinds")
+        if not found:
+            raise UserError(
+                f"the cluster has no kind called {text!r}; check the spelling, or install its CRD"
+            )
+        if len(found) > 1:
+            names = ", ".join(f"{gvk.kind}.{gvk.group}" for gvk in found)
+            raise UserError(f"several API groups have a kind called {text!r}; write one of {names}")
+        return found[0]
+
+    async def exact_kind(self, kind: str) -> GVK:
+        """Like `find_kind`, for code, which spells the kind in full. Raises UnknownKind or ValueError."""
+        if kind in self._built_in:
+            return self._built_in[kind]
+        found = _built_in_first([gvk for gvk in (await self._search(kind))[0] if gvk.kind == kind])
+        if not found:
+            raise UnknownKind(GVK("", "any version", kind))
+        if len(found) > 1:
+            names = ", ".join(f"{gvk.api_version}/{kind}" for gvk in found)
+            raise ValueError(f"several API groups have a {kind}; name one of {names}")
+        if found[0].is_built_in:
+            self._built_in[kind] = found[0]
+        return found[0]
+
+    async def relay(self, request: Request, upstream: Transport, seen: set[tuple[str, str]]) -> Response:
+        """Answer another client's request. Discovery documents, which each fetches first, are kept briefly.
+
+        `seen` holds those that this client has had. If it asks again it lacks a kind, so it gets a new one.
+        """
+        if request.method != "GET" or not DOCUMENT_PATH.fullmatch(request.path):
+            return await upstream.send(request)
+        if time.monotonic() - self._documents_since > _KEEP_DOCUMENTS_SECONDS:
+            self.forget_documents()
+        key, documents = (request.path, request.accept), self._documents
+        response = None if key in seen else documents.get(key)
+        seen.add(key)
+        if response is None:
+            response = await upstream.send(request)
+            if response.status == 200:
+                documents[key] = response
+        return response
+
+    def forget_documents(self) -> None:
+        self._documents, self._documents_since = {}, time.monotonic()
+
+    async def _search(self, text: str) -> tuple[list[GVK], list[str]]:
+        """Return each group's kind of that name, and the group versions that did not list their kinds."""
+        word, _, wanted_group = text.lower().partition(".")
+        turns, silent = asyncio.Semaphore(_GROUPS_AT_ONCE), []
+
+        async def search(group: str, versions: list[str]) -> GVK | None:
+            async with turns:
+                for version in versions:
+                    try:
+                        for resource in (await self._fetch(group, version)).values():
+                            if word in (resource.gvk.kind.lower(), resource.plural, *resource.other_names):
+                                return resource.gvk
+                    except (ApiError, BadAnswer):  # Such as behind a broken APIService.
+                        silent.append(f"{group}/{version}")
+            return None
+
+        groups = {"": ["v1"]}
+        for group in await self._listed("/apis", "groups"):
+            versions = filter(None, (group.get("preferredVersion"), *(group.get("versions") or ())))
+            groups[group["name"]] = list(dict.fromkeys(each["version"] for each in versions))
+        searches = (search(*each) for each in groups.items() if wanted_group in ("", each[0]))
+        return [gvk for gvk in await asyncio.gather(*searches) if gvk], sorted(silent)
 
     async def _find(self, group: str, version: str, name: str) -> ApiResource | None:
         key, asked_at = (group, version), time.monotonic()
@@ -92,12 +194,12 @@ class Discovery:
         return resources.get(name)
 
     async def _listed(self, path: str, key: str) -> list[Obj]:
-        response = await self._transport.send(Request("GET", path))
-        if response.status == 404:
-            return []
-        if not response.ok:
-            raise response.error()
-        return response.json().get(key) or []
+        try:
+            return (await fetch_json(self._transport, Request("GET", path))).get(key) or []
+        except ApiError as error:
+            if error.status == 404:
+                return []
+            raise
 
     async def _fetch(self, group: str, version: str) -> dict[str, ApiResource]:
         entries = await self._listed(group_path(group, version), "resources")
@@ -111,3 +213,8 @@ class Discovery:
                 resources[plural] = ApiResource(gvk, plural, entry["namespaced"], verbs, subresources, others)
                 resources.setdefault(f"kind:{gvk.kind}", resources[plural])
         return resources
+
+
+def _built_in_first(found: list[GVK]) -> list[GVK]:
+    """A built-in kind hides any others of its name."""
+    return [gvk for gvk in found if gvk.is_built_in][:1] or found

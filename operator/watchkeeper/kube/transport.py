@@ -1,6 +1,6 @@
-"""One whole call to the API. The connection, the proxy and `plan` each carry calls through this seam."""
+"""Requests and responses, and the interface through which the connection, the proxy and `plan` carry them."""
 
-import functools
+import asyncio
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, Self
@@ -10,12 +10,15 @@ import orjson
 
 from watchkeeper.kube import codec
 from watchkeeper.kube.errors import ApiError, failure_status
+from watchkeeper.kube.objects import Obj
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
+
+READ_METHODS = ("GET", "HEAD", "OPTIONS")
 
 # Headers that describe one connection or one encoding of a body, not the message.
 HOP_HEADERS = frozenset(
@@ -25,11 +28,8 @@ HOP_HEADERS = frozenset(
 
 # The API server gives up on a request after 60 s; its answer says more than our timeout would.
 DEFAULT_TIMEOUT = 65.0
-
-
-@functools.lru_cache(maxsize=64)
-def _pairs(query: str) -> tuple[tuple[str, str], ...]:
-    return tuple(parse_qsl(query, keep_blank_values=True))
+_THROTTLED_TRIES = 8
+_LONGEST_RETRY_AFTER = 30.0
 
 
 class Request(NamedTuple):
@@ -41,12 +41,12 @@ class Request(NamedTuple):
     accept: str = JSON
     headers: Mapping[str, str] = MappingProxyType({})  # Any others.
     timeout: float | None = DEFAULT_TIMEOUT
-    # Asked once a connection is at hand, since getting one may take longer than a Lease lasts.
+    # Checked just before sending, since getting a connection may take longer than a Lease lasts.
     still_allowed: Callable[[], bool] | None = None
 
     @property
     def params(self) -> dict[str, str]:
-        return dict(_pairs(self.query)) if self.query else {}
+        return dict(parse_qsl(self.query, keep_blank_values=True)) if self.query else {}
 
     @property
     def media_type(self) -> str:
@@ -88,3 +88,17 @@ class Response(NamedTuple):
 class Transport(Protocol):
     async def send(self, request: Request) -> Response:
         """Return the answer, whatever its status, or raise Unreachable."""
+
+
+async def fetch_json(transport: Transport, request: Request) -> Obj:
+    """Return the content of a success, or raise ApiError. Waits as asked when the server is too busy."""
+    response = await transport.send(request)
+    for _ in range(_THROTTLED_TRIES):
+        if response.status != 429 or (pause := response.retry_after) is None:
+            break
+        await asyncio.sleep(min(pause, _LONGEST_RETRY_AFTER))
+        response = await transport.send(request)
+    if not response.ok:
+        raise response.error()
+    content: Obj = response.json()
+    return content

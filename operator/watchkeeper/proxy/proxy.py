@@ -14,7 +14,6 @@ from aiohttp import web
 from watchkeeper.kube.connection import Connection
 from watchkeeper.kube.discovery import Discovery
 from watchkeeper.kube.transport import Request, Response, Transport
-from watchkeeper.proxy.discovery_cache import DiscoveryCache
 from watchkeeper.proxy.ownership import Owner, Policy
 from watchkeeper.proxy.server import Relay
 from watchkeeper.proxy.session import Gate, Session, admit_all
@@ -52,7 +51,6 @@ class Proxy:
         self._authority: KeyPair | None = None
         self._connection = connection
         self._discovery = discovery
-        self._documents = DiscoveryCache()
         self._sessions: dict[str, Session] = {}
         self._certified: dict[str, Session] = {}  # By the name in the certificate.
         self._certificate_files: dict[Session, dict[str, Path]] = {}  # By that name too.
@@ -88,7 +86,7 @@ class Proxy:
             await self._runner.cleanup()
 
     def forget_discovery(self) -> None:
-        self._documents.clear()
+        self._discovery.forget_documents()
 
     @asynccontextmanager
     async def session(
@@ -96,7 +94,7 @@ class Proxy:
     ) -> AsyncIterator[Session]:
         """Give one run its identity."""
         transport = self._interceptor or self._connection
-        session = Session(owner, policy or Policy(), transport, gate, self._discovery, self._documents)
+        session = Session(owner, policy or Policy(), transport, gate, self._discovery)
         if interceptor := self._interceptor:
             session.gate = lambda request: interceptor.gate(request) or gate(request)
             session.relays_streams = False

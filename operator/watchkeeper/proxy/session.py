@@ -15,7 +15,6 @@ from watchkeeper.kube.objects import Ref
 from watchkeeper.kube.transport import Request, Response, Transport
 from watchkeeper.proxy import bodies
 from watchkeeper.proxy.claiming import Claimer, stays
-from watchkeeper.proxy.discovery_cache import DiscoveryCache
 from watchkeeper.proxy.ledger import Ledger
 from watchkeeper.proxy.ownership import Owner, Policy
 from watchkeeper.proxy.recording import WRITES, record_mentions, record_objects, with_created_name
@@ -67,7 +66,6 @@ class Session:
         upstream: Transport,
         gate: Gate,
         discovery: Discovery,
-        documents: DiscoveryCache,
     ) -> None:
         self.owner = owner
         self.policy = policy
@@ -82,7 +80,6 @@ class Session:
         self.streams: set[asyncio.Task[object]] = set()  # These end with the session.
         self._upstream = Gated(upstream, gate)
         self._discovery = discovery
-        self._documents = documents
         self._documents_seen: set[tuple[str, str]] = set()
         self._claimer = self._claimer_for(policy)
         # A subprocess may fail half-way, and must not leave other people's objects owned.
@@ -170,7 +167,7 @@ class Session:
     async def _route(self, request: Request, claimer: Claimer | None) -> Response:
         target = parse_target(request)
         if target is None:
-            return await self._documents.fetch(request, self._upstream, self._documents_seen)
+            return await self._discovery.relay(request, self._upstream, self._documents_seen)
         request = request._replace(accept=bodies.without_protobuf(request.accept))
         if target.holds_secrets and request.body:  # Before sending: a refusal may quote the body.
             self.ledger.mask.learn(bodies.decode(request.body, request.media_type))
@@ -195,7 +192,7 @@ class Session:
             self._note(request, target, 502, None)
             raise
         if target.plural in ("customresourcedefinitions", "apiservices") and may_change_state(request):
-            self._documents.clear()
+            self._discovery.forget_documents()
         content = bodies.decode(response.body, response.content_type) if response.ok else None
         self._note(request, target, response.status, content)
         if target.holds_secrets:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from watchkeeper.kube.transport import Request
+from watchkeeper.kube.transport import READ_METHODS, Request
 
 _NAMESPACE_SUBRESOURCES = ("status", "finalize")
 _VERBS = {
@@ -62,4 +62,4 @@ def parse_target(request: Request) -> Target | None:
 
 
 def may_change_state(request: Request) -> bool:
-    return request.method not in ("GET", "HEAD", "OPTIONS") or "Upgrade" in request.headers
+    return request.method not in READ_METHODS or "Upgrade" in request.headers

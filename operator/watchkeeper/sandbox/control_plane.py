@@ -7,19 +7,21 @@ import os
 import secrets
 import ssl
 import subprocess
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Self
 
+from watchkeeper.kube.blocking import BlockingConnection
 from watchkeeper.kube.crds import without_service_conversion
-from watchkeeper.kube.objects import GVK, Obj
+from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
+from watchkeeper.kube.objects import GVK, NAMESPACE, Obj, Ref
+from watchkeeper.kube.transport import Request
+from watchkeeper.kube.waiting import Poll, wait_until_established
 from watchkeeper.project.project import Project
 from watchkeeper.sandbox import commands
-from watchkeeper.sandbox.admin import CONNECTION_ERRORS, Admin, RefusedError
-from watchkeeper.sandbox.controllers import CRDS_PATH, ControllerManager
-from watchkeeper.sandbox.processes import LOOPBACK, Workspace, end, free_ports
+from watchkeeper.sandbox.controllers import ControllerManager
+from watchkeeper.sandbox.processes import CONNECTION_ERRORS, LOOPBACK, Workspace, end, free_ports
 from watchkeeper.support import certificates
 from watchkeeper.support.errors import UserError
 
@@ -60,7 +62,8 @@ class Sandbox:
         attempts_left = _START_ATTEMPTS
         while True:
             attempts_left -= 1
-            self._workspace = Workspace()
+            self._stack = ExitStack()
+            self._workspace = self._stack.enter_context(closing(Workspace()))
             try:
                 self._start()
             except BaseException as error:
@@ -72,9 +75,7 @@ class Sandbox:
                 return self
 
     def __exit__(self, *_: object) -> None:
-        if self._controllers:
-            self._controllers.close()
-        self._workspace.close()
+        self._stack.close()
 
     @property
     def pids(self) -> dict[str, int]:
@@ -87,8 +88,8 @@ class Sandbox:
 
     def install_crds(self, crds: Iterable[Obj]) -> list[Obj]:
         installed = [self.apply(without_service_conversion(crd), "") for crd in crds]
-        for crd in installed:
-            self._wait_until_served(crd)
+        self._admin.run(wait_until_established(self._admin.client, installed, _START_SECONDS))
+        self._wait(_API_SERVER, lambda: all(map(self._is_served, installed)))
         return installed
 
     def apply_samples(self, project: Path, namespace: str = "default") -> list[Obj]:
@@ -100,8 +101,8 @@ class Sandbox:
         """Return a new token for a service account, which is created if it is missing."""
         self.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}}, namespace)
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token"
-        answer = self._admin.call("POST", path, {"spec": {"expirationSeconds": 24 * 3600}})
-        return str(answer["status"]["token"])
+        asking = self._admin.client.call("POST", path, {"spec": {"expirationSeconds": 24 * 3600}})
+        return str(self._admin.run(asking)["status"]["token"])
 
     def service_account_kubeconfig(self, namespace: str, name: str) -> Path:
         return self.write_kubeconfig({"token": self.service_account_token(namespace, name)}, namespace)
@@ -161,14 +162,18 @@ class Sandbox:
         self._controllers = None
         self._port, self._etcd_port, self._peer_port = free_ports(3)
         self.url = f"https://{LOOPBACK}:{self._port}"
-        self._admin = Admin(self._port, self._authority.certificate, self.tokens["admin"])
         self._write_credentials()
+        # The server is down at first, and whenever a test stops it. That is no outage to report.
+        self._admin = BlockingConnection(self.kubeconfig, "watchkeeper-sandbox", monitored=False)
+        self._stack.callback(self._admin.close)
         self._write(commands.EGRESS_FILE, json.dumps(commands.EGRESS).encode())
         self._spawn("egress", commands.egress_proxy())
         self.start_etcd()
         self.start_api_server()
         command = commands.controller_manager(workloads=self._workloads)
-        self._controllers = ControllerManager(self._admin, lambda: self._spawn(_CONTROLLER_MANAGER, command))
+        self._controllers = ControllerManager(lambda: self._spawn(_CONTROLLER_MANAGER, command))
+        self._stack.callback(self._controllers.close)
+        self._admin.spawn(self._controllers.watch_crds(self._admin.connection), "watch the sandbox's CRDs")
 
     def _write_credentials(self) -> None:
         self.ca_file = self._write("ca.crt", self._authority.certificate)
@@ -200,19 +205,20 @@ class Sandbox:
         self._wait(name, is_ready)
 
     def _wait(self, server: str, is_ready: Callable[[], object]) -> None:
-        deadline = time.monotonic() + _START_SECONDS
-        while self._servers[server].poll() is None and time.monotonic() < deadline:
-            with suppress(RefusedError, *CONNECTION_ERRORS):
+        poll = Poll(_START_SECONDS, _POLL_SECONDS)
+        while self._servers[server].poll() is None:
+            with suppress(UserError, KubeError, *CONNECTION_ERRORS):
                 if is_ready():
                     return
-            time.sleep(_POLL_SECONDS)
+            if not poll.again_blocking():
+                break
         fault = "stopped" if self._servers[server].poll() is not None else "did not become ready"
         last_lines = "\n".join(self._workspace.log(server).splitlines()[-15:])
         raise UserError(f"the sandbox's {server} {fault}. Its log ends with:\n{last_lines}")
 
-    def _api_server_is_ready(self) -> Obj:
-        self._admin.call("GET", "/readyz")
-        return self._admin.call("GET", "/api/v1/namespaces/default")
+    def _api_server_is_ready(self) -> bool:
+        is_ready = self._admin.run(self._admin.connection.send(Request("GET", "/readyz"))).ok
+        return is_ready and bool(self._admin.run(self._admin.client.find(Ref(NAMESPACE, "", "default"))))
 
     def _etcd_revision(self) -> str:
         return str(self._call_etcd("/v3/kv/range", {"key": _base64(b"/")})["header"]["revision"])
@@ -224,32 +230,34 @@ class Sandbox:
             etcd.request("POST", path, json.dumps(body))
             response = etcd.getresponse()
             if response.status != 200:
-                raise RefusedError(f"etcd refused {path}: {response.read().decode()}")
+                raise UserError(f"etcd refused {path}: {response.read().decode()}")
             answer: Obj = json.load(response)
             return answer
 
     def apply(self, obj: Obj, namespace: str) -> Obj:
+        """Create or update an object by server-side apply, in `namespace` unless it names its own."""
+        gvk, body = GVK.of(obj), json.loads(json.dumps(obj))  # A key that is a number becomes text.
+        body["metadata"]["namespace"] = body["metadata"].get("namespace") or namespace
+        failure = f"cannot apply {gvk.kind} {obj['metadata']['name']}"
+        self._admin.client.discovery.forget(gvk)  # Its CRD may have been replaced.
         try:
-            return self._admin.apply(obj, namespace)
-        except RefusedError as error:
-            raise UserError(f"cannot apply {obj['kind']} {obj['metadata']['name']}: {error}") from error
+            return self._admin.run(self._admin.client.apply(body))
+        except UnknownKind:
+            raise UserError(
+                f"{failure}: the cluster does not serve {gvk}; is its CRD in the project?"
+            ) from None
+        except ApiError as error:
+            raise UserError(f"{failure}: {error}") from error
 
     def ensure_namespace(self, name: str) -> None:
         self.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}, "")
 
-    def _wait_until_served(self, crd: Obj) -> None:
-        name, spec = crd["metadata"]["name"], crd["spec"]
-        kinds = [
-            GVK(spec["group"], v["name"], spec["names"]["kind"]) for v in spec["versions"] if v["served"]
-        ]
-
-        def is_served() -> bool:
-            for condition in self._admin.call("GET", f"{CRDS_PATH}/{name}")["status"].get("conditions") or ():
-                if (condition["type"], condition["status"]) == ("NamesAccepted", "False"):
-                    raise UserError(f"the CRD {name} clashes with another: {condition['message']}")
-            return all(map(self._admin.resource, kinds))
-
-        self._wait(_API_SERVER, is_served)
+    def _is_served(self, crd: Obj) -> bool:
+        """Discovery lists a kind a moment after its CRD is established."""
+        spec, discovery = crd["spec"], self._admin.client.discovery
+        versions = [version["name"] for version in spec["versions"] if version["served"]]
+        kinds = [GVK(spec["group"], version, spec["names"]["kind"]) for version in versions]
+        return all(self._admin.run(discovery.serves(gvk)) for gvk in kinds)
 
 
 def _base64(data: bytes) -> str:

@@ -1,5 +1,6 @@
 """Child processes and a scratch folder that cannot outlive this process, even if it is killed."""
 
+import http.client
 import os
 import signal
 import socket
@@ -11,12 +12,13 @@ from pathlib import Path
 from watchkeeper.support.scratch import ScratchFolder
 
 LOOPBACK = "127.0.0.1"
-# Only we hold the other end of the keeper's input, so `read` returns when we die, however we do.
-_KEEPER = 'trap "" HUP INT TERM; read -r _; rm -rf "$1"; kill -s KILL 0'
+CONNECTION_ERRORS = (OSError, http.client.HTTPException)  # From a server that is not ready yet.
+# Only this process holds the other end of the script's input, so `read` returns however this process ends.
+_CLEAN_UP = 'trap "" HUP INT TERM; read -r _; rm -rf "$1"; kill -s KILL 0'
 
 
 class Workspace:
-    """A private folder, and a process group that is led by a keeper.
+    """A private folder and a process group. The group's leader, a shell, removes both when we end.
 
     The group is not the terminal's, so Ctrl-C reaches only us, and we decide in which order things stop.
     """
@@ -24,8 +26,8 @@ class Workspace:
     def __init__(self) -> None:
         self._scratch = ScratchFolder()
         self.folder = self._scratch.path
-        self._keeper = subprocess.Popen(
-            ["/bin/sh", "-c", _KEEPER, "watchkeeper-keeper", self.folder],
+        self._leader = subprocess.Popen(
+            ["/bin/sh", "-c", _CLEAN_UP, "watchkeeper-clean-up", self.folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -52,7 +54,7 @@ class Workspace:
                 env=env,
                 cwd=cwd or self.folder,
                 pass_fds=pass_fds,
-                process_group=self._keeper.pid,
+                process_group=self._leader.pid,
             )
         self._children = [*(other for other in self._children if other.returncode is None), child]
         return child
@@ -64,11 +66,11 @@ class Workspace:
         return self.log_file(name).read_text(errors="replace")
 
     def close(self) -> None:
-        if self._keeper.returncode is not None:
+        if self._leader.returncode is not None:
             return
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._keeper.pid, signal.SIGKILL)
-        self._keeper.communicate()
+            os.killpg(self._leader.pid, signal.SIGKILL)
+        self._leader.communicate()
         for child in self._children:
             child.wait()
         self._scratch.close()

@@ -9,12 +9,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
+from watchkeeper.kube.blocking import BlockingConnection
 from watchkeeper.kube.client import Propagation
-from watchkeeper.kube.errors import KubeError, UnknownKind
+from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref, condition
-from watchkeeper.kube.transport import JSON_PATCH, MERGE_PATCH
 from watchkeeper.kube.yaml.documents import parse_objects, without_nulls
-from watchkeeper.testing.connection import BlockingConnection
 from watchkeeper.testing.waiting import DEFAULT_TIMEOUT, eventually
 
 # "Deployment", "apps/v1/Deployment", or an object of the kind.
@@ -28,17 +27,18 @@ class Cluster:
     """
 
     def __init__(self, kubeconfig: Path | None = None, namespace: str | None = None) -> None:
-        self._connection = BlockingConnection(kubeconfig)
-        self._client, self._run = self._connection.client, self._connection.run
+        # With a field manager of their own, a test's writes are someone else's to the operator.
+        self._blocking = BlockingConnection(kubeconfig, field_manager="test")
+        self._client, self._run = self._blocking.client, self._blocking.run
         self._kinds: dict[str, GVK] = {}
         self._created: builtins.list[Obj] = []
-        self.namespace = namespace or self._connection.namespace or "default"
+        self.namespace = namespace or self._blocking.connection.credentials.namespace or "default"
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._connection.close()
+        self._blocking.close()
 
     def in_namespace(self, namespace: str) -> Self:
         """Return a view of another namespace, which must exist."""
@@ -101,8 +101,7 @@ class Cluster:
 
     def patch(self, obj: Obj, patch: Obj | builtins.list[Obj]) -> Obj:
         """Send a dict as a merge patch, or a list as a JSON patch."""
-        patch_type = MERGE_PATCH if isinstance(patch, dict) else JSON_PATCH
-        return self._run(self._client.patch(self._ref(obj), patch, patch_type=patch_type))
+        return self._run(self._client.patch(self._ref(obj), patch))
 
     def set_status(self, obj: Obj, status: Obj) -> Obj:
         """Merge into an object's status, as the kubelet or another controller would."""
@@ -171,11 +170,5 @@ class Cluster:
         if "/" in kind:
             return GVK.parse(*kind.rsplit("/", 1))
         if kind not in self._kinds:
-            found = self._connection.kinds_named(kind)
-            if not found:
-                raise UnknownKind(GVK("", "any version", kind))
-            if len(found) > 1:
-                names = ", ".join(f"{gvk.api_version}/{kind}" for gvk in found)
-                raise ValueError(f"several API groups have a {kind}; name one of {names}")
-            self._kinds[kind] = found[0]
+            self._kinds[kind] = self._run(self._client.discovery.exact_kind(kind))
         return self._kinds[kind]

@@ -13,9 +13,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from watchkeeper.kube.objects import Obj
 from watchkeeper.sandbox import Sandbox
-from watchkeeper.sandbox.admin import CONNECTION_ERRORS
 from watchkeeper.sandbox.environment import confined_environment
-from watchkeeper.sandbox.processes import LOOPBACK, Workspace, end, free_ports
+from watchkeeper.sandbox.processes import CONNECTION_ERRORS, LOOPBACK, Workspace, end, free_ports
 from watchkeeper.support.errors import UserError
 
 _LOG = "operator"

@@ -14,7 +14,6 @@ from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.client import Client, connect
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
-from watchkeeper.kube.kind_names import find_kind
 from watchkeeper.kube.objects import SECRET, Obj, Ref, is_deleting
 from watchkeeper.kube.yaml.writing import dump_plain
 from watchkeeper.project.backend import backends
@@ -33,7 +32,7 @@ async def explain(
         raise UserError(f"{subject!r} does not name a resource; write KIND/NAME, such as memcached/sample")
     async with connect(source) as (connection, client):
         try:
-            gvk = await find_kind(client, kind, [watch.gvk for watch in watches])
+            gvk = await client.discovery.find_kind(kind, [watch.gvk for watch in watches])
             resource = await client.get(Ref(gvk, namespace or connection.credentials.namespace, name))
         except KubeError as error:
             missing = isinstance(error, ApiError) and error.status == 404

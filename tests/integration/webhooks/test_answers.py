@@ -8,9 +8,9 @@ import jsonpatch
 import pytest
 
 from helpers import Kind, config_map, write_project
+from watchkeeper.kube.blocking import BlockingConnection
 from watchkeeper.kube.objects import Ref
 from watchkeeper.testing import eventually
-from watchkeeper.testing.connection import BlockingConnection
 from watchkeeper.webhooks import configurations
 from webhook_helpers import JSON, Server, patch_of, refusal, review
 
@@ -277,8 +277,7 @@ def test_our_bookkeeping_passes_but_nobody_who_borrows_its_name(registered, clus
     assert widget["metadata"]["finalizers"] == ["example.com/held"]
 
     def borrow(kubeconfig, patch):
-        with closing(BlockingConnection(kubeconfig)) as connection:
-            connection.client.field_manager = "watchkeeper-controller"
+        with closing(BlockingConnection(kubeconfig, "watchkeeper-controller")) as connection:
             return refusal(connection.run, connection.client.patch(Ref.of(widget), patch))
 
     other = sandbox.user_kubeconfig("other", ["system:masters"])

@@ -14,7 +14,7 @@ import structlog
 
 from watchkeeper.kube import answers
 from watchkeeper.kube.client import Client
-from watchkeeper.kube.connection import Connection, read_response
+from watchkeeper.kube.connection import Connection, read_lines, read_response
 from watchkeeper.kube.errors import ApiError, BadAnswer, KubeError, UnknownKind
 from watchkeeper.kube.objects import GVK, Obj
 from watchkeeper.kube.transport import Request
@@ -141,7 +141,7 @@ class Watcher:
             proof = _HEALTHY_WATCH_SECONDS if isinstance(self.problem, BadAnswer) else 0.0
             recovery = asyncio.get_running_loop().call_later(proof, self._recover)
             try:
-                async for line in _lines(answer.content):
+                async for line in read_lines(answer.content):
                     self._handle(answers.watch_event(line, self.gvk))
             except aiohttp.SocketTimeoutError:
                 self._log.debug("A watch fell silent; resuming it")
@@ -181,17 +181,3 @@ class Watcher:
 
 def _status(error: KubeError | None) -> int | None:
     return error.status if isinstance(error, ApiError) else None
-
-
-async def _lines(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
-    """Yield whole lines of any length, which aiohttp's own readline limits."""
-    partial: list[bytes] = []
-    async for chunk in stream.iter_any():
-        *complete, rest = chunk.split(b"\n")
-        for end in complete:
-            if line := b"".join([*partial, end]):
-                yield line
-            partial.clear()
-        partial.append(rest)
-    if unfinished := b"".join(partial):
-        yield unfinished

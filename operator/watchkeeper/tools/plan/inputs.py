@@ -5,7 +5,6 @@ from pathlib import Path
 
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, UnknownKind
-from watchkeeper.kube.kind_names import find_kind
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
 from watchkeeper.kube.yaml.documents import without_nulls
 from watchkeeper.project.project import Project
@@ -30,7 +29,7 @@ class Inputs:
         kind, _, name = text.partition("/")
         if not kind or not name or "/" in name:
             raise UserError(f"{text!r} names no resource; write KIND/NAME, or give a file with -f")
-        gvk = await find_kind(self._client, kind, self._watches)
+        gvk = await self._client.discovery.find_kind(kind, self._watches)
         if gvk not in self._watches:
             raise self._not_watched(f"{gvk} is not watched")
         is_namespaced = (await self._client.discovery.resource(gvk)).namespaced

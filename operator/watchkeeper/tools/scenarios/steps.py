@@ -1,7 +1,6 @@
 """Carries out a scenario's steps."""
 
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
-from watchkeeper.kube.kind_names import find_kind
 from watchkeeper.kube.objects import GVK, Obj, Ref
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.scenarios.harness import Failure, Harness, NotYet
@@ -101,7 +100,8 @@ class ScenarioRunner:
                 gvk = self._kinds[subject.kind]
             else:
                 watched = self._harness.manager.controllers
-                gvk = self._kinds[subject.kind] = await find_kind(self._client, subject.kind, watched)
+                gvk = await self._client.discovery.find_kind(subject.kind, watched)
+                self._kinds[subject.kind] = gvk
             is_namespaced = (await self._client.discovery.resource(gvk)).namespaced
         except (UserError, UnknownKind) as error:
             raise NotYet(str(error)) from error

@@ -9,11 +9,8 @@ import time
 from dataclasses import dataclass
 
 from watchkeeper.kube.client import Client
-from watchkeeper.kube.objects import Obj
-from watchkeeper.kube.transport import JSON
 from watchkeeper.proxy.proxy import Proxy
 
-_AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,{JSON}"
 _WORD = re.compile(rb"([a-z0-9.-]+)(/v\d)?")
 
 
@@ -55,23 +52,8 @@ class Capabilities:
         async with self._fetching:
             if self._fetched_at < oldest:
                 started = time.monotonic()
-                self._version = (await self._client.call("GET", "/version"))["gitVersion"]
-                self._groups = _apis_by_group(await self._client.call("GET", "/apis", accept=_AGGREGATED))
+                self._version = await self._client.discovery.server_version()
+                self._groups = await self._client.discovery.apis()
                 self._fetched_at = started
                 # If Helm saw an older cluster than we did, its result would pass for up to date.
                 self._proxy.forget_discovery()
-
-
-def _apis_by_group(discovery: Obj) -> dict[str, list[str]]:
-    found = {  # The form before Kubernetes 1.30 has no kinds.
-        group["name"]: [version["groupVersion"] for version in group["versions"]]
-        for group in discovery.get("groups") or ()
-    }
-    for group in discovery.get("items") or ():
-        name = group["metadata"]["name"]
-        found[name] = [
-            f"{name}/{version['version']}/{resource['resource']}"
-            for version in group.get("versions") or ()
-            for resource in version.get("resources") or ()
-        ]
-    return {name: sorted(apis) for name, apis in found.items()}

@@ -6,7 +6,6 @@ import structlog
 
 from watchkeeper.backends.helm.release.revision import Release
 from watchkeeper.kube.client import Client
-from watchkeeper.kube.errors import ApiError, UnknownKind
 from watchkeeper.kube.objects import GVK, Obj
 
 log = structlog.get_logger("helm")
@@ -17,17 +16,11 @@ _MOVED_TO = {"extensions": ("apps", "networking.k8s.io")}
 
 async def served_as(client: Client, gvk: GVK) -> GVK | None:
     """Return the kind under a version that is served, its own if possible. None if there is none."""
-    if await _is_served(client, gvk):
+    if await client.discovery.serves(gvk):
         return gvk
     for group in filter(None, (gvk.group, *_MOVED_TO.get(gvk.group, ()))):
-        try:
-            versions = (await client.call("GET", f"/apis/{group}"))["versions"]  # The preferred one is first.
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            continue
-        for version in versions:
-            if await _is_served(client, other := GVK(group, version["version"], gvk.kind)):
+        for version in await client.discovery.versions(group):
+            if await client.discovery.serves(other := GVK(group, version, gvk.kind)):
                 return other
     return None
 
@@ -48,11 +41,3 @@ async def migrate(client: Client, release: Release) -> None:
         if new != old:
             result = f"has {new.api_version} in its place" if new else "leaves it out"
             log.warning(f"The cluster no longer serves {old}, so revision {release.revision} {result}")
-
-
-async def _is_served(client: Client, gvk: GVK) -> bool:
-    try:
-        await client.discovery.resource(gvk)
-    except UnknownKind:
-        return False
-    return True
