@@ -1,4 +1,4 @@
-"""Between users' models and the JSON of the API."""
+"""Converts between users' models and the JSON of the API."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, get_origin
@@ -73,7 +73,7 @@ def _encode(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json", by_alias=True, exclude_none=True)
     if isinstance(value, set | frozenset):
-        return sorted(value, key=str)  # An order that changed would be a change to the object.
+        return sorted(value, key=str)  # Sorted, since another order would count as a change.
     return to_jsonable_python(value)
 
 

@@ -3,7 +3,6 @@
 An answer such as `{}` with status 200 would otherwise read as an empty list or a finished write.
 """
 
-import functools
 import re
 from typing import Any
 from urllib.parse import unquote
@@ -104,7 +103,6 @@ def _is_about(path: re.Match[str], method: str, status: int, content: Obj) -> bo
     return items is None or (isinstance(items, list) and all(map(_is_named, items)))
 
 
-@functools.lru_cache(maxsize=4)  # Each helm process fetches the same large documents several times.
 def _is_discovery(address: str, body: bytes) -> bool:
     path, content = address.strip("/").split("/"), _parsed(body) or {}
     match path:

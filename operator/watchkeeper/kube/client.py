@@ -167,7 +167,9 @@ class Client:
 
     async def _path(self, ref: Ref, subresource: str = "") -> str:
         if not ref.name:
-            raise ValueError(f"a {ref.gvk.kind} needs a name")  # The path would be that of them all.
+            raise ValueError(
+                f"a {ref.gvk.kind} needs a name"
+            )  # Without one, the path is the whole collection.
         return (await self.discovery.resource(ref.gvk)).path(ref.namespace, ref.name, subresource)
 
     def _write_params(self, dry_run: bool, field_manager: str = "") -> dict[str, str]:

@@ -12,7 +12,7 @@ from watchkeeper.proxy import protobuf
 
 
 def decode(body: bytes, content_type: str) -> Any:
-    """Return the content, of protobuf only the metadata. None if malformed: the server words that refusal."""
+    """Return the content, or only the metadata of protobuf. A malformed body gives None."""
     try:
         if content_type.startswith(protobuf.MEDIA_TYPE):
             return {"metadata": protobuf.read_metadata(body)}

@@ -36,7 +36,7 @@ class Claimer:
     def __init__(
         self, owner: Owner, policy: Policy, send: Send, peek: Peek, owner_stays: Callable[[], Awaitable[bool]]
     ) -> None:
-        """`send` goes into the ledger; `peek` is for looks that the run did not ask for."""
+        """`send` is recorded in the ledger. `peek` is not: it is for reads that the run did not ask for."""
         self._owner = owner
         self._policy = policy
         self._send = send
@@ -53,15 +53,15 @@ class Claimer:
             )
         is_apply = request.media_type == APPLY_PATCH
         if target.verb == "patch" and not is_apply:
-            return await self._mend(request, target, await self._send(request, target))
+            return await self._correct_marks(request, target, await self._send(request, target))
         if not well_formed:
             return await self._send(request, target)
 
         live, created = None, True
         if target.verb != "create":
-            look = await self._look(request, may_patch=is_apply)
+            look = await self._fetch_live(request, may_patch=is_apply)
             if not look.ok and look.status not in (403, 404):
-                return look  # Writing blind could orphan the object.
+                return look  # A write that ignored the live object could drop its owner.
             live = look.json() if look.ok else None
             created = look.status == 404 and (self._policy.on_apply or not is_apply)
         wanted = await self._marked(obj, target, created=created, live=live)
@@ -69,7 +69,7 @@ class Claimer:
         if _may_refuse_annotations(response) and (plain := without_mark(wanted)) is not wanted:
             response = await self._send(_with_body(request, obj, plain), target)
         # Apply removes only what its own field manager set, so `keep` may have more to remove.
-        return await self._mend(request, target, response) if is_apply else response
+        return await self._correct_marks(request, target, response) if is_apply else response
 
     async def _marked(self, obj: Obj, target: Target, *, created: bool, live: Obj | None = None) -> Obj:
         owner = self._owner
@@ -78,7 +78,7 @@ class Claimer:
         # The reference may be missing because the owner was deleted with --cascade=orphan in mid-run.
         return obj if adopts and not await self._owner_stays() else wanted
 
-    async def _look(self, request: Request, *, may_patch: bool) -> Response:
+    async def _fetch_live(self, request: Request, *, may_patch: bool) -> Response:
         """Fetch the live object with no more permission than the write needs."""
         look = Request("GET", request.path, headers=request.headers)
         response = await self._peek(look)
@@ -87,7 +87,7 @@ class Claimer:
             response = await self._peek(empty)
         return response
 
-    async def _mend(self, request: Request, target: Target, response: Response) -> Response:
+    async def _correct_marks(self, request: Request, target: Target, response: Response) -> Response:
         """Correct the marks after a patch, since only its result shows what the object asks for."""
         query = urlencode({key: value for key, value in request.params.items() if key == "fieldManager"})
         for _ in range(_TRIES):
@@ -96,16 +96,16 @@ class Claimer:
                 break
             wanted = await self._marked(obj, target, created=False)
             if b"ownerReferences" in request.body and self._owner.has_lost(wanted):
-                wanted = without_mark(wanted)  # The run let it go on purpose, so it is not owned again.
+                wanted = without_mark(wanted)  # The run removed the reference on purpose, so it stays out.
             if wanted is obj:
                 break
             patch = orjson.dumps(patch_of_marks(obj, wanted))
-            mended = await self._send(
+            corrected = await self._send(
                 Request("PATCH", request.path, query, patch, MERGE_PATCH, JSON, request.headers), target
             )
-            if mended.status != 409:
-                return mended._replace(status=response.status) if mended.ok else mended
-            response = await self._look(request, may_patch=True)
+            if corrected.status != 409:
+                return corrected._replace(status=response.status) if corrected.ok else corrected
+            response = await self._fetch_live(request, may_patch=True)
         return response
 
 

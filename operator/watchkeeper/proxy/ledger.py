@@ -1,4 +1,4 @@
-"""The record of one run: the calls that it made and the objects that it touched."""
+"""The ledger of one run: the calls that it made and the objects that it touched."""
 
 import time
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from watchkeeper.kube.objects import Obj, Ref, version_of
 from watchkeeper.proxy.masking import Masker
 from watchkeeper.proxy.target import Target
 
-_TIMELINE_CALLS = 1000  # A run may poll for hours.
+_TIMELINE_CALLS = 1000  # A limit, since a run may poll for hours.
 _ORDINARY_REFUSALS = (404, 409)  # These are how a run learns that an object is missing, or is there.
 
 

@@ -41,6 +41,10 @@ class Masker:
             self._new_values.append(raw)
             self._new_bytes += len(raw)
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._values
+
     def keep(self, *names: str) -> None:
         """Leave these names whole, even if a value such as `postgres` is part of one. They are no secret."""
         self._new_names.update(names)
@@ -61,7 +65,7 @@ class Masker:
             try:
                 self.add(base64.b64decode(text, validate=True))
             except ValueError:
-                self.add(text)  # Not encoded by mistake, which makes it no less secret.
+                self.add(text)  # The author forgot to encode it, but it is still a secret.
         if isinstance(status := content.get("status"), dict):
             self.add(str(status.get("token", "")))
         for nested in ("items", "rows", "object"):

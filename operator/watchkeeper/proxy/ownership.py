@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from watchkeeper.kube.objects import GVK, Obj, Ref, annotations
 
 OWNERSHIP = "watchkeeper.dev/ownership"
-# Backup tools drop owner references and keep annotations, so this says whose a restored child was.
+# Backup tools drop owner references and keep annotations, so this names a restored child's owner.
 OWNED_BY = "watchkeeper.dev/owned-by"
 PRIMARY = "operator-sdk/primary-resource"
 PRIMARY_TYPE = "operator-sdk/primary-resource-type"
@@ -110,7 +110,7 @@ def marked(
     labels = {**(obj["metadata"].get("labels") or {}), **policy.labels}
 
     if not owner.can_be_referenced_from(namespace) or policy.outlives_owner(obj):
-        # Annotations name one owner only, and sharers must not take turns at being it.
+        # Annotations name only one owner. The first stays, or sharers would keep replacing each other.
         current = annotations(live or obj)
         first = {key: current[key] for key in owner.annotations if key in current} if mode == "shared" else {}
         return _with(
@@ -130,7 +130,7 @@ def marked(
     # The stored order is kept, or each sharer's write would be a change that wakes the others.
     order = {ref.get("uid"): index for index, ref in enumerate(references(live or obj))}
     in_order = sorted([*others, ours], key=lambda ref: order.get(ref.get("uid"), len(order)))
-    # An object that is adopted on every write needs no mark, and owners must not take turns at setting it.
+    # An object that every write adopts needs no mark, and several owners would keep overwriting it.
     if policy.owned_by and not asked and not others and (child := obj["metadata"].get("name")):
         notes = notes | {OWNED_BY: owner.mark_for(namespace, child)}
     return _with(obj, ownerReferences=in_order, annotations=notes, labels=labels)

@@ -60,7 +60,9 @@ class Proxy:
         """Serve subprocesses. It is TLS because kubectl and helm send no token over plain HTTP."""
         if self._runner:
             return
-        from watchkeeper.support import certificates  # Large, and Python handlers need no server.
+        from watchkeeper.support import (
+            certificates,  # Imported late: it is large, and handlers never need it.
+        )
 
         authority = certificates.create_authority("watchkeeper-proxy-ca")
         pair = certificates.issue(authority, "watchkeeper-proxy", hosts=[_HOST, "localhost"])
@@ -118,10 +120,10 @@ class Proxy:
         a token the Python client would quietly put this server in that one's place.
         """
         assert self._authority, "the proxy is not listening"
-        if not self.ca_file.exists():  # Temp folders get cleaned.
+        if not self.ca_file.exists():  # A cleaner of temporary files may have removed it.
             self.ca_file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.ca_file.write_bytes(self._authority.certificate)
-        # Not before it is handed out, so that a handler which meets no Secret has nothing to mask.
+        # The token is masked only once it is written, so that most runs of a handler have nothing to mask.
         session.ledger.mask.add(session.token)
         pem = str(self._certify(session, self._authority))
         name = "watchkeeper"

@@ -15,7 +15,7 @@ _CONDITION_KEYS = ("type", "status", "reason")
 def masked_report(request: Request, target: Target, mask: Masker) -> Request:
     """Return the request itself unless a condition or an Event in it holds a Secret's value."""
     is_event = target.plural == "events" and target.group in ("", "events.k8s.io")
-    if not request.body or not (is_event or b"conditions" in request.body):
+    if mask.is_empty or not request.body or not (is_event or b"conditions" in request.body):
         return request
 
     def masked(value: Any, path: tuple[str, ...]) -> Any:

@@ -94,7 +94,7 @@ class Relay:
                         session.ledger.mask.learn([codec.loads(event) for event in events if event])
                     await outgoing.write(chunk)
             except Exception as error:
-                raise asyncio.CancelledError from error  # Break off too: a clean end would hide the loss.
+                raise asyncio.CancelledError from error  # Cut the caller off, or its answer would look whole.
             return outgoing
 
 

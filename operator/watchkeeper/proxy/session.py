@@ -1,4 +1,4 @@
-"""One run's way to the API. Subprocesses reach it through the server, and our own code directly."""
+"""One run's access to the API. Subprocesses reach it through the server, and our own code directly."""
 
 import asyncio
 import functools
@@ -23,7 +23,7 @@ from watchkeeper.proxy.target import Target, may_change_state, parse_target
 
 # Returns a refusal, or None to let the request go. It sees every request, streams and tunnels included.
 Gate = Callable[[Request], Response | None]
-# Stands between a caller and the API, to change calls or their answers. It is given the way onward.
+# Stands between a caller and the API, to change calls or their answers. It is given the next transport.
 Middleware = Callable[[Request, Target, Transport], Awaitable[Response]]
 # Answers a subprocess's DELETE in place of the API server.
 DeletionGuard = Callable[[Ref], Awaitable[Response]]
@@ -48,7 +48,7 @@ class Gated:
         return await self._transport.send(request._replace(still_allowed=lambda: not self._gate(request)))
 
 
-class _Onward:
+class _TransportOf:
     def __init__(self, send: Callable[[Request], Awaitable[Response]]) -> None:
         self._send = send
 
@@ -91,12 +91,12 @@ class Session:
 
     @property
     def client(self) -> Client:
-        return Client(_Onward(self._send), self._discovery)
+        return Client(_TransportOf(self._send), self._discovery)
 
     @property
     def inspector(self) -> Client:
-        """A client for objects that may be none of the resource's business: it keeps nothing that it sees."""
-        return Client(_Onward(self._call), self._discovery)
+        """A client for objects that may not belong to the resource. The ledger gets only its calls."""
+        return Client(_TransportOf(self._call), self._discovery)
 
     async def send(self, request: Request) -> Response:
         """Serve a subprocess."""
@@ -107,7 +107,7 @@ class Session:
         if target and request.method == "DELETE" and not self.policy.content_deletes:
             return await self._guard_deletion(target)
         if target and self.middleware:
-            return await self.middleware(request, target, _Onward(send))
+            return await self.middleware(request, target, _TransportOf(send))
         return await send(request)
 
     def streamed(self, request: Request, target: Target, status: int) -> None:
@@ -127,14 +127,14 @@ class Session:
             return Response.refusal(401, "this run has ended")
         if not may_change_state(request):
             return await self._route(request, claimer)
-        # A write can't be called back. It outlives a cancelled caller, so that `close` can wait for it.
+        # A write that was sent can't be undone, so it outlives a cancelled caller and `close` waits for it.
         write = asyncio.create_task(self._route(request, claimer))
         self._writes.add(write)
         write.add_done_callback(self._forget_write)
         return await asyncio.shield(write)
 
     async def close(self) -> None:
-        """Refuse new calls, and let those under way land before the next run can start."""
+        """Refuse new calls, and let the writes under way finish before the next run can start."""
         self._closed = True
         for stream in self.streams:
             stream.cancel()
@@ -162,7 +162,7 @@ class Session:
     def _forget_write(self, write: asyncio.Task[Response]) -> None:
         self._writes.discard(write)
         if not write.cancelled():
-            write.exception()  # Its caller may be gone.
+            write.exception()  # Retrieved here, or asyncio would log it if the caller was cancelled.
 
     async def _route(self, request: Request, claimer: Claimer | None) -> Response:
         target = parse_target(request)

@@ -54,7 +54,7 @@ class ControllerManager:
                 self.process = self._spawn()
 
     async def watch_crds(self, connection: Connection) -> None:
-        """Unlike a Watcher, this logs nothing while the API server is stopped."""
+        """Restart the process for each new CRD. A Watcher would log whenever the API server is stopped."""
         seen: set[tuple[str, int]] = set()
         while True:
             with suppress(KubeError, ValueError):

@@ -3,10 +3,12 @@
 import asyncio
 import base64
 import json
+import logging
 import ssl
 
 import aiohttp
 import pytest
+import structlog
 
 from helpers import config_map
 from scripted import deployment, secret
@@ -14,6 +16,7 @@ from watchkeeper.kube.objects import SECRET, Ref
 from watchkeeper.kube.transport import Response
 from watchkeeper.proxy.server import MAX_BODY_BYTES
 from watchkeeper.proxy.target import may_change_state
+from watchkeeper.support import logs
 
 
 async def call(run, path, token, method="GET", **options):
@@ -143,3 +146,20 @@ async def test_secret_values_are_learnt_however_they_pass_and_never_altered(run,
     text = " ".join([*values, *(base64.b64encode(value.encode()).decode() for value in values), "seven77"])
     assert run.session.ledger.mask(text) == "******** " * 8 + "seven77"
     assert base64.b64decode(cluster.get("Secret", "made")["data"]["a"]) == b"value-that-was-made"
+
+
+async def test_the_token_in_a_runs_kubeconfig_is_masked_in_its_logs(run, capsys, monkeypatch):
+    token = json.loads(run.kubeconfig.read_text())["users"][0]["user"]["token"]
+    for name in ("basicConfig", "captureWarnings"):  # These would change the logging of later tests.
+        monkeypatch.setattr(logging, name, lambda *_, **__: None)
+    logs.configure(logs.LogSettings())
+    try:
+        with logs.masked_by(run.session.ledger.mask):
+            structlog.get_logger("role").info(
+                f"Sending Bearer {token}", kubeconfig=run.kubeconfig.read_text()
+            )
+    finally:
+        structlog.reset_defaults()
+    printed = capsys.readouterr().err
+    assert "Sending Bearer ********" in printed
+    assert token not in printed

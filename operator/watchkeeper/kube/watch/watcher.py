@@ -110,7 +110,7 @@ class Watcher:
                 for obj in page["items"]:
                     yield obj
 
-        self.active_at = math.inf  # Waiting for a turn is not being stuck.
+        self.active_at = math.inf  # The wait for the semaphore must not count as a stall.
         async with self._listing:
             self.active_at = time.monotonic()
             await self._sink.relist(objects())
