@@ -19,8 +19,9 @@ $(VENV)/.with-%: pyproject.toml | $(BIN)/python
 demo: $(VENV)/.with-sandbox ## Run the example operators on a private control plane
 	@exec $(BIN)/operator up local --sandbox --samples
 
-test: $(VENV)/.with-dev ## Run the unit and integration tests
-	$(BIN)/pytest -n 3 --dist loadfile
+COVERAGE_ENV := PYTHONPATH='$(CURDIR)/tests/subprocess_coverage' COVERAGE_FILE='$(CURDIR)/.coverage'
+test: $(VENV)/.with-dev ## Run the unit and integration tests; COVERAGE=1 also reports their coverage
+	$(if $(COVERAGE),$(COVERAGE_ENV) )$(BIN)/pytest -n 3 --dist loadfile$(if $(COVERAGE), --cov=operator/watchkeeper)
 
 test-unit: $(VENV)/.with-dev ## Run the unit tests, which need no control plane and no network
 	$(BIN)/pytest -n 2 tests/unit

@@ -1,6 +1,12 @@
 """The fixtures come from the public plugin, watchkeeper.testing.plugin, and the helpers from helpers.py."""
 
+import os
+import signal
+from contextlib import suppress
+
 import pytest
+
+from watchkeeper import testing
 
 collect_ignore = ["e2e", "promises"]  # Only when named, as `make test-e2e` and `make test-promises` do.
 
@@ -11,4 +17,25 @@ def _no_cluster_of_the_developer(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KUBECONFIG", str(tmp_path_factory.getbasetemp() / "no-kubeconfig"))
         patch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _operators_save_their_coverage(pytestconfig):
+    """`Operator` ends its process with SIGKILL, which would lose what coverage has measured in it."""
+    if not pytestconfig.getoption("--cov", None):
+        yield
+        return
+    kill = testing.Operator.__exit__
+
+    def save_and_kill(operator, *error):
+        # An operator may never have started, or may be stopped or stuck.
+        with suppress(AttributeError, AssertionError):
+            if operator.exit_code is None:
+                os.kill(operator.pid, signal.SIGUSR1)
+                testing.eventually(lambda: operator.exit_code is not None, timeout=10)
+        kill(operator, *error)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(testing.Operator, "__exit__", save_and_kill)
         yield
