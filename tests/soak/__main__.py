@@ -16,9 +16,9 @@ from soak.garbage import Garbage
 from soak.oracle import NEIGHBOUR, PEOPLE, Oracle
 from soak.replicas import Replica, audited_sandbox
 from soak.rounds import Soak
+from tcp_relay import TcpRelay
 from watchkeeper.support import logs
 from watchkeeper.testing import Cluster
-from wire import Wire
 
 _MODES = {
     "leader": ["--leader-elect"],
@@ -63,18 +63,18 @@ def main(seconds, seed, mode, patience, keep_logs):
         oracle = stack.enter_context(Oracle(folder, findings.report))
         sandbox = stack.enter_context(audited_sandbox(oracle))
         people = sandbox.write_kubeconfig({"token": sandbox.tokens[PEOPLE]})
-        cluster, wire = stack.enter_context(Cluster(people)), stack.enter_context(Wire(sandbox))
+        cluster, relay = stack.enter_context(Cluster(people)), stack.enter_context(TcpRelay(sandbox))
         garbage = stack.enter_context(Garbage(sandbox, random.Random(f"{seed} garbage")))
         deadlines = Deadlines(findings, patience)
         world = World(cluster, people, project.write(folder / "project"), oracle, findings, deadlines)
         sandbox.install_project(world.project)
         cluster.create(project.SURROUNDINGS)
-        faults = Faults(world, sandbox, wire, garbage, random.Random(seed), lease_seconds=6 * pace)
+        faults = Faults(world, sandbox, relay, garbage, random.Random(seed), lease_seconds=6 * pace)
         faults.rotate_token()
 
         def start(name, user, **options):
             options |= {"checks_deletions": mode != "no-deletion-check", "keep_logs": keep_logs}
-            replica = Replica(name, world.project, sandbox, kubeconfig=wire.kubeconfig(user), **options)
+            replica = Replica(name, world.project, sandbox, kubeconfig=relay.kubeconfig(user), **options)
             return stack.enter_context(replica)
 
         flags = [*_MODES[mode], "--leader-election-id=soak", *faults.lease_flags]

@@ -20,7 +20,7 @@ _SPARE_DESCRIPTORS = 12  # Idle connections, and watches of kinds that came late
 
 
 class Witness:
-    """Sees every ConfigMap written, past the faulty wire."""
+    """Sees every ConfigMap written, past the faulty relay."""
 
     def __init__(self, sandbox, report):
         self.kept = set()

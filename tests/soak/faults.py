@@ -16,7 +16,7 @@ _GARBAGE_ANSWERS = 40
 
 
 class Faults:
-    def __init__(self, world, sandbox, wire, garbage, chance, lease_seconds):
+    def __init__(self, world, sandbox, relay, garbage, chance, lease_seconds):
         self.replicas = []
         self.done = Counter()
         self.token_file = world.project.with_name("token")
@@ -28,7 +28,7 @@ class Faults:
         self._sandbox = sandbox
         self._cluster, self._sleep = world.cluster, world.findings.sleep
         self._garbage = garbage
-        self._wire = wire
+        self._relay = relay
         self._chance = chance
         self._accounts = itertools.count()
         self._kinds = [
@@ -93,27 +93,27 @@ class Faults:
         )
 
     def stall_connections(self):
-        self._wire.silence()
+        self._relay.silence()
         self._sleep(self._chance.uniform(1, self._lease_seconds))
-        self._wire.cut()
+        self._relay.cut()
 
     def cut_connections(self):
-        self._wire.cut()
+        self._relay.cut()
 
     def throttle_connections(self):
-        self._wire.delay = 0.05
+        self._relay.delay = 0.05
         self._sleep(3)
-        self._wire.delay = 0
+        self._relay.delay = 0
 
     def answer_garbage(self):
-        before, real = self._garbage.answers, self._wire.target
+        before, real = self._garbage.answers, self._relay.target
         deadline = time.monotonic() + 2 * self._lease_seconds
-        self._wire.target = self._garbage.port
-        self._wire.cut()
+        self._relay.target = self._garbage.port
+        self._relay.cut()
         while self._garbage.answers < before + _GARBAGE_ANSWERS and time.monotonic() < deadline:
             self._sleep(0.2)
-        self._wire.target = real
-        self._wire.cut()
+        self._relay.target = real
+        self._relay.cut()
         return self._garbage.answers > before
 
     def _busy_replica(self):

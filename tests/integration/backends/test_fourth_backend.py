@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from authoring import json_of, run_command
+from commands import json_of, run_command
 from helpers import Kind, write_files, write_project
 from watchkeeper.kube.errors import ApiError
 from watchkeeper.testing import eventually

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from helpers import Kind
-from scripted import annotate, claim, deployment, new, runs, scripted_project, volume_for
+from scripted_operator import annotate, claim, deployment, new, runs, scripted_project, volume_for
 from watchkeeper.testing import condition, consistently, eventually
 
 GROUP = Kind().group

@@ -6,7 +6,17 @@ import subprocess
 import pytest
 
 from helpers import FREE_FORM, Kind, config_map, write_files
-from scripted import FINALIZER, annotate, journal, new, recorded, runs, scripted_project, settles_at, warnings
+from scripted_operator import (
+    FINALIZER,
+    annotate,
+    journal,
+    new,
+    recorded,
+    runs,
+    scripted_project,
+    settles_at,
+    warnings,
+)
 from watchkeeper.support import programs
 from watchkeeper.testing import condition, consistently, eventually
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from helpers import Kind, config_map
-from scripted import annotate, messages, new, recorded, runs, scripted_project, secret, settles_at
+from scripted_operator import annotate, messages, new, recorded, runs, scripted_project, secret, settles_at
 from watchkeeper.testing import condition, consistently, eventually
 
 PRUNED = Kind("Pruned")

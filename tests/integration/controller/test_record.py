@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from helpers import Kind, config_map, write_files, write_project
-from scripted import annotate, enforce, messages, new, recorded, runs, scripted_project, settles_at
+from scripted_operator import annotate, enforce, messages, new, recorded, runs, scripted_project, settles_at
 from watchkeeper.support import programs
 from watchkeeper.testing import eventually
 

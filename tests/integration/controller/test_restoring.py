@@ -3,7 +3,7 @@
 import pytest
 
 from helpers import Kind, config_map, write_files
-from scripted import (
+from scripted_operator import (
     FINALIZER,
     annotate,
     as_backed_up,

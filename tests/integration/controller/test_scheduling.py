@@ -4,7 +4,7 @@ import os
 import signal
 
 from helpers import Kind
-from scripted import annotate, journal, new, runs, scripted_project, settles_at, warnings
+from scripted_operator import annotate, journal, new, runs, scripted_project, settles_at, warnings
 from watchkeeper.testing import consistently, eventually
 
 GROUP = Kind().group

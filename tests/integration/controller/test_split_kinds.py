@@ -3,7 +3,7 @@
 import pytest
 
 from helpers import Kind
-from scripted import FINALIZER, new, runs, scripted_project, settles_at
+from scripted_operator import FINALIZER, new, runs, scripted_project, settles_at
 from watchkeeper.testing import consistently, eventually
 
 pytestmark = pytest.mark.slow

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from helpers import Kind, config_map
-from scripted import (
+from scripted_operator import (
     FINALIZER,
     annotate,
     claim,

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import pytest
 
-from authoring import run_command
+from commands import run_command
 from helpers import Kind, config_map, write_files, write_project
-from side_by_side import AUTHORITY, ApiServer, encoded, in_namespaces, kubeconfig
+from loopback_servers import AUTHORITY, ApiServer, encoded, in_namespaces, kubeconfig
 from watchkeeper.support import programs
 from watchkeeper.testing import ApiError, Cluster, Sandbox, eventually
 

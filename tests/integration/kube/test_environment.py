@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from helpers import write_files
-from side_by_side import AUTHORITY, REFUSED, ApiServer, HttpProxy, both, in_namespaces, kubeconfig
+from loopback_servers import AUTHORITY, REFUSED, ApiServer, HttpProxy, both, in_namespaces, kubeconfig
 
 NAME, ADDRESS = "api.cluster.test", "10.96.0.1"
 UPPER, LOWER, DIRECT = "upper", "lower", None

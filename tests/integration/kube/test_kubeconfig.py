@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from helpers import write_files
-from side_by_side import AUTHORITY, REFUSED, ApiServer, HttpProxy, both, encoded, kubeconfig
+from loopback_servers import AUTHORITY, REFUSED, ApiServer, HttpProxy, both, encoded, kubeconfig
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.support.certificates import KeyPair, create_authority, issue
 from watchkeeper.support.errors import UserError

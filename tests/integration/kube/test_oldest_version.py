@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from authoring import run_command
+from commands import run_command
 from helpers import Kind
-from scripted import new, scripted_project
+from scripted_operator import new, scripted_project
 from watchkeeper.sandbox import commands
 from watchkeeper.support import programs
 from watchkeeper.testing import Cluster, Operator, Sandbox

@@ -7,8 +7,8 @@ import aiohttp
 import pytest
 
 from helpers import Kind, write_files
-from scripted import grant, scripted_project
-from side_by_side import AUTHORITY, HttpProxy, encoded
+from loopback_servers import AUTHORITY, HttpProxy, encoded
+from scripted_operator import grant, scripted_project
 from watchkeeper.kube.client import connect
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.proxy.proxy import Proxy

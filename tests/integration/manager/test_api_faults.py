@@ -9,7 +9,8 @@ import psutil
 import pytest
 
 from helpers import Kind, config_map
-from scripted import grant, new, runs, scripted_project, secret, settles_at, warnings
+from scripted_operator import grant, new, runs, scripted_project, secret, settles_at, warnings
+from tcp_relay import TcpRelay
 from watchkeeper.kube.client import connect
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.objects import CONFIG_MAP, Ref
@@ -17,7 +18,6 @@ from watchkeeper.kube.watch.cache import Cache
 from watchkeeper.kube.watch.watcher import Watcher
 from watchkeeper.support.errors import UserError
 from watchkeeper.testing import Cluster, Operator, Sandbox, condition, consistently, eventually
-from wire import Wire
 
 WIDGET = Kind()
 CHILD = 'await client.apply(cm(resource.name, {"size": str(spec.get("size", 1))}))'
@@ -28,14 +28,14 @@ async def test_a_watch_that_falls_silent_is_resumed_and_misses_nothing(sandbox, 
     seen = asyncio.Queue()
     cache = Cache(lambda old, new, listed: seen.put_nowait((new["metadata"]["name"], listed)))
     cluster.create(config_map("before", labels={"a": ""}))
-    with Wire(sandbox) as wire:
-        async with connect(CredentialSource(wire.kubeconfig({"token": sandbox.tokens["admin"]}))) as pair:
+    with TcpRelay(sandbox) as relay:
+        async with connect(CredentialSource(relay.kubeconfig({"token": sandbox.tokens["admin"]}))) as pair:
             watcher = Watcher(*pair, CONFIG_MAP, cluster.namespace, cache, labels="a", silence=1)
             watching = asyncio.create_task(watcher.run())
             assert await seen.get() == ("before", True)
             cluster.create(config_map("heard", labels={"a": ""}))
             assert await seen.get() == ("heard", False)
-            wire.silence()
+            relay.silence()
             cluster.create(config_map("unheard", labels={"a": ""}))
             assert await seen.get() == ("unheard", False)
             watching.cancel()
@@ -113,14 +113,14 @@ def test_the_token_file_is_replaced_and_the_old_token_refused(start_operator, sa
 
     token_file = tmp_path / "token"
     token_file.write_text(token_of("old") + "\n")
-    with Wire(sandbox) as wire:
-        kubeconfig = wire.kubeconfig({"tokenFile": str(token_file)})
+    with TcpRelay(sandbox) as relay:
+        kubeconfig = relay.kubeconfig({"tokenFile": str(token_file)})
         start_operator(scripted_project(tmp_path, {WIDGET: {}}), kubeconfig=kubeconfig)
         resource = cluster.wait_ready(cluster.create(new(WIDGET, CHILD)))
         token_file.write_text(token_of("new"))
         cluster.delete("ServiceAccount", "old")
         cluster.delete("RoleBinding", f"system:serviceaccount:{cluster.namespace}:old")
-        wire.cut()
+        relay.cut()
         cluster.wait_ready(cluster.patch(resource, {"spec": {"size": 2}}))
         cluster.delete("ConfigMap", "sample")
         assert cluster.wait_for("ConfigMap", "sample")["data"] == {"size": "2"}
@@ -147,18 +147,22 @@ def test_get_on_one_secret_is_enough_and_a_missing_rule_is_named(start_operator,
 
 
 def test_nothing_is_missed_across_an_outage_and_a_compaction(tmp_path):
-    with Sandbox(workloads=False) as sandbox, Cluster(sandbox.kubeconfig) as cluster, Wire(sandbox) as wire:
+    with (
+        Sandbox(workloads=False) as sandbox,
+        Cluster(sandbox.kubeconfig) as cluster,
+        TcpRelay(sandbox) as relay,
+    ):
         project, kubeconfig = (
             scripted_project(tmp_path, {WIDGET: {}}),
-            wire.kubeconfig({"token": sandbox.tokens["admin"]}),
+            relay.kubeconfig({"token": sandbox.tokens["admin"]}),
         )
         with Operator(project, sandbox, kubeconfig=kubeconfig) as operator:
             edited, tampered, robbed, deleted, untouched = (
                 cluster.wait_ready(cluster.create(new(WIDGET, CHILD, name))) for name in "abcde"
             )
-            # The last status shows before its answer has crossed the wire, and a lost answer means a retry.
+            # The last status shows before its answer has crossed the relay, and a lost answer means a retry.
             eventually(lambda: operator.metric("controller_runtime_reconcile_total", result="success") == 5)
-            wire.silence()
+            relay.silence()
             cluster.patch(edited, {"spec": {"size": 2}})
             cluster.patch(config_map("b"), {"data": {"size": "9"}})
             cluster.delete("ConfigMap", "c")

@@ -12,7 +12,7 @@ import yaml
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from helpers import REPOSITORY, Kind, write_project
-from scripted import scripted_project
+from scripted_operator import scripted_project
 from watchkeeper.testing import eventually
 
 WIDGET = Kind()

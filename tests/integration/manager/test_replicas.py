@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 import pytest
 
 from helpers import Kind
-from scripted import annotate, journal, new, runs, scripted_project, warnings
+from scripted_operator import annotate, journal, new, runs, scripted_project, warnings
 from watchkeeper.manager.slots import SLOTS, read_table
 from watchkeeper.testing import consistently, eventually
 

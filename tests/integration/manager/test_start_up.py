@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from helpers import Kind
-from scripted import grant, new, scripted_project
-from spoiler import HTML, Spoiler
+from http_relay import HTML, HttpRelay
+from scripted_operator import grant, new, scripted_project
 from watchkeeper.sandbox.processes import free_ports
 from watchkeeper.testing import eventually
 
@@ -72,11 +72,11 @@ def start_pod(sandbox, cluster, tmp_path):
 
 
 def test_it_is_not_ready_until_the_api_server_has_answered(start_pod, sandbox):
-    with Spoiler(sandbox) as spoiler:
-        spoiler.answer("", HTML)
-        pod = start_pod(KINDS[:1], spoiler.kubeconfig)
+    with HttpRelay(sandbox) as relay:
+        relay.answer("", HTML)
+        pod = start_pod(KINDS[:1], relay.kubeconfig)
         eventually(lambda: "text/html" in pod.readiness(), timeout=20)
-        spoiler.reset()
+        relay.reset()
         eventually(lambda: pod.readiness() == "ok")
 
 

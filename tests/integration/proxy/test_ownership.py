@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from helpers import config_map
-from scripted import claim, grant
+from scripted_operator import claim, grant
 from watchkeeper.kube.errors import ApiError
 from watchkeeper.kube.objects import Ref
 from watchkeeper.kube.transport import APPLY_PATCH, Request

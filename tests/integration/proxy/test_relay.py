@@ -11,7 +11,7 @@ import pytest
 import structlog
 
 from helpers import config_map
-from scripted import deployment, secret
+from scripted_operator import deployment, secret
 from watchkeeper.kube.objects import SECRET, Ref
 from watchkeeper.kube.transport import Response
 from watchkeeper.proxy.server import MAX_BODY_BYTES

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from helpers import Kind, config_map, write_files
-from scripted import secret
+from scripted_operator import secret
 from watchkeeper.sandbox.processes import Workspace
 from watchkeeper.support import programs
 from watchkeeper.support.errors import UserError

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from helpers import Kind, write_project
-from scripted import grant, secret
+from scripted_operator import grant, secret
 from watchkeeper.cli.main import main
 from watchkeeper.testing import eventually
 

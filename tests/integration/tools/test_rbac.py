@@ -3,7 +3,7 @@
 import pytest
 
 import scaffolding
-from authoring import json_of, run_command
+from commands import json_of, run_command
 from helpers import REPOSITORY, Kind, config_map, write_project
 from watchkeeper.kube.kinds import Kinds
 from watchkeeper.project import manifests

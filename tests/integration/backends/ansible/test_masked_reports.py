@@ -1,6 +1,6 @@
 """What a role itself writes to conditions and Events."""
 
-from scripted import secret
+from scripted_operator import secret
 from watchkeeper.testing import condition
 
 

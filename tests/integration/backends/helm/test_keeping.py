@@ -6,7 +6,7 @@ import pytest
 
 from charts import PREFIX, Helm, chart_files, cluster_role, failure, hook, revisions, service, text
 from helpers import Kind, config_map, write_project
-from scripted import annotate, claim, deployment, messages, owner_uids
+from scripted_operator import annotate, claim, deployment, messages, owner_uids
 from watchkeeper.testing import Operator, eventually
 
 pytestmark = pytest.mark.slow

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from authoring import secret, workload
+from commands import secret, workload
 from helpers import Kind, config_map
 from watchkeeper.kube.client import Client, connect
 from watchkeeper.kube.credentials.loading import CredentialSource

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 import charts
-from authoring import json_of, k8s_task, run_command, secret, workload
+from commands import json_of, k8s_task, run_command, secret, workload
 from helpers import Kind, config_map, write_files, write_project
 from watchkeeper.support import programs
 from watchkeeper.testing import Operator

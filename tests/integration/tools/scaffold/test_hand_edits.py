@@ -2,7 +2,7 @@
 
 import pytest
 
-from authoring import run_command
+from commands import run_command
 from helpers import write_files
 from scaffolding import new, operator, refusal, spec_schema, verbs
 from watchkeeper.kube.yaml.documents import read_objects

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from authoring import json_of, run_command
+from commands import json_of, run_command
 from helpers import FREE_FORM, Kind, config_map, write_files, write_project
 from scaffolding import new, operator
 from watchkeeper.testing import eventually

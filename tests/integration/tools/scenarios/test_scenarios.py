@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 import scaffolding
-from authoring import json_of, k8s_task, run_command, workload
+from commands import json_of, k8s_task, run_command, workload
 from helpers import REPOSITORY, Kind, config_map, write_project
 
 SOUND, RESTLESS, FORGETFUL, LITTERING, BROKEN = KINDS = [

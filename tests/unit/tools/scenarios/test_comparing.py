@@ -2,7 +2,7 @@ import base64
 
 import pytest
 
-from authoring import workload
+from commands import workload
 from helpers import config_map
 from watchkeeper.proxy.masking import Masker
 from watchkeeper.support.terminal import printable

@@ -26,7 +26,7 @@ class Rule:
     used: int = 0
 
 
-class Spoiler:
+class HttpRelay:
     def __init__(self, sandbox):
         self.calls = []
         self._sandbox = sandbox

@@ -7,7 +7,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 
-class Wire:
+class TcpRelay:
     def __init__(self, sandbox):
         self.delay = 0.0  # For each 4 KiB.
         self.target = urlsplit(sandbox.url).port  # For new connections.
