@@ -2,8 +2,7 @@
 
 import hashlib
 import time
-from collections import OrderedDict
-from typing import Generic, TypeVar
+from collections import OrderedDict, defaultdict
 
 import orjson
 from aiohttp import web
@@ -13,8 +12,6 @@ from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import Obj
 from watchkeeper.manager.endpoints import Route
 
-T = TypeVar("T")
-
 # Answers are cached for as long as controller-runtime caches them.
 _TOKEN_SECONDS = 60.0
 _ALLOWED_SECONDS = 300.0
@@ -22,25 +19,11 @@ _DENIED_SECONDS = 30.0
 _ANSWERS_KEPT = 1024
 
 
-class _Answers(Generic[T]):
-    def __init__(self) -> None:
-        self._kept: OrderedDict[bytes, tuple[float, T]] = OrderedDict()
-
-    def get(self, key: bytes) -> T | None:
-        until, answer = self._kept.get(key, (0.0, None))
-        return answer if time.monotonic() < until else None
-
-    def put(self, key: bytes, answer: T, seconds: float) -> None:
-        self._kept[key] = time.monotonic() + seconds, answer
-        if len(self._kept) > _ANSWERS_KEPT:
-            self._kept.popitem(last=False)
-
-
 class AccessReviews:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._users = _Answers[Obj]()
-        self._verdicts = _Answers[bool]()
+        # For each kind of review, by a digest of its spec: when the answer expires, and its status.
+        self._answers = defaultdict[str, OrderedDict[bytes, tuple[float, Obj]]](OrderedDict)
 
     def protect(self, route: Route) -> Route:
         async def protected(request: web.BaseRequest) -> web.Response:
@@ -64,24 +47,23 @@ class AccessReviews:
         return protected
 
     async def _user(self, token: str) -> Obj:
-        key = hashlib.sha256(token.encode()).digest()
-        user = self._users.get(key) if token else {}
-        if user is None:
-            status = await self._review("authentication", "TokenReview", {"token": token})
-            user = status["user"] if status.get("authenticated") else {}
-            self._users.put(key, user, _TOKEN_SECONDS)
-        return user
+        status = await self._review("authentication", "TokenReview", {"token": token}) if token else {}
+        return status["user"] if status.get("authenticated") else {}
 
     async def _may(self, user: Obj, verb: str, path: str) -> bool:
         spec: Obj = {name: user[name] for name in ("uid", "groups", "extra") if name in user}
         spec |= {"user": user.get("username"), "nonResourceAttributes": {"verb": verb, "path": path}}
-        key = orjson.dumps(spec)
-        allowed = self._verdicts.get(key)
-        if allowed is None:
-            allowed = bool((await self._review("authorization", "SubjectAccessReview", spec)).get("allowed"))
-            self._verdicts.put(key, allowed, _ALLOWED_SECONDS if allowed else _DENIED_SECONDS)
-        return allowed
+        return bool((await self._review("authorization", "SubjectAccessReview", spec)).get("allowed"))
 
     async def _review(self, group: str, kind: str, spec: Obj) -> Obj:
+        answers, key = self._answers[kind], hashlib.sha256(orjson.dumps(spec)).digest()
+        expires_at, status = answers.get(key, (0.0, {}))
+        if time.monotonic() < expires_at:
+            return status
         review = await self._client.create({"apiVersion": f"{group}.k8s.io/v1", "kind": kind, "spec": spec})
-        return review.get("status") or {}
+        status = review.get("status") or {}
+        seconds = _ALLOWED_SECONDS if status.get("allowed") else _DENIED_SECONDS
+        answers[key] = time.monotonic() + (_TOKEN_SECONDS if kind == "TokenReview" else seconds), status
+        if len(answers) > _ANSWERS_KEPT:
+            answers.popitem(last=False)
+        return status

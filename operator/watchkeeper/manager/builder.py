@@ -36,12 +36,13 @@ async def build_manager(
     watches: Sequence[Watch],
     *,
     transport: Callable[[Transport], Interceptor] | None = None,
-    registrar: Registrar | None = None,
+    registrar: Callable[[Client], Registrar] | None = None,
 ) -> AsyncIterator[Manager]:
     """Yield a manager that does nothing until `Manager.running` is entered.
 
     `transport` is given the connection. What it returns gets every call of the operator and of its runs,
-    apart from the operator's own watches. Without a `registrar`, the webhooks are served but not registered.
+    apart from the operator's own watches. `registrar` is given the operator's client. Without one, the
+    webhooks are served but not registered.
     """
     limit_fragmentation()
     _make_room_for_watches(settings, watches)
@@ -81,7 +82,8 @@ async def build_manager(
         )
         runtime.tasks.on_crash = on_crash
         stack.push_async_callback(runtime.close)
-        yield Manager(settings, watches, runtime, providers, capacity, runs, coordinator, registrar)
+        own_registrar = registrar(client) if registrar else None
+        yield Manager(settings, watches, runtime, providers, capacity, runs, coordinator, own_registrar)
 
 
 async def run_operator(settings: Settings, watches: Sequence[Watch]) -> None:

@@ -1,4 +1,4 @@
-"""The probes and /metrics."""
+"""The probes and /metrics, and how the manager's servers listen."""
 
 import asyncio
 import ssl
@@ -40,28 +40,33 @@ async def metrics(request: web.BaseRequest) -> web.Response:
 def metrics_tls(tasks: Tasks) -> ssl.SSLContext:
     """Serve the certificate in controller-runtime's folder, and its renewals; else a self-signed one."""
     from watchkeeper.support import certificates
-    from watchkeeper.webhooks.tls import CertificateFiles, ServingCertificate
+    from watchkeeper.webhooks.tls import ServingCertificate
 
     serving, folder = ServingCertificate(), Path(tempfile.gettempdir(), "k8s-metrics-server", "serving-certs")
-    if (folder / "tls.crt").exists() and (folder / "tls.key").exists():
-        files = CertificateFiles(folder / "tls.crt", folder / "tls.key", serving)
-        files.load()
-        tasks.spawn(files.follow(), "follow the metrics' certificate")
+    files = folder / "tls.crt", folder / "tls.key"
+    if all(file.exists() for file in files):
+        serving.load(*files)
+        tasks.spawn(serving.follow(*files), "follow the metrics' certificate")
     else:
         authority = certificates.create_authority("watchkeeper-metrics-ca")
         serving.use(certificates.issue(authority, "localhost", hosts=["localhost", "127.0.0.1"]))
     return serving.context
 
 
-@asynccontextmanager
-async def serving(
-    address: Address, routes: Mapping[str, Route], flag: str, tls: ssl.SSLContext | None = None
-) -> AsyncIterator[Address]:
+def router(routes: Mapping[str, Route]) -> web.Server:
     async def handle(request: web.BaseRequest) -> web.Response:
         route = routes.get(request.path.rstrip("/"))
         return await route(request) if route else web.Response(status=404, text=f"try {', '.join(routes)}")
 
-    runner = web.ServerRunner(web.Server(handle, access_log=None), shutdown_timeout=0.5)
+    return web.Server(handle, access_log=None)
+
+
+@asynccontextmanager
+async def listening(
+    server: web.Server, address: Address, flag: str, tls: ssl.SSLContext | None = None, drain: float = 0.5
+) -> AsyncIterator[Address]:
+    """`flag` is the one that sets the address. On exit, calls under way get `drain` seconds to end."""
+    runner = web.ServerRunner(server, shutdown_timeout=drain)
     await runner.setup()
     try:
         try:

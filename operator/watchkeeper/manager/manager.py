@@ -17,10 +17,11 @@ from watchkeeper.controller.controller import Controller
 from watchkeeper.controller.metrics import QueueCollector
 from watchkeeper.controller.runtime import Runtime
 from watchkeeper.kube.objects import GVK
-from watchkeeper.manager import endpoints, tracing
+from watchkeeper.manager import tracing
 from watchkeeper.manager.access import AccessReviews
 from watchkeeper.manager.capacity import Capacity
 from watchkeeper.manager.coordination import ControllerSet, Coordinator
+from watchkeeper.manager.endpoints import Route, listening, metrics, metrics_tls, probe, router
 from watchkeeper.manager.health import ApiServerCheck, Readiness, stuck_watch
 from watchkeeper.manager.settings import Address, Registrar, Settings
 from watchkeeper.project.project import Project
@@ -144,16 +145,16 @@ class Manager:
         settings, runtime = self.settings, self.runtime
         if address := settings.health_address:
             routes = {
-                "/healthz": endpoints.probe(lambda: stuck_watch(runtime.watchers.open)),
-                "/readyz": endpoints.probe(Readiness(self._readiness_problem)),
+                "/healthz": probe(lambda: stuck_watch(runtime.watchers.open)),
+                "/readyz": probe(Readiness(self._readiness_problem)),
             }
-            await stack.enter_async_context(endpoints.serving(address, routes, "--health-probe-bind-address"))
+            await stack.enter_async_context(listening(router(routes), address, "--health-probe-bind-address"))
         if address := settings.metrics_address:
-            route: endpoints.Route = endpoints.metrics
+            route: Route = metrics
             if settings.metrics_require_rbac:
                 route = AccessReviews(runtime.client).protect(route)
-            tls = endpoints.metrics_tls(runtime.tasks) if settings.metrics_secure else None
-            server = endpoints.serving(address, {"/metrics": route}, "--metrics-bind-address", tls)
+            tls = metrics_tls(runtime.tasks) if settings.metrics_secure else None
+            server = listening(router({"/metrics": route}), address, "--metrics-bind-address", tls)
             self.metrics_address = await stack.enter_async_context(server)
 
     def _readiness_problem(self) -> str | None:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from watchkeeper.backends.provider import BackendSettings
-from watchkeeper.kube.client import Client
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.leases import Timing
 from watchkeeper.project.backend import Backend
@@ -15,7 +14,7 @@ from watchkeeper.project.watches.model import Watch
 
 if TYPE_CHECKING:
     from watchkeeper.support.certificates import KeyPair
-    from watchkeeper.webhooks.server import WebhookServer
+    from watchkeeper.webhooks.server import Endpoint
 
 LOOPBACK = "127.0.0.1"
 
@@ -50,10 +49,8 @@ class Registrar(Protocol):
     def issue_certificate(self) -> "KeyPair":
         """Return the certificate to serve. It is not called if the settings have a `cert_path`."""
 
-    async def register(
-        self, watches: Sequence[Watch], server: "WebhookServer", port: int, client: Client
-    ) -> None:
-        """Return once these webhooks are in force, in place of any before. `client` is the operator's."""
+    async def register(self, watches: Sequence[Watch], endpoints: "dict[str, Endpoint]", port: int) -> None:
+        """Return once these webhooks are in force, in place of any before. It may add to `endpoints`."""
 
     async def unregister(self) -> None: ...
 

@@ -1,9 +1,9 @@
 """Runs the webhook server, with its certificate and its endpoints."""
 
 import asyncio
-import os
 import tempfile
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import structlog
@@ -11,20 +11,23 @@ import structlog
 from watchkeeper.backends.provider import Providers
 from watchkeeper.controller.runtime import Runtime
 from watchkeeper.kube.credentials.loading import in_pod
-from watchkeeper.manager.settings import Registrar, WebhookSettings
+from watchkeeper.manager.endpoints import listening
+from watchkeeper.manager.settings import Address, Registrar, WebhookSettings
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.tasks import Tasks
-from watchkeeper.webhooks.admission import OwnWrites
+from watchkeeper.webhooks.admission import AdmissionEndpoint, OwnWrites
 from watchkeeper.webhooks.configurations import Names, webhooks_of
-from watchkeeper.webhooks.endpoints import build_endpoints
+from watchkeeper.webhooks.conversion import ConversionEndpoint
+from watchkeeper.webhooks.hooks import Hook
 from watchkeeper.webhooks.managed import ManagedCertificates
-from watchkeeper.webhooks.server import WebhookServer
-from watchkeeper.webhooks.tls import CertificateFiles, ServingCertificate
+from watchkeeper.webhooks.server import Endpoint, review_server
+from watchkeeper.webhooks.tls import ServingCertificate
 
 log = structlog.get_logger("webhooks")
 
 _LINGER_SECONDS = 2.0  # A Service goes on sending calls to a pod for a moment after its SIGTERM.
+_DRAIN_SECONDS = 5.0
 
 
 class Webhooks:
@@ -38,21 +41,21 @@ class Webhooks:
         self._providers = providers
         self._own_writes = OwnWrites(runtime.client)
         self._tasks = Tasks(runtime.tasks.on_crash)
-        self._server = WebhookServer()
+        self._endpoints: dict[str, Endpoint] = {}
+        self._listening = AsyncExitStack()
 
     async def serve(self, watches: Sequence[Watch]) -> None:
         """Serve these webhooks, in place of any before. After a UserError the earlier ones stay."""
         if self.port is None and not self._can_serve(watches):
             return
-        endpoints = await build_endpoints(
-            watches, self._providers.webhook, self._runtime.proxy, self._own_writes
-        )
-        self._server.endpoints = self._server.endpoints | endpoints  # The old ones may still be registered.
+        endpoints = await self._endpoints_for(watches)
+        self._endpoints.update(endpoints)  # The old ones may still be registered.
         if self.port is None:
             self.port = await self._listen(watches)
         if self._registrar:
-            await self._registrar.register(watches, self._server, self.port, self._runtime.client)
-        self._server.endpoints = endpoints
+            await self._registrar.register(watches, self._endpoints, self.port)
+        self._endpoints.clear()
+        self._endpoints.update(endpoints)
 
     async def close(self) -> None:
         if self._registrar:
@@ -60,8 +63,21 @@ class Webhooks:
         elif self.port and in_pod():
             await asyncio.sleep(_LINGER_SECONDS)
         await self._tasks.close()
-        if self.port:
-            await self._server.close()
+        await self._listening.aclose()
+
+    async def _endpoints_for(self, watches: Sequence[Watch]) -> dict[str, Endpoint]:
+        """Return what answers at each path. The loader has made sure that only conversions share one."""
+        endpoints: dict[str, Endpoint] = {}
+        converters: dict[str, dict[tuple[str, str], Hook]] = {}
+        for watch in watches:
+            for webhook in watch.webhooks:
+                runner = await self._providers.webhook(watch, webhook)
+                hook = Hook(watch.gvk, webhook, runner, self._runtime.proxy)
+                if webhook.type == "conversion":
+                    converters.setdefault(webhook.path, {})[watch.gvk.group, watch.gvk.kind] = hook
+                else:
+                    endpoints[webhook.path] = AdmissionEndpoint(hook, self._own_writes)
+        return endpoints | {path: ConversionEndpoint(hooks) for path, hooks in converters.items()}
 
     def _can_serve(self, watches: Sequence[Watch]) -> bool:
         options = self._options
@@ -89,17 +105,15 @@ class Webhooks:
         if self._registrar and not options.cert_path:
             serving.use(self._registrar.issue_certificate())
         elif options.managed_certs:
-            connection, client = self._runtime.connection, self._runtime.client
-            namespace = os.environ.get("POD_NAMESPACE") or connection.credentials.namespace
             names = Names(options.managed_certs)
-            await ManagedCertificates(
-                connection, client, names, namespace, watches, serving, self._tasks
-            ).start()
+            await ManagedCertificates(self._runtime, names, watches, serving, self._tasks).start()
         else:
-            folder = self._cert_folder
-            files = CertificateFiles(folder / options.cert_name, folder / options.cert_key, serving)
-            files.load()
-            self._tasks.spawn(files.follow(), "follow the webhooks' certificate")
-        port = await self._server.listen(options.host, options.port or 0, serving.context)
-        log.info(f"Serving webhooks on {options.host}:{port}")
+            files = self._cert_folder / options.cert_name, self._cert_folder / options.cert_key
+            serving.load(*files)
+            self._tasks.spawn(serving.follow(*files), "follow the webhooks' certificate")
+        server, address = review_server(self._endpoints), Address(options.host, options.port or 0)
+        host, port = await self._listening.enter_async_context(
+            listening(server, address, "--webhook-port", serving.context, _DRAIN_SECONDS)
+        )
+        log.info(f"Serving webhooks on {host}:{port}")
         return port

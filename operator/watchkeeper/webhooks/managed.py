@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import itertools
+import os
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import suppress
@@ -10,8 +11,7 @@ from datetime import UTC, datetime
 
 import structlog
 
-from watchkeeper.kube.client import Client
-from watchkeeper.kube.connection import Connection
+from watchkeeper.controller.runtime import Runtime
 from watchkeeper.kube.errors import ApiError, KubeError
 from watchkeeper.kube.objects import CRD, SECRET, Obj, Ref
 from watchkeeper.kube.transport import JSON_PATCH
@@ -34,16 +34,15 @@ _CHECK_SECONDS = 600.0
 class ManagedCertificates:
     def __init__(
         self,
-        connection: Connection,
-        client: Client,
+        runtime: Runtime,
         names: Names,
-        namespace: str,
         watches: Sequence[Watch],
         serving: ServingCertificate,
         tasks: Tasks,
     ) -> None:
-        self._connection = connection
-        self._client = client
+        namespace = os.environ.get("POD_NAMESPACE") or runtime.connection.credentials.namespace
+        self._connection = runtime.connection
+        self._client = runtime.client
         self._names = names
         self._secret = Ref(SECRET, namespace, names.secret)
         self._watches = watches

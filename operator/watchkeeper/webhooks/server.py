@@ -1,8 +1,8 @@
 """The HTTPS server that the API server calls."""
 
-import ssl
 import time
 import typing
+from collections.abc import Mapping
 from contextlib import suppress
 
 import structlog
@@ -11,7 +11,6 @@ from prometheus_client import Counter, Gauge, Histogram
 
 from watchkeeper.kube.objects import Obj
 from watchkeeper.support.durations import parse_duration
-from watchkeeper.support.errors import UserError
 from watchkeeper.support.metrics import REGISTRY, SECONDS_BUCKETS
 from watchkeeper.webhooks.hooks import HookFailed
 from watchkeeper.webhooks.reviews import ADMISSION, BadReview, Protocol, Review
@@ -25,7 +24,6 @@ _LATENCY = Histogram(
 _REQUESTS = Counter(f"{_PREFIX}_requests", "Reviews by HTTP status.", ["webhook", "code"], registry=REGISTRY)
 _IN_FLIGHT = Gauge(f"{_PREFIX}_requests_in_flight", "Reviews under way.", ["webhook"], registry=REGISTRY)
 _LONGEST_TIMEOUT = 30.0  # No API server waits longer.
-_DRAIN_SECONDS = 5.0
 
 
 class Endpoint(typing.Protocol):
@@ -36,31 +34,12 @@ class Endpoint(typing.Protocol):
         """Return the review's response within `timeout` seconds, or raise BadReview or HookFailed."""
 
 
-class WebhookServer:
-    def __init__(self) -> None:
-        self.endpoints: dict[str, Endpoint] = {}  # By path. May be replaced at any time.
-        self._runner = web.ServerRunner(
-            web.Server(self._handle, handler_cancellation=True, access_log=None),
-            shutdown_timeout=_DRAIN_SECONDS,
-        )
+def review_server(endpoints: Mapping[str, Endpoint]) -> web.Server:
+    """`endpoints` are by path, and may change at any time."""
 
-    async def listen(self, host: str, port: int, context: ssl.SSLContext) -> int:
-        """Return the port."""
-        await self._runner.setup()
-        try:
-            await web.TCPSite(self._runner, host or None, port, ssl_context=context).start()
-        except OSError as error:
-            raise UserError(
-                f"cannot listen on {host}:{port}: {error.strerror}; change --webhook-port"
-            ) from error
-        return int(self._runner.addresses[0][1])
-
-    async def close(self) -> None:
-        await self._runner.cleanup()
-
-    async def _handle(self, call: web.BaseRequest) -> web.Response:
+    async def handle(call: web.BaseRequest) -> web.Response:
         path = call.path
-        if (endpoint := self.endpoints.get(path)) is None:
+        if (endpoint := endpoints.get(path)) is None:
             review = Review(ADMISSION, await _read(call, ADMISSION.size_limit))
             return _json(404, review.refusal(404, f"no webhook has the path {path}; see watches.yaml"))
         started = time.perf_counter()
@@ -69,6 +48,8 @@ class WebhookServer:
         _LATENCY.labels(path).observe(time.perf_counter() - started)
         _REQUESTS.labels(path, response.status).inc()
         return response
+
+    return web.Server(handle, handler_cancellation=True, access_log=None)
 
 
 async def _answer(endpoint: Endpoint, call: web.BaseRequest) -> web.Response:

@@ -34,22 +34,12 @@ class ServingCertificate:
         self._current, self._pair = pair.server_context(), pair
         return True
 
-    def _choose(self, connection: ssl.SSLObject | ssl.SSLSocket, name: str | None, context: object) -> None:
-        connection.context = self._current
-
-
-class CertificateFiles:
-    def __init__(self, certificate: Path, key: Path, serving: ServingCertificate) -> None:
-        self._certificate = certificate
-        self._key = key
-        self._serving = serving
-
-    def load(self) -> bool:
+    def load(self, certificate: Path, key: Path) -> bool:
         try:
-            is_new = self._serving.use(KeyPair(self._certificate.read_bytes(), self._key.read_bytes()))
+            is_new = self.use(KeyPair(certificate.read_bytes(), key.read_bytes()))
         except ssl.SSLError as error:
             raise UserError(
-                f"{self._certificate} and {self._key.name} are not a certificate and its unencrypted key "
+                f"{certificate} and {key.name} are not a certificate and its unencrypted key "
                 f"in PEM ({error.reason or 'unreadable'}); replace them"
             ) from error
         except OSError as error:
@@ -60,12 +50,12 @@ class CertificateFiles:
         _READS.inc(is_new)
         return is_new
 
-    async def follow(self) -> None:
+    async def follow(self, certificate: Path, key: Path) -> None:
         reported = ""
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             try:
-                if self.load():
+                if self.load(certificate, key):
                     log.info("Serving a renewed certificate")
                 reported = ""
             except UserError as error:
@@ -73,3 +63,6 @@ class CertificateFiles:
                     _ERRORS.inc()
                     log.warning("Keeping the old certificate", error=str(error))
                 reported = str(error)
+
+    def _choose(self, connection: ssl.SSLObject | ssl.SSLSocket, name: str | None, context: object) -> None:
+        connection.context = self._current

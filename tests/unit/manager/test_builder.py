@@ -12,8 +12,8 @@ MADE_ONLY_IN = {
     "Runtime": {"manager/builder.py"},
     "Controller": {"manager/manager.py"},
     "Webhooks": {"manager/manager.py"},
-    "WebhookServer": {"manager/webhooks.py"},
-    "Registration": {"tools/local/registrar.py"},
+    "review_server": {"manager/webhooks.py"},
+    "_Canary": {"tools/local/registrar.py"},
 }
 
 

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 
 import click
 import structlog
@@ -61,13 +62,13 @@ def run_locally(settings: Settings, *, use_context_namespace: bool, sandbox: boo
         _say(f"Cluster: {credentials.route} ({name}). Namespaces: {namespaces}.")
         namespace = settings.namespaces[0] if settings.namespaces else credentials.namespace
         objects = [obj | {"metadata": obj["metadata"] | {"namespace": namespace}} for obj in objects]
-        registrar = LocalRegistrar(settings, in_sandbox=sandbox)
-        asyncio.run(_operate(settings, project.watches(), registrar, objects, hint))
+        asyncio.run(_operate(settings, project.watches(), objects, hint, in_sandbox=sandbox))
 
 
 async def _operate(
-    settings: Settings, watches: Sequence[Watch], registrar: LocalRegistrar, samples: list[Obj], hint: str
+    settings: Settings, watches: Sequence[Watch], samples: list[Obj], hint: str, *, in_sandbox: bool
 ) -> None:
+    registrar = partial(LocalRegistrar, settings=settings, in_sandbox=in_sandbox)
     async with build_manager(settings, watches, registrar=registrar) as manager, manager.running():
         manager.runtime.run_listeners.append(_log_created)
         if address := manager.metrics_address:

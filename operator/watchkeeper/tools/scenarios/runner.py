@@ -74,8 +74,8 @@ def run_suite(
     async def run(settings: Settings) -> SuiteRun:
         async with connect(CredentialSource(sandbox.kubeconfig)) as (_, admin):
             admin.field_manager = _FIELD_MANAGER
-            registrar = LocalRegistrar(settings, in_sandbox=True, client=admin)
-            async with build_manager(settings, watches, registrar=registrar) as manager:
+            registrar = LocalRegistrar(admin, settings, in_sandbox=True)  # The operator may lack the rights.
+            async with build_manager(settings, watches, registrar=lambda _: registrar) as manager:
                 return await _SuiteRunner(Harness(manager, admin, timeout), report).run(suite)
 
     with prepared(sandbox, suite.crds, suite.namespaces, login) as credentials:

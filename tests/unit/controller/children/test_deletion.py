@@ -160,7 +160,7 @@ MAY_DELETE = {
     "tools/plan/": "dry runs",
     "tools/shipping/": "`deploy` and `undeploy`",
     "manager/sharding.py": "the operator's own Leases",
-    "webhooks/registration.py": "the operator's own webhook configurations",
+    "tools/local/registrar.py": "the operator's own webhook configurations",
 }
 
 
