@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from watchkeeper.controller.backend import Backend
+from watchkeeper.controller.executor import Executor
 from watchkeeper.kube.client import Client
 from watchkeeper.project.watches.content import Content
 from watchkeeper.project.watches.model import Watch
@@ -52,7 +52,7 @@ class Provider(ABC):
         return
 
     @abstractmethod
-    async def backend(self, watch: Watch) -> Backend:
+    async def executor(self, watch: Watch) -> Executor:
         """Raises UserError. It is called again for an entry that is reloaded."""
 
     async def webhook(self, watch: Watch, webhook: Webhook) -> "Runner":

@@ -9,8 +9,8 @@ from contextlib import ExitStack, suppress
 import structlog
 
 from watchkeeper.controller.annotations import period_of
-from watchkeeper.controller.backend import Backend, MappedKind, Outcome
 from watchkeeper.controller.children.dependents import Dependents
+from watchkeeper.controller.executor import Executor, MappedKind, Outcome
 from watchkeeper.controller.finalizers import held_by, is_being_orphaned
 from watchkeeper.controller.metrics import ControllerMetrics
 from watchkeeper.controller.queue.causes import Cause, Reason
@@ -40,21 +40,21 @@ _CAUSES_HELD = 64
 
 class Controller:
     def __init__(
-        self, watch: Watch, backend: Backend, runtime: Runtime, *, period: float, limit: int
+        self, watch: Watch, executor: Executor, runtime: Runtime, *, period: float, limit: int
     ) -> None:
         self.watch = watch
-        self._backend = backend
+        self._executor = executor
         self._runtime = runtime
         self._period = period
         self._metrics = ControllerMetrics(watch.gvk)
         self._repairs = Debouncer(self._catch_up, longest_retry=60.0)
         self._reconciler = Reconciler(
-            watch, backend, runtime, self._metrics, self._remember, self._repairs.mark
+            watch, executor, runtime, self._metrics, self._remember, self._repairs.mark
         )
         self._caches: dict[str, Cache] = {}  # By watched namespace; "" is all.
         self._states: dict[Ref, ResourceState] = {}
         self._held: dict[Ref, list[Cause]] = {}  # Causes that came during a run, and may be its own writes.
-        self._status_kinds = backend.status_kinds | {t.gvk for t in watch.triggers if t.child_status}
+        self._status_kinds = executor.status_kinds | {t.gvk for t in watch.triggers if t.child_status}
         self._open_watches = ExitStack()
         self._tasks: list[asyncio.Task[None]] = []
         self._limit = limit
@@ -67,7 +67,7 @@ class Controller:
         self._tasks.append(self._runtime.tasks.spawn(self._health.run(), f"health of {self.watch.gvk}"))
         self._tasks.append(self._runtime.tasks.spawn(self._repairs.run(), f"records of {self.watch.gvk}"))
         mapped = [mapped_kind(trigger) for trigger in self.watch.triggers if not trigger.child_status]
-        for kind in (None, *mapped, *self._backend.mapped_kinds):
+        for kind in (None, *mapped, *self._executor.mapped_kinds):
             gvk = kind.gvk if kind else self.watch.gvk
             self._tasks.append(self._runtime.tasks.spawn(self._open_watch(gvk, kind), f"find {gvk}"))
 
@@ -98,7 +98,7 @@ class Controller:
         self._runtime.scheduler.queue.discard(ref)
         if state := self._states.pop(ref, None):
             state.dependents.close()
-        self._backend.forget(ref)
+        self._executor.forget(ref)
 
     def enqueue(self, ref: Ref, cause: Cause, after: float = 0.0) -> None:
         """Ask for a run. Another replica's resource is skipped: a takeover runs it in any case."""
@@ -239,7 +239,7 @@ class Controller:
             return state
         if state:  # The resource was deleted and created again under the same name.
             state.dependents.close()
-            self._backend.forget(owner.ref)
+            self._executor.forget(owner.ref)
         dependents = Dependents(
             owner, self.watch, self._status_kinds, self._runtime.informers, self.enqueue, self._health.mark
         )

@@ -1,4 +1,4 @@
-"""Calls a backend once, and turns whatever happens into an Outcome."""
+"""Calls an executor once, and turns whatever happens into an Outcome."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import structlog
 
-from watchkeeper.controller.backend import Backend, Outcome, Run
 from watchkeeper.controller.children.owner_references import repair_seen
 from watchkeeper.controller.children.pruning import failed_call, prune
+from watchkeeper.controller.executor import Executor, Outcome, Run
 from watchkeeper.controller.finalizers import held_by
 from watchkeeper.controller.metrics import ControllerMetrics
 from watchkeeper.controller.record.model import Record
@@ -28,26 +28,26 @@ _OWNING = "(ownership)"
 _LONG_RUN_SECONDS = 1800.0
 
 
-def policy_for(watch: Watch, backend: Backend, resource: Obj, *, inject: bool) -> Policy:
-    policy = backend.ownership(resource)
+def policy_for(watch: Watch, executor: Executor, resource: Obj, *, inject: bool) -> Policy:
+    policy = executor.ownership(resource)
     return replace(policy, inject=policy.inject and inject, on_apply=watch.own_on_apply)
 
 
 async def carry_out(
-    watch: Watch, backend: Backend, policy: Policy, run: Run, record: Record | None = None
+    watch: Watch, executor: Executor, policy: Policy, run: Run, record: Record | None = None
 ) -> Outcome:
-    """Call the backend, then prune and repair owner references. Real runs and plans both use this.
+    """Call the executor, then prune and repair owner references. Real runs and plans both use this.
 
     `record` is given where it may be newer than what is stored on the resource.
     """
     inventory = (record or read_record(run.resource)).inventory  # The content may edit its copy.
     if not is_deleting(run.resource):
-        outcome = await backend.apply(run)
-    elif any(name in backend.finalizers for name in held_by(run.resource)):
-        outcome = await backend.finalize(run)
+        outcome = await executor.apply(run)
+    elif any(name in executor.finalizers for name in held_by(run.resource)):
+        outcome = await executor.finalize(run)
     else:
         outcome = Outcome()
-    if watch.prune and not backend.prunes_itself and outcome.is_complete:
+    if watch.prune and not executor.prunes_itself and outcome.is_complete:
         run.session.ledger.step = PRUNING
         outcome.doubt = outcome.doubt or failed_call(run)
         try:

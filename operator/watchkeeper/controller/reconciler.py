@@ -10,10 +10,10 @@ from datetime import UTC, datetime
 import structlog
 
 from watchkeeper.controller.annotations import PAUSED, SKIP_FINALIZER, is_set, period_of
-from watchkeeper.controller.backend import Backend, EventType, Outcome, Run
 from watchkeeper.controller.children import health
 from watchkeeper.controller.children.owner_references import repair_recorded
 from watchkeeper.controller.execution import carry_out, execute, policy_for
+from watchkeeper.controller.executor import EventType, Executor, Outcome, Run
 from watchkeeper.controller.finalizers import Claim, Finalizers, held_by, is_being_orphaned, patch_to_release
 from watchkeeper.controller.metrics import ControllerMetrics
 from watchkeeper.controller.queue.causes import Reason
@@ -53,26 +53,26 @@ class Reconciler:
     def __init__(
         self,
         watch: Watch,
-        backend: Backend,
+        executor: Executor,
         runtime: Runtime,
         metrics: ControllerMetrics,
         remember: Callable[[Obj], None],
         catch_up_later: Callable[[Ref], None],
     ) -> None:
         self._watch = watch
-        self._backend = backend
+        self._executor = executor
         self._runtime = runtime
         self._metrics = metrics
         self._remember = remember
         self._warned: set[str] = set()
-        self._status = StatusUpdater(watch, backend)
+        self._status = StatusUpdater(watch, executor)
         self._records = RecordWriter(runtime.events, manage_status=watch.manage_status)
         self._catch_up_later = catch_up_later
         self._runs_kept = 0 if watch.gvk.is_built_in else runtime.runs_kept  # Such objects are not ours.
-        self._revision = revision_of(watch, backend.sources()) if self._runs_kept else ""
-        self._prunes = watch.prune and not backend.prunes_itself
-        self._mapped_kinds = {kind.gvk for kind in backend.mapped_kinds} | {t.gvk for t in watch.triggers}
-        self.finalizers = Finalizers(watch.selector, backend.finalizers, prunes=self._prunes)
+        self._revision = revision_of(watch, executor.sources()) if self._runs_kept else ""
+        self._prunes = watch.prune and not executor.prunes_itself
+        self._mapped_kinds = {kind.gvk for kind in executor.mapped_kinds} | {t.gvk for t in watch.triggers}
+        self.finalizers = Finalizers(watch.selector, executor.finalizers, prunes=self._prunes)
 
     async def reconcile(self, work: Work, resource: Obj, state: ResourceState) -> Outcome | None:
         """Return None if no run was due. Raises KubeError and ResourceGone."""
@@ -152,7 +152,7 @@ class Reconciler:
             return
         recorded = {*record.history.owns, *record.inventory.values()}
         if unseen := sorted(ref for ref in recorded if ref not in seen):
-            policy = policy_for(self._watch, self._backend, resource, inject=self._runtime.inject_owner)
+            policy = policy_for(self._watch, self._executor, resource, inject=self._runtime.inject_owner)
             if policy.inject:
                 await repair_recorded(self._client(Ref.of(resource)), state.dependents.owner, policy, unseen)
         state.references_checked = True
@@ -196,7 +196,7 @@ class Reconciler:
 
         self._metrics.run_started(work)
         if self._revision and any(cause.reason is Reason.RELOADED for cause in work.causes):
-            self._revision = revision_of(self._watch, self._backend.sources())
+            self._revision = revision_of(self._watch, self._executor.sources())
         record, revision = pending.record(writer.resource), self._revision
         if record.is_damaged and self._prunes:
             log.warning("The record's annotation is damaged, so what it listed is not pruned")
@@ -237,7 +237,7 @@ class Reconciler:
         self, work: Work, resource: Obj, record: Record, state: ResourceState, refusal: Outcome | None
     ) -> tuple[Run, Outcome]:
         runtime, watch = self._runtime, self._watch
-        policy = policy_for(watch, self._backend, resource, inject=runtime.inject_owner)
+        policy = policy_for(watch, self._executor, resource, inject=runtime.inject_owner)
         gate = functools.partial(self._fence, work.ref)
         opening = runtime.proxy.session(state.dependents.owner, policy, gate=gate)
         with state.dependents.holding_events() as track:
@@ -266,7 +266,7 @@ class Reconciler:
                     superseded=state.superseded or asyncio.Event(),
                     problem_at_deletion=state.dependents.problem_at_deletion,
                 )
-                call = functools.partial(carry_out, watch, self._backend, policy, record=record)
+                call = functools.partial(carry_out, watch, self._executor, policy, record=record)
                 with logs.masked_by(ledger.mask), structlog.contextvars.bound_contextvars(job=run.id):
                     outcome = refusal or await execute(call, run, watch.timeout, self._metrics)
         state.own_writes = self._own_writes(work.ref, ledger)

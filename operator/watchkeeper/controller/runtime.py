@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from watchkeeper.controller.backend import Outcome, Run
 from watchkeeper.controller.children.informers import SharedInformers
+from watchkeeper.controller.executor import Outcome, Run
 from watchkeeper.controller.queue.scheduler import Authority, Scheduler
 from watchkeeper.controller.status.events import EventRecorder
 from watchkeeper.controller.watchers import Watchers

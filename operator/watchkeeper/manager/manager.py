@@ -12,8 +12,8 @@ import structlog
 
 from watchkeeper import __version__
 from watchkeeper.backends.provider import Providers
-from watchkeeper.controller.backend import Backend
 from watchkeeper.controller.controller import Controller
+from watchkeeper.controller.executor import Executor
 from watchkeeper.controller.metrics import QueueCollector
 from watchkeeper.controller.runtime import Runtime
 from watchkeeper.kube.objects import GVK
@@ -83,9 +83,9 @@ class Manager:
             )
             yield
 
-    async def backend_for(self, watch: Watch) -> Backend:
+    async def executor_for(self, watch: Watch) -> Executor:
         assert watch.content is not None
-        return await (await self.providers.of(watch.content)).backend(watch)
+        return await (await self.providers.of(watch.content)).executor(watch)
 
     async def reload(self, watches: Sequence[Watch], changed: Sequence[Watch]) -> None:
         """Go on with `watches`, starting those in `changed` anew. After a UserError nothing has changed."""
@@ -120,7 +120,7 @@ class Manager:
         return {
             watch.gvk: Controller(
                 watch,
-                await self.backend_for(watch),
+                await self.executor_for(watch),
                 self.runtime,
                 period=self.settings.period_for(watch),
                 limit=concurrency_of(watch, self.settings, self.capacity),

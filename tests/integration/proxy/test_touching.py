@@ -7,8 +7,8 @@ import pytest
 
 from charts import chart_files
 from helpers import config_map, write_files
-from watchkeeper.controller.backend import Backend, Outcome, Run
 from watchkeeper.controller.execution import carry_out
+from watchkeeper.controller.executor import Executor, Outcome, Run
 from watchkeeper.kube.objects import CONFIG_MAP
 from watchkeeper.kube.transport import Request
 from watchkeeper.project.watches.model import Watch
@@ -18,7 +18,7 @@ TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
 METADATA = "application/json;as=PartialObjectMetadataList;v=v1;g=meta.k8s.io"
 
 
-class Idle(Backend):
+class Idle(Executor):
     async def apply(self, run):
         return Outcome()
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from watchkeeper.controller import execution
-from watchkeeper.controller.backend import Outcome
+from watchkeeper.controller.executor import Outcome
 from watchkeeper.controller.metrics import ControllerMetrics
 from watchkeeper.kube.objects import GVK
 

@@ -8,8 +8,8 @@ import structlog
 
 from watchkeeper.backends.ansible import search_paths
 from watchkeeper.backends.ansible.artifacts import Artifacts
-from watchkeeper.backends.ansible.backend import AnsibleBackend
 from watchkeeper.backends.ansible.engine import create_engine
+from watchkeeper.backends.ansible.executor import AnsibleExecutor
 from watchkeeper.backends.ansible.output.user_metrics import UserMetrics
 from watchkeeper.backends.ansible.proxy_variables import exempting_our_proxy
 from watchkeeper.backends.ansible.runner import AnsibleRunner
@@ -51,8 +51,8 @@ class AnsibleProvider(Provider):
         await self._user_metrics.close()
         self._artifacts.close()
 
-    async def backend(self, watch: Watch) -> AnsibleBackend:
-        return AnsibleBackend(watch, self.environment.settings, self.runner, self._artifacts)
+    async def executor(self, watch: Watch) -> AnsibleExecutor:
+        return AnsibleExecutor(watch, self.environment.settings, self.runner, self._artifacts)
 
     async def webhook(self, watch: Watch, webhook: Webhook) -> "Runner":
         from watchkeeper.backends.ansible.webhooks import PlaybookRunner

@@ -8,7 +8,7 @@ from watchkeeper.backends.helm.objects.interception import Interceptor
 from watchkeeper.backends.helm.release.hooks import HookMonitor
 from watchkeeper.backends.helm.release.lookups import Reads
 from watchkeeper.backends.helm.release.revision import INPUTS_LABEL, Release
-from watchkeeper.controller.backend import Run
+from watchkeeper.controller.executor import Run
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from watchkeeper.backends.helm.release.revision import Release
-from watchkeeper.controller.backend import Outcome
+from watchkeeper.controller.executor import Outcome
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.proxy.masking import Masker
 

@@ -1,15 +1,15 @@
 """What all charts of one process share."""
 
 from watchkeeper.backends.helm import names
-from watchkeeper.backends.helm.backend import HelmBackend, ReleaseLocks
 from watchkeeper.backends.helm.binary import Helm
 from watchkeeper.backends.helm.chart import overrides
 from watchkeeper.backends.helm.chart.capabilities import Capabilities
 from watchkeeper.backends.helm.chart.folder import ChartFolder
 from watchkeeper.backends.helm.declaration import Chart, HelmOptions
+from watchkeeper.backends.helm.executor import HelmExecutor, ReleaseLocks
 from watchkeeper.backends.helm.source import Source
 from watchkeeper.backends.provider import Provider
-from watchkeeper.controller.backend import Backend
+from watchkeeper.controller.executor import Executor
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 
@@ -21,7 +21,7 @@ class HelmProvider(Provider):
         self._locks = ReleaseLocks()
         await self.environment.proxy.listen()
 
-    async def backend(self, watch: Watch) -> Backend:
+    async def executor(self, watch: Watch) -> Executor:
         source = Source(
             HelmOptions.of(watch),
             watch.timeout,
@@ -31,7 +31,7 @@ class HelmProvider(Provider):
             self._helm,
             self._capabilities,
         )
-        return HelmBackend(source, self._locks)
+        return HelmExecutor(source, self._locks)
 
 
 def open_chart(watch: Watch) -> ChartFolder:

@@ -11,7 +11,7 @@ from watchkeeper.backends.helm.chart.overrides import Overrides
 from watchkeeper.backends.helm.commands import Commands
 from watchkeeper.backends.helm.declaration import HelmOptions
 from watchkeeper.backends.helm.release.comparison import Inputs
-from watchkeeper.controller.backend import Run
+from watchkeeper.controller.executor import Run
 from watchkeeper.controller.queue.causes import Reason
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj, Ref

@@ -4,11 +4,11 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from watchkeeper.backends.provider import Environment, Provider
-from watchkeeper.backends.python.backend import PythonBackend
+from watchkeeper.backends.python.executor import PythonExecutor
 from watchkeeper.backends.python.importing import forget_project
 from watchkeeper.backends.python.program import load_program
 from watchkeeper.backends.python.threads import Job
-from watchkeeper.controller.backend import Backend
+from watchkeeper.controller.executor import Executor
 from watchkeeper.kube.objects import Ref
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.project.watches.webhooks import Webhook
@@ -26,9 +26,9 @@ class PythonProvider(Provider):
     async def start(self) -> None:
         forget_project()  # A module that was imported earlier may have made a client for another cluster.
 
-    async def backend(self, watch: Watch) -> Backend:
+    async def executor(self, watch: Watch) -> Executor:
         program = await asyncio.to_thread(load_program, watch)  # Imports may take seconds.
-        return PythonBackend(watch, program, self._blocked)
+        return PythonExecutor(watch, program, self._blocked)
 
     async def webhook(self, watch: Watch, webhook: Webhook) -> "Runner":
         from watchkeeper.backends.python.webhooks import FunctionRunner

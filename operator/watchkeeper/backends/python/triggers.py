@@ -12,7 +12,7 @@ from watchkeeper.api.values import Misfit
 from watchkeeper.backends.python import threads
 from watchkeeper.backends.python.calling import result_of
 from watchkeeper.backends.python.program import Program, ResourceClass, accepts
-from watchkeeper.controller.backend import MappedKind, Resources
+from watchkeeper.controller.executor import MappedKind, Resources
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.proxy.masking import Masker

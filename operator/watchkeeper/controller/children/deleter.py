@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import structlog
 
-from watchkeeper.controller.backend import Run
 from watchkeeper.controller.children import deletion
 from watchkeeper.controller.children.deletion import Grounds
+from watchkeeper.controller.executor import Run
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, UnknownKind
 from watchkeeper.kube.objects import Obj, Ref, is_deleting

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import structlog
 
-from watchkeeper.controller.backend import Run
 from watchkeeper.controller.children.deleter import look_up
+from watchkeeper.controller.executor import Run
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, KubeError
 from watchkeeper.kube.objects import Obj, Ref, is_deleting

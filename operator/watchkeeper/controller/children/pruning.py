@@ -2,9 +2,9 @@
 
 import structlog
 
-from watchkeeper.controller.backend import Run
 from watchkeeper.controller.children.deleter import Fate, delete_if_allowed, look_up
 from watchkeeper.controller.children.deletion import Grounds, Occasion
+from watchkeeper.controller.executor import Run
 from watchkeeper.controller.record.inventory import next_inventory, place_of
 from watchkeeper.controller.record.model import MAX_INVENTORY, Inventory
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
 
-from watchkeeper.controller.backend import MappedKind, Resources
 from watchkeeper.controller.children.changes import fingerprint
+from watchkeeper.controller.executor import MappedKind, Resources
 from watchkeeper.controller.queue.causes import Cause, Reason
 from watchkeeper.kube.objects import Obj, Ref, labels, version_of
 from watchkeeper.project.watches.model import Trigger

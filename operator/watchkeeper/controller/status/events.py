@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import structlog
 
-from watchkeeper.controller.backend import EventType
+from watchkeeper.controller.executor import EventType
 from watchkeeper.controller.status.conditions import shorten
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, KubeError, Unreachable

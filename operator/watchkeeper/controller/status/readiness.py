@@ -1,7 +1,7 @@
 """The conditions that every backend shares: Ready and Paused."""
 
 from watchkeeper.controller.annotations import PAUSED
-from watchkeeper.controller.backend import Outcome
+from watchkeeper.controller.executor import Outcome
 from watchkeeper.controller.status.conditions import ConditionStatus, Status
 from watchkeeper.kube.objects import Obj
 

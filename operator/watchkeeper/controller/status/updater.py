@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import structlog
 
-from watchkeeper.controller.backend import Backend, Outcome
 from watchkeeper.controller.children import health
 from watchkeeper.controller.children.dependents import Dependents
+from watchkeeper.controller.executor import Executor, Outcome
 from watchkeeper.controller.record import run_once
 from watchkeeper.controller.record.history import KEPT_REPORTED
 from watchkeeper.controller.record.model import RanOnce
@@ -23,9 +23,9 @@ log = structlog.get_logger("controller")
 
 
 class StatusUpdater:
-    def __init__(self, watch: Watch, backend: Backend) -> None:
+    def __init__(self, watch: Watch, executor: Executor) -> None:
         self._watch = watch
-        self._backend = backend
+        self._executor = executor
 
     async def edit(self, writer: ResourceWriter, seen: Obj, edit: Callable[[Status], None]) -> None:
         if self._watch.manage_status:
@@ -35,7 +35,7 @@ class StatusUpdater:
         def mark(status: Status) -> None:
             before = codec.snapshot(status.fields)
             readiness.mark_resumed(status)
-            self._backend.mark_started(status)
+            self._executor.mark_started(status)
             if codec.snapshot(status.fields) != before:  # RunInProgress alone is not worth a write.
                 readiness.mark_started(status)
 
@@ -59,7 +59,7 @@ class StatusUpdater:
 
         def mark(status: Status) -> None:
             before = {condition.get("type"): condition.get("message") for condition in status.conditions}
-            self._backend.mark_finished(status, outcome)
+            self._executor.mark_finished(status, outcome)
             readiness.mark_resumed(status)
             readiness.mark_finished(status, outcome, readiness.SUCCESS_MESSAGE + remark)
             if dependents.knows_workloads:
@@ -77,7 +77,7 @@ class StatusUpdater:
         """Show a `runOnce` resource as done, even if its status was lost in a restore or a crash."""
         readiness.mark_resumed(status)
         if not readiness.shows_a_result(status):
-            self._backend.mark_finished(status, Outcome())
+            self._executor.mark_finished(status, Outcome())
             message = "Its one run succeeded before a restore or a restart, and is not repeated"
             readiness.mark_finished(status, Outcome(), f"{message}; {run_once.HOW_TO_ASK}")
         run_once.mark_done(status, ran_once)

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from watchkeeper.controller import finalizers
 from watchkeeper.controller.annotations import PAUSED, is_set
-from watchkeeper.controller.backend import Outcome, Run
 from watchkeeper.controller.execution import carry_out, execute, policy_for
+from watchkeeper.controller.executor import Outcome, Run
 from watchkeeper.controller.metrics import ControllerMetrics
 from watchkeeper.controller.queue.causes import Cause, Reason
 from watchkeeper.controller.record import run_once
@@ -63,8 +63,8 @@ class _Planner:
 
     async def run(self, watch: Watch, resource: Obj) -> None:
         plan, runtime, owner = self._plan, self._manager.runtime, Owner.of(resource)
-        backend = await self._manager.backend_for(watch)
-        policy = policy_for(watch, backend, resource, inject=runtime.inject_owner)
+        executor = await self._manager.executor_for(watch)
+        policy = policy_for(watch, executor, resource, inject=runtime.inject_owner)
         async with runtime.proxy.session(owner, policy) as session:
             session.ledger.mask = self.mask  # One run may quote the Secret of another.
             self.mask.keep(owner.ref.name, owner.ref.namespace)
@@ -79,7 +79,7 @@ class _Planner:
                 orphaning=finalizers.is_being_orphaned(resource),
             )
             plan.notes += _notes(watch, resource)
-            call = functools.partial(carry_out, watch, backend, policy)
+            call = functools.partial(carry_out, watch, executor, policy)
             with logs.masked_by(self.mask):
                 outcome = await execute(call, run, watch.timeout, ControllerMetrics(watch.gvk))
         self._ledgers.append(session.ledger)
@@ -91,7 +91,7 @@ class _Planner:
             plan.failures.append(f"{owner.ref}: {outcome.failure}")
         elif outcome.requeue_after is not None:
             plan.notes.append(f"{owner.ref} asks to be run again; that run may change more.")
-        if watch.prune and not backend.prunes_itself and outcome.failure is None:
+        if watch.prune and not executor.prunes_itself and outcome.failure is None:
             plan.notes += _pruning_notes(owner.ref, outcome)
         plan.notes += [f"{ref} is not deleted: {reason.removesuffix('.')}." for ref, reason in run.kept]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
-from watchkeeper.controller.backend import Outcome
+from watchkeeper.controller.executor import Outcome
 from watchkeeper.kube.client import connect
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.discovery import ApiResource

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from watchkeeper.backends.authoring import Authoring
 from watchkeeper.backends.provider import Provider
-from watchkeeper.controller.backend import Backend as Executor
-from watchkeeper.controller.backend import Outcome
+from watchkeeper.controller.executor import Executor, Outcome
 from watchkeeper.project.backend import Backend
 from watchkeeper.project.rules import rule
 from watchkeeper.project.watches.content import PathContent, not_found
@@ -70,7 +69,7 @@ class NoteWebhook(Runner):
 
 
 class NoteProvider(Provider):
-    async def backend(self, watch):
+    async def executor(self, watch):
         return NoteExecutor(watch)
 
     async def webhook(self, watch, webhook):

@@ -1,5 +1,5 @@
 from helpers import config_map
-from watchkeeper.controller.backend import MappedKind
+from watchkeeper.controller.executor import MappedKind
 from watchkeeper.controller.queue.mapping import Mapper
 from watchkeeper.kube.objects import CONFIG_MAP
 

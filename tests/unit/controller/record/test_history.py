@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from watchkeeper.backends.ansible.declaration import Role
-from watchkeeper.controller.backend import Outcome, Run
+from watchkeeper.controller.executor import Outcome, Run
 from watchkeeper.controller.queue.causes import Cause, Reason
 from watchkeeper.controller.record.history import next_history
 from watchkeeper.controller.record.model import History

@@ -7,8 +7,8 @@ from pathlib import Path
 import yaml
 
 from watchkeeper.backends.ansible.authoring.includes import Includes, compose, fields_of, items_of, text_of
-from watchkeeper.backends.ansible.backend import AnsibleOutcome
 from watchkeeper.backends.ansible.declaration import Playbook
+from watchkeeper.backends.ansible.executor import AnsibleOutcome
 from watchkeeper.backends.ansible.reachable import contents_of
 from watchkeeper.backends.ansible.search_paths import roles_path
 from watchkeeper.project.project import Project

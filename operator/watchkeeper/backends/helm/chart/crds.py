@@ -7,7 +7,7 @@ from watchkeeper.backends.helm.binary import Helm
 from watchkeeper.backends.helm.chart import dependencies, values
 from watchkeeper.backends.helm.chart.folder import ChartFolder, is_crd_file
 from watchkeeper.backends.helm.release.manifest import Manifest
-from watchkeeper.controller.backend import Run
+from watchkeeper.controller.executor import Run
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError
 from watchkeeper.kube.objects import CRD, GVK, Obj, Ref

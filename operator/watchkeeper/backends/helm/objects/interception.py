@@ -12,7 +12,7 @@ from watchkeeper.backends.helm.objects import autoscaling, drift, jobs
 from watchkeeper.backends.helm.objects.repair import restore
 from watchkeeper.backends.helm.release.lookups import Reads
 from watchkeeper.backends.helm.release.revision import Release
-from watchkeeper.controller.backend import Run
+from watchkeeper.controller.executor import Run
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError
 from watchkeeper.kube.objects import SECRET, Obj, Ref, labels

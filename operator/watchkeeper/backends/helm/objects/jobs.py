@@ -2,8 +2,8 @@
 
 import structlog
 
-from watchkeeper.controller.backend import Run
 from watchkeeper.controller.children.health import problem_of
+from watchkeeper.controller.executor import Run
 from watchkeeper.kube.objects import GVK, Obj, Ref, condition
 
 log = structlog.get_logger("helm")

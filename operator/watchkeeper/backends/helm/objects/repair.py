@@ -9,8 +9,8 @@ import structlog
 from watchkeeper.backends.helm.objects import autoscaling, drift, jobs
 from watchkeeper.backends.helm.objects.placement import Objects
 from watchkeeper.backends.helm.release.revision import Release
-from watchkeeper.controller.backend import Run
 from watchkeeper.controller.children.deletion import release_of
+from watchkeeper.controller.executor import Run
 from watchkeeper.kube import codec
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind

@@ -6,8 +6,8 @@ from watchkeeper.backends.helm import names
 from watchkeeper.backends.helm.objects.placement import Objects
 from watchkeeper.backends.helm.release.revision import INPUTS_LABEL, DamagedRecord, Release, Revision
 from watchkeeper.backends.helm.release.state import last_good
-from watchkeeper.controller.backend import Run
 from watchkeeper.controller.children.deletion import Occasion
+from watchkeeper.controller.executor import Run
 from watchkeeper.kube.objects import SECRET, labels
 from watchkeeper.proxy.ownership import Owner
 from watchkeeper.support.errors import UserError

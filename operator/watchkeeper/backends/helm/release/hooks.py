@@ -12,7 +12,7 @@ from watchkeeper.backends.helm.binary import HelmFailed
 from watchkeeper.backends.helm.release import hook_progress
 from watchkeeper.backends.helm.release.hook_progress import Progress
 from watchkeeper.controller.annotations import SKIP_FINALIZER
-from watchkeeper.controller.backend import Run
+from watchkeeper.controller.executor import Run
 from watchkeeper.kube.errors import KubeError, suppress_status
 from watchkeeper.kube.objects import EVENT, GVK, Obj, Ref, annotations, is_deleting
 from watchkeeper.proxy.ledger import Action, Sighting

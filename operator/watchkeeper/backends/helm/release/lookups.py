@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from watchkeeper.backends.helm.release.revision import Release
-from watchkeeper.controller.backend import Run
+from watchkeeper.controller.executor import Run
 from watchkeeper.kube import codec
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import Obj, Ref, labels, version_of

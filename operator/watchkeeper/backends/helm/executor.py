@@ -18,8 +18,8 @@ from watchkeeper.backends.helm.release.history import History
 from watchkeeper.backends.helm.release.removal import Uninstaller, is_in_foreground_deletion
 from watchkeeper.backends.helm.release.revision import OBSERVED, Observations
 from watchkeeper.backends.helm.source import Source
-from watchkeeper.controller.backend import Backend, Outcome, Run
 from watchkeeper.controller.children.deletion import is_marked_keep
+from watchkeeper.controller.executor import Executor, Outcome, Run
 from watchkeeper.controller.queue.causes import Reason
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.errors import KubeError
@@ -77,7 +77,7 @@ class LastUpdate:
     failure: Failure | None
 
 
-class HelmBackend(Backend):
+class HelmExecutor(Executor):
     finalizers = (f"{PREFIX}uninstall-release", "uninstall-helm-release")
     prunes_itself = True
 

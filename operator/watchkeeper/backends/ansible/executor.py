@@ -20,7 +20,7 @@ from watchkeeper.backends.ansible.reachable import contents_of, sources_of, want
 from watchkeeper.backends.ansible.runner import AnsibleRunner
 from watchkeeper.backends.ansible.variables import Variables, resource_variable, variables_for
 from watchkeeper.backends.provider import BackendSettings
-from watchkeeper.controller.backend import Backend, Outcome, Run, Step
+from watchkeeper.controller.executor import Executor, Outcome, Run, Step
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.objects import GVK, Obj, Ref, annotations, is_deleting
 from watchkeeper.project.watches.model import Watch
@@ -41,7 +41,7 @@ class AnsibleOutcome(Outcome):
     task_locations: Sequence[str] = ()  # `file:line` of each task that ran, for `operator rbac`.
 
 
-class AnsibleBackend(Backend):
+class AnsibleExecutor(Executor):
     def __init__(
         self, watch: Watch, settings: BackendSettings, runner: AnsibleRunner, artifacts: Artifacts
     ) -> None:

@@ -60,7 +60,7 @@ class Step:
 
 @dataclass
 class Outcome:
-    """How a run ended. A backend may subclass it to carry more to its `mark_finished`."""
+    """How a run ended. An executor may subclass it to carry more to its `mark_finished`."""
 
     failure: str | None = None  # The controller masks it.
     permanent: bool = False  # Retrying is no use until the resource changes.
@@ -84,7 +84,7 @@ class MappedKind:
     resources_of: Callable[[Obj, Resources], Awaitable[Iterable[tuple[str, str]]]]
 
 
-class Backend(ABC):
+class Executor(ABC):
     """Serves one entry of watches.yaml.
 
     A run may be cancelled at any await, and must then end all that it started. An exception fails

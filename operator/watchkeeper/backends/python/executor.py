@@ -19,7 +19,7 @@ from watchkeeper.backends.python.program import Function, Program
 from watchkeeper.backends.python.threads import Job
 from watchkeeper.backends.python.triggers import mapped_kinds
 from watchkeeper.controller.annotations import SKIP_FINALIZER
-from watchkeeper.controller.backend import Backend, Outcome, Run
+from watchkeeper.controller.executor import Executor, Outcome, Run
 from watchkeeper.controller.status import readiness
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.controller.status.writer import ResourceWriter
@@ -34,7 +34,7 @@ class HandlerOutcome(Outcome):
     edit: StatusEdit | None = None
 
 
-class PythonBackend(Backend):
+class PythonExecutor(Executor):
     def __init__(self, watch: Watch, program: Program, blocked: dict[Ref, Job]) -> None:
         self._watch = watch
         self._program = program
