@@ -52,7 +52,6 @@ def next_history(
             f"{round(step.seconds * 1000)}ms {shorten(ledger.mask(step.name), 120)}" for step in slowest
         ]
     assert watch.content is not None
-    assert watch.content is not None
     entry = {"content": watch.content.key} | watch.content.backend().recorded(watch)
     owns, reads = _objects(finished, old, dependents) if ledger.objects else (old.owns, old.reads)
     return replace(old, runs=[summary, *old.runs][:keep], owns=owns, reads=reads, entry=entry)
