@@ -56,7 +56,7 @@ def api(
 @click.option("--programmatic-validation", "validating", is_flag=True, help="Add a validating webhook.")
 @click.option("--conversion", is_flag=True, help="Add a webhook that converts between the kind's versions.")
 @click.option("--spoke", hidden=True)  # kubebuilder's. Here every other version is a spoke.
-@click.option("--type", "chosen", type=click.Choice(["ansible", "python"]), help="What answers; as the kind.")
+@click.option("--type", "chosen", type=BackendName(), help="What answers; as the kind. A chart can't.")
 @cert_manager_option
 @click.option("--force", is_flag=True, help="Replace the webhooks' files if they exist.")
 def webhook(
@@ -77,6 +77,8 @@ def webhook(
     types = [webhook_type for webhook_type in ("mutating", "validating", "conversion") if flags[webhook_type]]
     if not types:
         raise UserError("give at least one of --defaulting, --programmatic-validation and --conversion")
+    if chosen and not backend_named(chosen).serves_webhooks:
+        raise click.BadParameter(f"{chosen} can't answer a webhook; leave it out", param_hint="--type")
     with Project.scaffolded(Path.cwd(), force=force).changing() as project:
         gvk = find_kind(project, group, version, kind)
         add_webhooks(project, gvk, types, backend_named(chosen or usual_backend(project, gvk)), cert_manager)

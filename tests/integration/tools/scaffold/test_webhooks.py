@@ -69,6 +69,7 @@ def test_a_kind_of_kubernetes_gets_an_entry_of_its_own(tmp_path):
 def test_refusals(tmp_path):
     project = new(tmp_path)
     assert "at least one of" in refusal(project, CREATE)
+    assert "helm can't answer a webhook" in refusal(project, f"{ALL} --type=helm")
     assert "has App (cache.example.com/v1)" in refusal(project, ALL.replace("App", "Other"))
     assert "no CRD" in refusal(
         project, "create webhook --group=apps --version=v1 --kind=Deployment --conversion"
