@@ -38,7 +38,7 @@ def check(request: Request, response: Response) -> None:
     elif media_type != JSON and media_type.startswith("application/") and media_type in request.accept:
         fits = bool(response.body)  # The caller asked for protobuf or YAML.
     elif resource:
-        fits = _is_about(resource, request.method, response.status, _parsed(response.body) or {})
+        fits = _is_about(resource, request.method, response.status, _parsed(response.body))
     else:
         fits = _is_discovery(request.path, response.body)
     if not fits:
@@ -50,7 +50,7 @@ def check(request: Request, response: Response) -> None:
 
 def watch_event(line: bytes, gvk: GVK) -> Obj:
     """Return the event on one line of a watch, or raise BadAnswer."""
-    event = _parsed(line) or {}
+    event = _parsed(line)
     if isinstance(obj := event.get("object"), dict):
         if event.get("type") == "ERROR":
             return event
@@ -60,12 +60,13 @@ def watch_event(line: bytes, gvk: GVK) -> Obj:
     raise BadAnswer(f"the watch of {gvk}", f"{len(line)} bytes that are no event")
 
 
-def _parsed(body: bytes) -> Obj | None:
+def _parsed(body: bytes) -> Obj:
+    """Return an empty object for anything but a JSON object."""
     try:
         content = codec.loads(body)
     except ValueError:
-        return None
-    return content if isinstance(content, dict) else None
+        return {}
+    return content if isinstance(content, dict) else {}
 
 
 def _is_about(path: re.Match[str], method: str, status: int, content: Obj) -> bool:
@@ -104,7 +105,7 @@ def _is_about(path: re.Match[str], method: str, status: int, content: Obj) -> bo
 
 
 def _is_discovery(address: str, body: bytes) -> bool:
-    path, content = address.strip("/").split("/"), _parsed(body) or {}
+    path, content = address.strip("/").split("/"), _parsed(body)
     match path:
         case ["version"]:
             return isinstance(content.get("gitVersion"), str)

@@ -12,11 +12,10 @@ import orjson
 from watchkeeper.kube.connection import Connection
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.discovery import Discovery
-from watchkeeper.kube.errors import ApiError
+from watchkeeper.kube.errors import ApiError, suppress_status
 from watchkeeper.kube.objects import GVK, Obj, Ref
 from watchkeeper.kube.transport import (
     APPLY_PATCH,
-    DEFAULT_TIMEOUT,
     JSON,
     JSON_PATCH,
     MERGE_PATCH,
@@ -45,12 +44,9 @@ class Client:
         return await self.call("GET", await self._path(ref))
 
     async def find(self, ref: Ref) -> Obj | None:
-        try:
+        with suppress_status(404):
             return await self.get(ref)
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
+        return None
 
     async def pages(
         self,
@@ -94,9 +90,9 @@ class Client:
         path = resource.path(obj.get("metadata", {}).get("namespace"))
         return await self.call("POST", path, obj, params=self._write_params(dry_run))
 
-    async def replace(self, obj: Obj, *, subresource: str = "", dry_run: bool = False) -> Obj:
+    async def replace(self, obj: Obj, *, subresource: str = "") -> Obj:
         path = await self._path(Ref.of(obj), subresource)
-        return await self.call("PUT", path, obj, params=self._write_params(dry_run))
+        return await self.call("PUT", path, obj, params=self._write_params())
 
     async def patch(
         self,
@@ -111,18 +107,10 @@ class Client:
         path, form = await self._path(ref, subresource), JSON_PATCH if isinstance(patch, list) else patch_type
         return await self.call("PATCH", path, patch, params=self._write_params(dry_run), content_type=form)
 
-    async def apply(
-        self,
-        obj: Obj,
-        *,
-        force: bool = True,
-        field_manager: str = "",
-        subresource: str = "",
-        dry_run: bool = False,
-    ) -> Obj:
+    async def apply(self, obj: Obj, *, force: bool = True, field_manager: str = "") -> Obj:
         """Server-side apply."""
-        path = await self._path(Ref.of(obj), subresource)
-        params = self._write_params(dry_run, field_manager) | {"force": "true" if force else ""}
+        path = await self._path(Ref.of(obj))
+        params = {"fieldManager": field_manager or self.field_manager, "force": "true" if force else ""}
         return await self.call("PATCH", path, obj, params=params, content_type=APPLY_PATCH)
 
     async def delete(
@@ -132,14 +120,11 @@ class Client:
         uid: str | None = None,
         version: str | None = None,
         propagation: Propagation = "Background",
-        dry_run: bool = False,
     ) -> bool:
         """Return whether an object was deleted. With `uid` or `version`, any other is left alone."""
         options: Obj = {"propagationPolicy": propagation}
         if uid or version:
             options["preconditions"] = {"uid": uid, "resourceVersion": version}
-        if dry_run:
-            options["dryRun"] = ["All"]
         try:
             await self.call("DELETE", await self._path(ref), options)
         except ApiError as error:
@@ -157,23 +142,19 @@ class Client:
         params: Mapping[str, str] | None = None,
         content_type: str = JSON,
         accept: str = JSON,
-        timeout: float = DEFAULT_TIMEOUT,
     ) -> Obj:
         """Call any path. Empty params are left out."""
         query = _query(tuple(params.items())) if params else ""
         data, content_type = (b"", "") if body is None else (orjson.dumps(body), content_type)
-        request = Request(method, path, query, data, content_type, accept, timeout=timeout)
-        return await fetch_json(self.transport, request)
+        return await fetch_json(self.transport, Request(method, path, query, data, content_type, accept))
 
     async def _path(self, ref: Ref, subresource: str = "") -> str:
-        if not ref.name:
-            raise ValueError(
-                f"a {ref.gvk.kind} needs a name"
-            )  # Without one, the path is the whole collection.
+        if not ref.name:  # Without one, the path is the whole collection.
+            raise ValueError(f"a {ref.gvk.kind} needs a name")
         return (await self.discovery.resource(ref.gvk)).path(ref.namespace, ref.name, subresource)
 
-    def _write_params(self, dry_run: bool, field_manager: str = "") -> dict[str, str]:
-        return {"fieldManager": field_manager or self.field_manager, "dryRun": "All" if dry_run else ""}
+    def _write_params(self, dry_run: bool = False) -> dict[str, str]:
+        return {"fieldManager": self.field_manager, "dryRun": "All" if dry_run else ""}
 
 
 @functools.lru_cache(maxsize=32)

@@ -221,10 +221,8 @@ class Connection:
 
     async def _reload(self, stale: Credentials) -> Credentials:
         async with self._reloading:
-            if (
-                self.credentials is stale
-                and time.monotonic() > self._reload_failed_at + _RELOAD_PAUSE_SECONDS
-            ):
+            may_try = time.monotonic() > self._reload_failed_at + _RELOAD_PAUSE_SECONDS
+            if self.credentials is stale and may_try:
                 try:
                     self.credentials = await asyncio.to_thread(self._source.load, stale)
                 except UserError as error:

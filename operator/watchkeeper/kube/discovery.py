@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from watchkeeper.kube.errors import ApiError, BadAnswer, UnknownKind
+from watchkeeper.kube.errors import ApiError, BadAnswer, UnknownKind, suppress_status
 from watchkeeper.kube.objects import GVK, Obj
 from watchkeeper.kube.transport import JSON, Request, Response, Transport, fetch_json
 from watchkeeper.support.errors import UserError
@@ -46,11 +46,8 @@ def _segment(text: str) -> str:
 
 @functools.lru_cache(maxsize=256)
 def group_path(group: str, version: str) -> str:
-    return (
-        f"/apis/{quote(group, safe='')}/{quote(version, safe='')}"
-        if group
-        else f"/api/{quote(version, safe='')}"
-    )
+    prefix = f"/apis/{quote(group, safe='')}" if group else "/api"
+    return f"{prefix}/{quote(version, safe='')}"
 
 
 class Discovery:
@@ -194,12 +191,9 @@ class Discovery:
         return resources.get(name)
 
     async def _listed(self, path: str, key: str) -> list[Obj]:
-        try:
+        with suppress_status(404):
             return (await fetch_json(self._transport, Request("GET", path))).get(key) or []
-        except ApiError as error:
-            if error.status == 404:
-                return []
-            raise
+        return []
 
     async def _fetch(self, group: str, version: str) -> dict[str, ApiResource]:
         entries = await self._listed(group_path(group, version), "resources")

@@ -210,10 +210,11 @@ async def test_no_form_of_deletion_gets_through(plan, cluster, suffix, query, bo
 
 
 async def test_writes_that_change_nothing_are_no_part_of_the_plan(plan, cluster, placed):
-    live = cluster.create(config_map("same", {"a": "1"}))
+    cluster.create(config_map("same", {"a": "1"}))
     await plan.client.apply(placed(config_map("same", {"a": "1"})))
     await plan.client.create(placed(config_map("tried")), dry_run=True)
-    await plan.client.delete(Ref.of(live), dry_run=True)
+    path = f"/api/v1/namespaces/{cluster.namespace}/configmaps/same"
+    await plan.client.call("DELETE", path, {"dryRun": ["All"]})
     assert plan.changes() == {}
 
 
