@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import AsyncIterator
 from contextlib import nullcontext
+from dataclasses import KW_ONLY, dataclass
 from typing import Protocol
 from urllib.parse import urlencode
 
@@ -36,38 +37,28 @@ class Sink(Protocol):
     def changed(self, obj: Obj, *, deleted: bool) -> None: ...
 
 
+@dataclass(eq=False)
 class Watcher:
-    def __init__(
-        self,
-        connection: Connection,
-        client: Client,
-        gvk: GVK,
-        namespace: str,
-        sink: Sink,
-        *,
-        labels: str = "",
-        fields: str = "",
-        list_metadata_only: bool = False,
-        silence: float = SILENCE_SECONDS,
-        listing: asyncio.Semaphore | None = None,
-    ) -> None:
-        """Watchers that share `listing` take turns at their lists, each of which needs a connection."""
-        self._listing = listing or nullcontext()
-        self.gvk = gvk
-        self.namespace = namespace
+    connection: Connection
+    client: Client
+    gvk: GVK
+    namespace: str
+    sink: Sink
+    _: KW_ONLY
+    labels: str = ""
+    fields: str = ""
+    list_metadata_only: bool = False
+    silence: float = SILENCE_SECONDS
+    # Watchers that share it take turns at their lists, each of which needs a connection.
+    listing: asyncio.Semaphore | None = None
+
+    def __post_init__(self) -> None:
         self.synced = asyncio.Event()
         self.active_at = time.monotonic()  # Moves on with each event, page or attempt, even a failed one.
         self.problem: KubeError | None = None
-        self._connection = connection
-        self._client = client
-        self._sink = sink
-        self._labels = labels
-        self._fields = fields
-        self._list_metadata_only = list_metadata_only
-        self._silence = silence
         self._version = ""
         self._failures = 0
-        self._log = log.bind(kind=str(gvk), namespace=namespace or "(all)")
+        self._log = log.bind(kind=str(self.gvk), namespace=self.namespace or "(all)")
 
     @property
     def is_up_to_date(self) -> bool:
@@ -97,12 +88,12 @@ class Watcher:
 
         async def objects() -> AsyncIterator[Obj]:
             nonlocal version
-            async for page in self._client.pages(
+            async for page in self.client.pages(
                 self.gvk,
                 self.namespace,
-                labels=self._labels,
-                fields=self._fields,
-                metadata_only=self._list_metadata_only,
+                labels=self.labels,
+                fields=self.fields,
+                metadata_only=self.list_metadata_only,
             ):
                 self.active_at = time.monotonic()
                 if not (version := page["metadata"].get("resourceVersion")):
@@ -111,9 +102,9 @@ class Watcher:
                     yield obj
 
         self.active_at = math.inf  # The wait for the semaphore must not count as a stall.
-        async with self._listing:
+        async with self.listing or nullcontext():
             self.active_at = time.monotonic()
-            await self._sink.relist(objects())
+            await self.sink.relist(objects())
         # A sink may fail after the last object. Watching on from there would skip what it missed.
         self._version = version
         self.synced.set()
@@ -125,12 +116,12 @@ class Watcher:
             "allowWatchBookmarks": "true",
             "resourceVersion": self._version,
             "timeoutSeconds": random.randint(300, 600),
-            "labelSelector": self._labels,
-            "fieldSelector": self._fields,
+            "labelSelector": self.labels,
+            "fieldSelector": self.fields,
         }
-        path = (await self._client.discovery.resource(self.gvk)).path(self.namespace)
+        path = (await self.client.discovery.resource(self.gvk)).path(self.namespace)
         request = Request("GET", path, urlencode(params), timeout=None)
-        async with self._connection.stream(request, silence=self._silence) as answer:
+        async with self.connection.stream(request, silence=self.silence) as answer:
             if answer.status != 200:
                 response = await read_response(answer)
                 self._note(response.error())
@@ -160,14 +151,14 @@ class Watcher:
         if event["type"] == "ERROR":
             raise ApiError(obj.get("code", 500), obj)
         if event["type"] != "BOOKMARK":
-            self._sink.changed(obj, deleted=event["type"] == "DELETED")
+            self.sink.changed(obj, deleted=event["type"] == "DELETED")
         self._version = obj["metadata"]["resourceVersion"]
 
     def _note(self, error: KubeError) -> None:
         if _status(error) == 404:
             error = UnknownKind(self.gvk)
         if isinstance(error, UnknownKind):
-            self._client.discovery.forget(self.gvk)
+            self.client.discovery.forget(self.gvk)
         # A version can be too old (410), or too new after etcd is restored from a backup (504).
         if isinstance(error, UnknownKind) or _status(error) in (410, 504):
             self._version = ""
