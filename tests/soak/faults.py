@@ -47,7 +47,7 @@ class Faults:
     def revive_collector(self):
         """kube-controller-manager gives up if a fault meets it as it starts. A kubelet would restart it."""
         if (controllers := self._sandbox._controllers).process.poll() is not None:
-            controllers._restart()
+            self._sandbox._admin._loop.call_soon_threadsafe(controllers._restart)
 
     def kill_operator(self):
         replica = self._busy_replica()

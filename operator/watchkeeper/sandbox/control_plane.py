@@ -134,7 +134,7 @@ class Sandbox:
         command = commands.api_server(self._port, self._etcd_port, self._admission_plugins)
         self._run(_API_SERVER, command, self._api_server_is_ready)
         if self._controllers:
-            self._controllers.restart_soon()  # It would back off for up to a minute.
+            self._admin.run(self._controllers.restart_soon())  # It would back off for up to a minute.
 
     def restart_api_server(self) -> None:
         """Break every connection. Watches from a version before the last write then get 410 Gone."""
@@ -172,7 +172,6 @@ class Sandbox:
         self.start_api_server()
         command = commands.controller_manager(workloads=self._workloads)
         self._controllers = ControllerManager(lambda: self._spawn(_CONTROLLER_MANAGER, command))
-        self._stack.callback(self._controllers.close)
         self._admin.spawn(self._controllers.watch_crds(self._admin.connection), "watch the sandbox's CRDs")
 
     def _write_credentials(self) -> None:

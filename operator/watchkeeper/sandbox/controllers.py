@@ -6,7 +6,6 @@ it leaves the children of a new kind's deleted resources alone. So it is restart
 
 import asyncio
 import subprocess
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -27,31 +26,22 @@ _RECONNECT_SECONDS = 0.5
 
 
 class ControllerManager:
+    """Its coroutines must share one event loop. Once that has stopped, nothing is restarted."""
+
     def __init__(self, spawn: Callable[[], subprocess.Popen[bytes]]) -> None:
         self._spawn = spawn
-        self._lock = threading.Lock()
-        self._closed = False
-        self._timer: threading.Timer | None = None
+        self._timer: asyncio.TimerHandle | None = None
         self.process = spawn()
 
-    def restart_soon(self) -> None:
-        with self._lock:
-            if self._timer:
-                self._timer.cancel()
-            self._timer = threading.Timer(_QUIET_SECONDS, self._restart)
-            self._timer.daemon = True
-            self._timer.start()
-
-    def close(self) -> None:
-        with self._lock:
-            self._closed = True
+    async def restart_soon(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(_QUIET_SECONDS, self._restart)
 
     def _restart(self) -> None:
-        with self._lock:
-            if not self._closed:
-                self.process.kill()
-                self.process.wait()
-                self.process = self._spawn()
+        self.process.kill()
+        self.process.wait()
+        self.process = self._spawn()
 
     async def watch_crds(self, connection: Connection) -> None:
         """Restart the process for each new CRD. A Watcher would log whenever the API server is stopped."""
@@ -67,5 +57,5 @@ class ControllerManager:
                         definition = meta["uid"], meta["generation"]  # A new one may serve other versions.
                         if definition not in seen and "deletionTimestamp" not in meta:
                             seen.add(definition)
-                            self.restart_soon()
+                            await self.restart_soon()
             await asyncio.sleep(_RECONNECT_SECONDS)
