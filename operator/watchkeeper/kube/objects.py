@@ -45,6 +45,10 @@ class Ref(NamedTuple):
         meta = obj["metadata"]
         return cls(GVK.of(obj), meta.get("namespace") or "", meta["name"])
 
+    def as_json(self) -> Obj:
+        api_version, kind = self.gvk.api_version, self.gvk.kind
+        return {"apiVersion": api_version, "kind": kind, "namespace": self.namespace, "name": self.name}
+
     def __str__(self) -> str:
         return f"{self.gvk.kind} {self.namespace}/{self.name}".replace(" /", " ")
 

@@ -74,13 +74,7 @@ async def _look(client: Client, ref: Ref, mask: Masker) -> Obj:
             mask.learn(obj)
         elif health.has_health(ref.gvk):
             state = health.problem_of(obj) or "ready"
-    return {
-        "apiVersion": ref.gvk.api_version,
-        "kind": ref.gvk.kind,
-        "namespace": ref.namespace,
-        "name": ref.name,
-        "state": state,
-    }
+    return ref.as_json() | {"state": state}
 
 
 def _variables(resource: Obj, history: Obj, watch: Watch | None) -> Obj:

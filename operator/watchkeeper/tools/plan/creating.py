@@ -9,13 +9,11 @@ import orjson
 from watchkeeper.kube import codec
 from watchkeeper.kube.discovery import ApiResource
 from watchkeeper.kube.objects import Obj
-from watchkeeper.kube.transport import JSON, Request, Response, Transport
+from watchkeeper.kube.transport import JSON, Request, Response
 from watchkeeper.proxy import bodies, protobuf
-from watchkeeper.proxy.target import Target
 from watchkeeper.support.timestamps import timestamp
 from watchkeeper.tools.plan.differences import with_encoded_data
-from watchkeeper.tools.plan.kinds import PlannedKinds
-from watchkeeper.tools.plan.state import State
+from watchkeeper.tools.plan.reads import View
 
 _MISSING = re.compile(r'([a-z]+)[\w.]* "([^"]+)" not found')
 
@@ -57,60 +55,48 @@ def with_identity(request: Request, **identity: str) -> Request:
     return carrying(request, obj | {"metadata": obj["metadata"] | identity})
 
 
-class Creator:
-    def __init__(self, dry_run: Transport, state: State, kinds: PlannedKinds) -> None:
-        self._dry_run = dry_run
-        self._state = state
-        self._kinds = kinds
+async def try_creating(view: View, request: Request, *, replaces: bool) -> tuple[Obj, str]:
+    """Return the object, and any reason why it is unverified. `replaces` accepts a taken name."""
+    resource, namespace = view.resource, view.target.namespace
+    request = request._replace(method="POST", path=resource.path(namespace))
+    obj, unverified = None, await view.kinds.why_no_dry_run(view.target)
+    if not unverified:
+        response = await view.dry_run.send(request)
+        if response.status == 409 and replaces:  # It passed validation and admission; the name is taken.
+            obj = await _under_another_name(view, request, namespace)
+        elif not (unverified := _planned_need(view, request, response)):
+            obj = accepted(response)
+        elif is_protobuf(request):  # Only the API server can decode it.
+            obj = await _under_another_name(view, request, "default")
+    obj = obj or _as_written(request, resource)
+    place = {"namespace": namespace} if resource.namespaced else {}
+    obj["metadata"] |= place | {"resourceVersion": "1"}
+    return obj, unverified
 
-    async def create(
-        self, request: Request, target: Target, resource: ApiResource, *, replaces: bool
-    ) -> tuple[Obj, str]:
-        """Return the object, and any reason why it is unverified. `replaces` accepts a taken name."""
-        request = request._replace(method="POST", path=resource.path(target.namespace))
-        obj, unverified = None, await self._kinds.why_no_dry_run(target)
-        if not unverified:
-            response = await self._dry_run.send(request)
-            if response.status == 409 and replaces:  # It passed validation and admission; the name is taken.
-                obj = await self._under_another_name(request, resource, target.namespace)
-            elif not (unverified := self._planned_need(request, response)):
-                obj = accepted(response)
-            elif is_protobuf(request):  # Only the API server can decode it.
-                obj = await self._under_another_name(request, resource, "default")
-        obj = obj or _as_written(request, resource)
-        place = {"namespace": target.namespace} if resource.namespaced else {}
-        obj["metadata"] |= place | {"resourceVersion": "1"}
-        return obj, unverified
 
-    def _planned_need(self, request: Request, response: Response) -> str:
-        """If all that the API server misses is a planned object, such as a namespace, say so."""
-        found = _MISSING.search(str(response.error())) if response.status in (403, 404) else None
-        if not found:
-            return ""
-        word, name = found.groups()
-        if word.endswith("rolebindings") and (role := object_in(request).get("roleRef")):
-            word, name = role["kind"].lower(), role["name"]  # The refusal names the binding.
-        for key, planned in self._state.items():
-            kind = planned.latest["kind"]
-            if (
-                name == key.name
-                and word in (key.plural, kind.lower())
-                and planned.is_new
-                and not planned.deleted
-            ):
-                return f"the {kind} {name} is only planned"
+def _planned_need(view: View, request: Request, response: Response) -> str:
+    """If all that the API server misses is a planned object, such as a namespace, say so."""
+    found = _MISSING.search(str(response.error())) if response.status in (403, 404) else None
+    if not found:
         return ""
+    word, name = found.groups()
+    if word.endswith("rolebindings") and (role := object_in(request).get("roleRef")):
+        word, name = role["kind"].lower(), role["name"]  # The refusal names the binding.
+    for key, planned in view.state.items():
+        kind = planned.latest["kind"]
+        if name == key.name and word in (key.plural, kind.lower()) and planned.is_new and not planned.deleted:
+            return f"the {kind} {name} is only planned"
+    return ""
 
-    async def _under_another_name(
-        self, request: Request, resource: ApiResource, namespace: str
-    ) -> Obj | None:
-        name, alias = object_in(request)["metadata"].get("name", ""), f"plan-{secrets.token_hex(8)}"
-        renamed = with_identity(request, name=alias, namespace=namespace)
-        response = await self._dry_run.send(renamed._replace(path=resource.path(namespace)))
-        if not response.ok or not name:
-            return None
-        obj: Obj = codec.loads(response.body.replace(alias.encode(), orjson.dumps(name)[1:-1]))
-        return obj
+
+async def _under_another_name(view: View, request: Request, namespace: str) -> Obj | None:
+    name, alias = object_in(request)["metadata"].get("name", ""), f"plan-{secrets.token_hex(8)}"
+    renamed = with_identity(request, name=alias, namespace=namespace)
+    response = await view.dry_run.send(renamed._replace(path=view.resource.path(namespace)))
+    if not response.ok or not name:
+        return None
+    obj: Obj = codec.loads(response.body.replace(alias.encode(), orjson.dumps(name)[1:-1]))
+    return obj
 
 
 def _as_written(request: Request, resource: ApiResource) -> Obj:

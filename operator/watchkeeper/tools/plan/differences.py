@@ -132,11 +132,9 @@ def _is_secret(obj: Obj) -> bool:
 
 
 def _is_block(value: Any) -> bool:
-    return (
-        "\n" in value.rstrip("\n")
-        if isinstance(value, str)
-        else isinstance(value, dict | list) and bool(value)
-    )
+    if isinstance(value, str):
+        return "\n" in value.rstrip("\n")
+    return isinstance(value, dict | list) and bool(value)
 
 
 def _block(value: Any) -> list[str]:

@@ -80,10 +80,8 @@ class Inputs:
             await self._client.discovery.resource(gvk)
         except UnknownKind:
             for crd in self._project.crds():
-                if (crd["spec"].get("group"), crd["spec"].get("names", {}).get("kind")) == (
-                    gvk.group,
-                    gvk.kind,
-                ):
+                spec = crd["spec"]
+                if spec.get("group") == gvk.group and spec.get("names", {}).get("kind") == gvk.kind:
                     await self._client.apply(crd)
 
     def _not_watched(self, fault: str) -> UserError:

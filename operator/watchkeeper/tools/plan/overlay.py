@@ -2,16 +2,16 @@
 
 import asyncio
 
-from watchkeeper.kube.discovery import ApiResource, Discovery
+from watchkeeper.kube.discovery import Discovery
 from watchkeeper.kube.transport import Request, Response, Transport
 from watchkeeper.proxy.session import is_dry_run
-from watchkeeper.proxy.target import Target, may_change_state, parse_target
-from watchkeeper.tools.plan.creating import Refused, accepted
+from watchkeeper.proxy.target import may_change_state, parse_target
+from watchkeeper.tools.plan.creating import Refused
 from watchkeeper.tools.plan.dry_run import DryRun, has_no_dry_run, is_review
 from watchkeeper.tools.plan.kinds import PlannedKinds
-from watchkeeper.tools.plan.reads import Reads
-from watchkeeper.tools.plan.state import State, answer
-from watchkeeper.tools.plan.writes import Writes
+from watchkeeper.tools.plan.reads import View
+from watchkeeper.tools.plan.state import State
+from watchkeeper.tools.plan.writes import WritableView
 
 
 class Overlay:
@@ -21,8 +21,6 @@ class Overlay:
         self.discovery = Discovery(self)
         self._dry_run = DryRun(cluster)
         self._kinds = PlannedKinds(self._dry_run, self.state)
-        self._reads = Reads(self._dry_run, self.state, self._kinds)
-        self._writes = Writes(self._dry_run, self.state, self._kinds)
         self._writing = asyncio.Lock()
 
     def gate(self, request: Request) -> Response | None:
@@ -49,32 +47,15 @@ class Overlay:
         if resource is None or (resource.namespaced and target.name and not target.namespace):
             return Response.refusal(404, "the server could not find the requested resource")
         if not may_change_state(request):
-            read = {"list": self._reads.list, "watch": self._reads.watch}.get(target.verb, self._reads.get)
-            return await read(request, target, resource)
+            return await View(self._dry_run, self.state, self._kinds, target, resource).read(request)
+        view = WritableView(self._dry_run, self.state, self._kinds, target, resource)
         async with self._writing:
             before = dict(self.state) if is_dry_run(request) else None
             try:
-                return await self._write(request, target, resource)
+                return await view.write(request)
             except Refused as refused:
                 return refused.response
             finally:
                 if before is not None:  # The run's own dry run is no part of the plan.
                     self.state.clear()
                     self.state.update(before)
-
-    async def _write(self, request: Request, target: Target, resource: ApiResource) -> Response:
-        if target.verb == "create":
-            return await self._writes.create(request, target, resource)
-        if target.verb == "delete":
-            return await self._writes.delete(request, target, resource)
-        if target.verb != "deletecollection":
-            return await self._writes.change(request, target, resource)
-        found = accepted(
-            await self._reads.list(Request("GET", request.path, request.query), target, resource)
-        )
-        for item in found["items"]:
-            one = target._replace(name=item["metadata"]["name"])
-            await self._writes.delete(
-                Request("DELETE", resource.path(one.namespace, one.name)), one, resource
-            )
-        return answer(found)

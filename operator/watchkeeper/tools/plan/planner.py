@@ -35,73 +35,61 @@ async def make_plan(
     """`subject` is a live resource as KIND/NAME, or objects to apply first."""
     # The manager is never started: no controller runs, and only the planner calls the backends.
     async with build_manager(settings, watches, transport=Overlay) as manager:
-        planner, runtime = _Planner(manager), manager.runtime
-        namespace = (
-            settings.namespaces[0] if settings.namespaces else runtime.connection.credentials.namespace
-        )
-        inputs = Inputs(
-            runtime.client, watches, namespace, settings.watches_file.absolute().parent, planner.mask
-        )
+        client, credentials = manager.runtime.client, manager.runtime.connection.credentials
+        plan, mask = Plan(credentials.server), Masker()
+        namespace = settings.namespaces[0] if settings.namespaces else credentials.namespace
+        inputs = Inputs(client, watches, namespace, settings.watches_file.absolute().parent, mask)
         try:
             found = [await inputs.live(subject)] if isinstance(subject, str) else await inputs.apply(subject)
-            for watch, resource in found:
-                await planner.run(replace(watch, timeout=timeout or watch.timeout), resource)
+            ledgers = [
+                await _run(manager, replace(watch, timeout=timeout or watch.timeout), resource, plan, mask)
+                for watch, resource in found
+            ]
         except KubeError as error:
-            raise UserError(planner.mask(str(error))) from error
-        return planner.finish()
-
-
-class _Planner:
-    def __init__(self, manager: Manager) -> None:
-        overlay = manager.runtime.client.transport
+            raise UserError(mask(str(error))) from error
+        overlay = client.transport
         assert isinstance(overlay, Overlay)
-        self.mask = Masker()
-        self._manager = manager
-        self._overlay = overlay
-        self._plan = Plan(manager.runtime.connection.credentials.server)
-        self._ledgers: list[Ledger] = []
-
-    async def run(self, watch: Watch, resource: Obj) -> None:
-        plan, runtime, owner = self._plan, self._manager.runtime, Owner.of(resource)
-        executor = await self._manager.executor_for(watch)
-        policy = policy_for(watch, executor, resource, inject=runtime.inject_owner)
-        async with runtime.proxy.session(owner, policy) as session:
-            session.ledger.mask = self.mask  # One run may quote the Secret of another.
-            self.mask.keep(owner.ref.name, owner.ref.namespace)
-            run = Run(
-                id=str(secrets.randbits(63)),
-                resource=resource,
-                causes=(Cause(Reason.REQUESTED),),
-                session=session,
-                write_kubeconfig=functools.partial(runtime.proxy.write_kubeconfig, session),
-                record_event=lambda *_: None,
-                plan=True,
-                orphaning=finalizers.is_being_orphaned(resource),
-            )
-            plan.notes += _notes(watch, resource)
-            call = functools.partial(carry_out, watch, executor, policy)
-            with logs.masked_by(self.mask):
-                outcome = await execute(call, run, watch.timeout, ControllerMetrics(watch.gvk))
-        self._ledgers.append(session.ledger)
-        plan.resources.append(owner.ref)
-        plan.skipped += outcome.skipped
-        if outcome.skipped:
-            plan.notes.append("What depends on a skipped task may turn out otherwise in a real run.")
-        if outcome.failure is not None:
-            plan.failures.append(f"{owner.ref}: {outcome.failure}")
-        elif outcome.requeue_after is not None:
-            plan.notes.append(f"{owner.ref} asks to be run again; that run may change more.")
-        if watch.prune and not executor.prunes_itself and outcome.failure is None:
-            plan.notes += _pruning_notes(owner.ref, outcome)
-        plan.notes += [f"{ref} is not deleted: {reason.removesuffix('.')}." for ref, reason in run.kept]
-
-    def finish(self) -> Plan:
-        plan = self._plan
-        plan.changes = changes_in(self._overlay.state.values(), self._ledgers, self.mask)
-        plan.refused = self._overlay.refused
+        plan.changes = changes_in(overlay.state.values(), ledgers, mask)
+        plan.refused = overlay.refused
         for texts in (plan.skipped, plan.refused, plan.notes, plan.failures):
-            texts[:] = dict.fromkeys(map(self.mask, texts))
+            texts[:] = dict.fromkeys(map(mask, texts))
         return plan
+
+
+async def _run(manager: Manager, watch: Watch, resource: Obj, plan: Plan, mask: Masker) -> Ledger:
+    """Run one resource's content, and add to the plan how that went."""
+    runtime, owner = manager.runtime, Owner.of(resource)
+    executor = await manager.executor_for(watch)
+    policy = policy_for(watch, executor, resource, inject=runtime.inject_owner)
+    async with runtime.proxy.session(owner, policy) as session:
+        session.ledger.mask = mask  # One run may quote the Secret of another.
+        mask.keep(owner.ref.name, owner.ref.namespace)
+        run = Run(
+            id=str(secrets.randbits(63)),
+            resource=resource,
+            causes=(Cause(Reason.REQUESTED),),
+            session=session,
+            write_kubeconfig=functools.partial(runtime.proxy.write_kubeconfig, session),
+            record_event=lambda *_: None,
+            plan=True,
+            orphaning=finalizers.is_being_orphaned(resource),
+        )
+        plan.notes += _notes(watch, resource)
+        call = functools.partial(carry_out, watch, executor, policy)
+        with logs.masked_by(mask):
+            outcome = await execute(call, run, watch.timeout, ControllerMetrics(watch.gvk))
+    plan.resources.append(owner.ref)
+    plan.skipped += outcome.skipped
+    if outcome.skipped:
+        plan.notes.append("What depends on a skipped task may turn out otherwise in a real run.")
+    if outcome.failure is not None:
+        plan.failures.append(f"{owner.ref}: {outcome.failure}")
+    elif outcome.requeue_after is not None:
+        plan.notes.append(f"{owner.ref} asks to be run again; that run may change more.")
+    if watch.prune and not executor.prunes_itself and outcome.failure is None:
+        plan.notes += _pruning_notes(owner.ref, outcome)
+    plan.notes += [f"{ref} is not deleted: {reason.removesuffix('.')}." for ref, reason in run.kept]
+    return session.ledger
 
 
 def _pruning_notes(ref: Ref, outcome: Outcome) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 import click
 
-from watchkeeper.kube.objects import Obj, Ref
+from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.support.terminal import coloured_by_sign, printable
 from watchkeeper.tools.helm_objects import is_release_record
@@ -34,14 +34,14 @@ def as_text(plan: Plan) -> str:
 
 def as_json(plan: Plan) -> Obj:
     changes = [
-        {"action": change.action, **_reference(change.ref)}
+        {"action": change.action, **change.ref.as_json()}
         | {key: value for key, value in asdict(change).items() if key != "ref"}
         for change in plan.changes
     ]
     return {
         "version": 1,
         "cluster": plan.cluster,
-        "resources": [_reference(ref) for ref in plan.resources],
+        "resources": [ref.as_json() for ref in plan.resources],
         "changes": changes,
         "summary": _summary(plan),
         "skipped": plan.skipped,
@@ -88,12 +88,3 @@ def _summary_line(plan: Plan) -> str:
     ]
     line += f" {', '.join(doubts)}." if doubts else ""
     return f"{line} Incomplete." if plan.failures else line
-
-
-def _reference(ref: Ref) -> Obj:
-    return {
-        "apiVersion": ref.gvk.api_version,
-        "kind": ref.gvk.kind,
-        "namespace": ref.namespace,
-        "name": ref.name,
-    }

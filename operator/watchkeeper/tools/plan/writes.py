@@ -1,200 +1,201 @@
 """Turns each write into a dry run, and keeps its result for the calls that follow."""
 
 from dataclasses import replace
+from typing import Self
 
 import orjson
 
-from watchkeeper.kube.discovery import ApiResource
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.patches.apply import Schema, patched, without_dropped
 from watchkeeper.kube.patches.merge_patch import apply_merge_patch, merge_patch
-from watchkeeper.kube.transport import APPLY_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Request, Response, Transport
+from watchkeeper.kube.transport import APPLY_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Request, Response
 from watchkeeper.proxy import bodies
-from watchkeeper.proxy.target import Target
 from watchkeeper.tools.plan.creating import (
-    Creator,
     Refused,
     accepted,
     carrying,
     is_protobuf,
     object_in,
+    try_creating,
     with_identity,
 )
 from watchkeeper.tools.plan.differences import STAMPS, content_of, with_encoded_data
-from watchkeeper.tools.plan.kinds import PlannedKinds
-from watchkeeper.tools.plan.reads import scale_of, without_params
-from watchkeeper.tools.plan.state import Key, Planned, State, answer
+from watchkeeper.tools.plan.reads import View, scale_of, without_params
+from watchkeeper.tools.plan.state import Planned, answer
 
 _IDENTITY = ("uid", "resourceVersion", "creationTimestamp")
 _TRIES = 5
 
 
-class Writes:
-    """Each method raises Refused where the API server would refuse."""
+class WritableView(View):
+    """A view that also takes writes, which change the plan's state and never the cluster."""
 
-    def __init__(self, dry_run: Transport, state: State, kinds: PlannedKinds) -> None:
-        self._dry_run = dry_run
-        self._state = state
-        self._kinds = kinds
-        self._creator = Creator(dry_run, state, kinds)
+    async def write(self, request: Request) -> Response:
+        """Raises Refused where the API server would refuse."""
+        verbs = {"create": self._create, "delete": self._delete, "deletecollection": self._delete_all}
+        return await verbs.get(self.target.verb, self._change)(request)
 
-    async def create(self, request: Request, target: Target, resource: ApiResource) -> Response:
+    @property
+    def _path(self) -> str:
+        return self.resource.path(self.target.namespace, self.target.name)
+
+    def _at(self, **changes: str) -> Self:
+        return replace(self, target=self.target._replace(**changes))
+
+    async def _create(self, request: Request) -> Response:
         sent = object_in(request)
-        key = Key.of(target)._replace(name=str(sent["metadata"].get("name") or ""))
-        earlier = self._state.get(key)
-        is_unchecked = key.name and await self._kinds.why_no_dry_run(target)
-        if (earlier or is_unchecked) and await self._find(target._replace(name=key.name), resource):
+        key = self.key._replace(name=str(sent["metadata"].get("name") or ""))
+        earlier = self.state.get(key)
+        is_unchecked = key.name and await self.kinds.why_no_dry_run(self.target)
+        if (earlier or is_unchecked) and await self._at(name=key.name)._find():
             return key.refusal(409, "AlreadyExists", "already exists")
-        obj, unverified = await self._creator.create(request, target, resource, replaces=bool(earlier))
+        obj, unverified = await try_creating(self, request, replaces=bool(earlier))
         written = _unstamped(obj) if is_protobuf(request) else with_encoded_data(sent)
         key = key._replace(name=obj["metadata"]["name"])
-        self._state[key] = Planned(
+        self.state[key] = Planned(
             earlier.live if earlier else None, obj, written=written, unverified=unverified
         )
         return answer(obj, 201)
 
-    async def change(self, request: Request, target: Target, resource: ApiResource) -> Response:
-        key, is_apply = Key.of(target), request.media_type == APPLY_PATCH and not target.subresource
-        planned = await self._find(target, resource)
+    async def _change(self, request: Request) -> Response:
+        key, is_apply = self.key, request.media_type == APPLY_PATCH and not self.target.subresource
+        planned = await self._find()
         if planned is None and not is_apply:
             return key.not_found()
         if planned is None:
-            creation = with_identity(without_params(request, "force"), name=target.name)
-            response = await self.create(creation, target, resource)
-        elif target.subresource == "scale":
-            return await self._scale(request, target, resource, planned)
+            creation = with_identity(without_params(request, "force"), name=self.target.name)
+            response = await self._create(creation)
+        elif self.target.subresource == "scale":
+            return await self._scale(request, planned)
         else:
-            planned = await self._changed(request, target, resource, planned)
-            if key in self._state or content_of(planned.latest) != content_of(planned.live or planned.latest):
-                self._state[key] = planned  # Otherwise the API server can judge the next write by itself.
+            planned = await self._changed(request, planned)
+            if key in self.state or content_of(planned.latest) != content_of(planned.live or planned.latest):
+                self.state[key] = planned  # Otherwise the API server can judge the next write by itself.
             response = answer(planned.latest)
-        if is_apply and (kept := self._state.get(key)):
+        if is_apply and (kept := self.state.get(key)):
             applied = {request.params.get("fieldManager", ""): with_encoded_data(object_in(request))}
-            self._state[key] = replace(kept, applied=kept.applied | applied)
+            self.state[key] = replace(kept, applied=kept.applied | applied)
         return response
 
-    async def delete(self, request: Request, target: Target, resource: ApiResource) -> Response:
+    async def _delete(self, request: Request) -> Response:
         """An object is gone at once, whatever its finalizers, so that nothing waits for it."""
-        key, planned = Key.of(target), await self._find(target, resource)
+        key, planned = self.key, await self._find()
         if planned is None:
             return key.not_found()
         if not planned.is_new and not planned.unverified:
-            accepted(await self._dry_run.send(request))
-        self._state[key] = replace(planned, deleted=True)
+            accepted(await self.dry_run.send(request))
+        self.state[key] = replace(planned, deleted=True)
         details = {"name": key.name, "group": key.group, "kind": key.plural}
         details["uid"] = planned.latest["metadata"].get("uid", "")
         return answer(
             {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success", "details": details}
         )
 
-    async def _find(self, target: Target, resource: ApiResource) -> Planned | None:
-        if planned := self._state.get(Key.of(target)):
-            return None if planned.deleted else planned
-        live = await self._live(target, resource)
-        return Planned(live, live, unverified=await self._kinds.why_no_dry_run(target)) if live else None
+    async def _delete_all(self, request: Request) -> Response:
+        found = accepted(await self._list(Request("GET", request.path, request.query)))
+        for item in found["items"]:
+            one = self._at(name=item["metadata"]["name"])
+            await one._delete(Request("DELETE", one._path))
+        return answer(found)
 
-    async def _live(self, target: Target, resource: ApiResource) -> Obj | None:
-        if self._kinds.is_only_planned(target):
+    async def _find(self) -> Planned | None:
+        if planned := self.state.get(self.key):
+            return None if planned.deleted else planned
+        live = await self._live()
+        return Planned(live, live, unverified=await self.kinds.why_no_dry_run(self.target)) if live else None
+
+    async def _live(self) -> Obj | None:
+        if self.kinds.is_only_planned(self.target):
             return None
-        response = await self._dry_run.send(Request("GET", resource.path(target.namespace, target.name)))
+        response = await self.dry_run.send(Request("GET", self._path))
         return None if response.status == 404 else accepted(response)
 
-    async def _changed(
-        self, request: Request, target: Target, resource: ApiResource, planned: Planned
-    ) -> Planned:
+    async def _changed(self, request: Request, planned: Planned) -> Planned:
         current = planned.latest
-        if Key.of(target) not in self._state and not planned.unverified:
-            return replace(planned, latest=accepted(await self._dry_run.send(request)))
-        if target.subresource:
+        if self.key not in self.state and not planned.unverified:
+            return replace(planned, latest=accepted(await self.dry_run.send(request)))
+        if self.target.subresource:
             if is_protobuf(request):
                 raise Refused(
                     Response.refusal(415, "a plan can't read a planned object's status from protobuf")
                 )
-            wanted = await self._wanted(request, target, resource, planned)
+            wanted = await self._wanted(request, planned)
             return replace(planned, latest=_with_status_of(current, wanted))
 
         if planned.written is not None:
-            planned = await self._created_again(request, target, resource, planned, planned.written)
+            planned = await self._created_again(request, planned, planned.written)
         elif planned.unverified:
-            planned = replace(planned, latest=await self._wanted(request, target, resource, planned))
+            planned = replace(planned, latest=await self._wanted(request, planned))
         else:
-            planned = replace(
-                planned, latest=accepted(await self._on_live(request, target, resource, planned))
-            )
+            planned = replace(planned, latest=accepted(await self._on_live(request, planned)))
         identity = {name: current["metadata"][name] for name in _IDENTITY if name in current["metadata"]}
         latest = planned.latest | {"metadata": planned.latest["metadata"] | identity}
-        return replace(
-            planned, latest=_with_status_of(latest, current) if "status" in resource.subresources else latest
-        )
+        if "status" in self.resource.subresources:
+            latest = _with_status_of(latest, current)
+        return replace(planned, latest=latest)
 
-    async def _on_live(
-        self, request: Request, target: Target, resource: ApiResource, planned: Planned
-    ) -> Response:
+    async def _on_live(self, request: Request, planned: Planned) -> Response:
         """Send the sum of the planned writes as a change to the live object, which may have changed."""
         if request.method != "PUT":
-            wanted = await self._wanted(request, target, resource, planned)
+            wanted = await self._wanted(request, planned)
             patch = merge_patch(_unstamped(planned.live or wanted), _unstamped(wanted))
             request = carrying(without_params(request, "force"), patch)._replace(content_type=MERGE_PATCH)
-            return await self._dry_run.send(request)
+            return await self.dry_run.send(request)
         for _ in range(_TRIES):  # Another controller may write between our look and the dry run.
-            live = await self._live(target, resource) or planned.latest
+            live = await self._live() or planned.latest
             version = live["metadata"]["resourceVersion"]
-            response = await self._dry_run.send(with_identity(request, resourceVersion=version))
+            response = await self.dry_run.send(with_identity(request, resourceVersion=version))
             if response.status != 409:
                 break
         return response
 
-    async def _created_again(
-        self, request: Request, target: Target, resource: ApiResource, planned: Planned, written: Obj
-    ) -> Planned:
+    async def _created_again(self, request: Request, planned: Planned, written: Obj) -> Planned:
         """The API server has no such object to change, so it is asked to create the result."""
         if not is_protobuf(request):
             # What the last dry run made up, such as a cluster IP or a Job's selector, must not be sent back.
-            change = merge_patch(planned.latest, await self._wanted(request, target, resource, planned))
+            change = merge_patch(planned.latest, await self._wanted(request, planned))
             written = _unstamped(
-                apply_merge_patch(written, change) | {"apiVersion": resource.gvk.api_version}
+                apply_merge_patch(written, change) | {"apiVersion": self.resource.gvk.api_version}
             )
             request = carrying(without_params(request, "force"), written)
-        request = with_identity(request, name=target.name, resourceVersion="")
-        obj, unverified = await self._creator.create(request, target, resource, replaces=bool(planned.live))
+        request = with_identity(request, name=self.target.name, resourceVersion="")
+        obj, unverified = await try_creating(self, request, replaces=bool(planned.live))
         old_uid, new_uid = (each["metadata"]["uid"].encode() for each in (planned.latest, obj))
         obj = orjson.loads(answer(obj).body.replace(new_uid, old_uid))
         written = _unstamped(obj) if is_protobuf(request) else written
         return replace(planned, latest=obj, written=written, unverified=unverified)
 
-    async def _wanted(self, request: Request, target: Target, resource: ApiResource, planned: Planned) -> Obj:
+    async def _wanted(self, request: Request, planned: Planned) -> Obj:
         """Work out the object that an update or a patch asks for."""
         if request.method == "PUT":
             return with_encoded_data(object_in(request))
         current, patch = planned.latest, bodies.decode(request.body, request.media_type)
         needs_schema = request.media_type in (STRATEGIC_PATCH, APPLY_PATCH)
-        schema = await self._kinds.schema(resource.gvk) if needs_schema else Schema()
-        if request.media_type == APPLY_PATCH and not target.subresource:
+        schema = await self.kinds.schema(self.resource.gvk) if needs_schema else Schema()
+        if request.media_type == APPLY_PATCH and not self.target.subresource:
             patch = with_encoded_data(object_in(request))
             if earlier := planned.applied.get(request.params.get("fieldManager", "")):
                 kept = {"metadata": {"name": "", "namespace": ""} | patch["metadata"]}
                 current = without_dropped(current, earlier, patch | kept, schema)
             elif not planned.is_new and not planned.unverified:  # The manager's fields are in the cluster.
                 current = without_dropped(
-                    current, planned.live, accepted(await self._dry_run.send(request)), schema
+                    current, planned.live, accepted(await self.dry_run.send(request)), schema
                 )
         return with_encoded_data(_patched(current, patch, request.media_type, schema))
 
-    async def _scale(
-        self, request: Request, target: Target, resource: ApiResource, planned: Planned
-    ) -> Response:
+    async def _scale(self, request: Request, planned: Planned) -> Response:
         if "replicas" not in (planned.latest.get("spec") or {}):
             return Response.refusal(405, "a plan can scale only an object that has spec.replicas")
         if not planned.is_new and not planned.unverified and request.method == "PUT":
-            scale = accepted(await self._dry_run.send(request))
+            scale = accepted(await self.dry_run.send(request))
         elif request.method == "PUT":
             scale = object_in(request)
         else:
             patch = bodies.decode(request.body, request.media_type)
             scale = _patched(scale_of(planned.latest), patch, request.media_type, Schema())
         body = orjson.dumps({"spec": {"replicas": (scale.get("spec") or {}).get("replicas", 0)}})
-        whole = Request("PATCH", resource.path(target.namespace, target.name), "", body, MERGE_PATCH)
-        return answer(scale_of(accepted(await self.change(whole, target._replace(subresource=""), resource))))
+        whole = Request("PATCH", self._path, "", body, MERGE_PATCH)
+        return answer(scale_of(accepted(await self._at(subresource="")._change(whole))))
 
 
 def _patched(obj: Obj, patch: object, media_type: str, schema: Schema) -> Obj:
