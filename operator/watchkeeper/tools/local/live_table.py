@@ -38,12 +38,9 @@ class LiveTable:
     def _note(self, finished: FinishedRun) -> None:
         failure = finished.outcome.failure
         reason = str(finished.run.causes[-1]) if failure is None else failure.strip().partition("\n")[0]
+        state = "Ready" if failure is None else "Failed"
         self._last.pop(finished.run.ref, None)
-        self._last[finished.run.ref] = (
-            "Ready" if failure is None else "Failed",
-            reason,
-            f"{finished.seconds:.2f}s",
-        )
+        self._last[finished.run.ref] = state, reason, f"{finished.seconds:.2f}s"
 
     def _rows(self) -> list[tuple[str, ...]]:
         owners = {

@@ -34,20 +34,19 @@ class Findings:
 @dataclass(frozen=True)
 class RoleAudit:
     suite: Suite
-    settings: Settings
+    settings: Settings  # With no namespaces, the role is for all of them.
     watches: Sequence[Watch]
-    all_namespaces: bool
     timeout: float
     announce: Callable[[str], None]
     report: Callable[[Result], None]
 
     def run(self, runtime_needs: Permissions) -> Findings:
         self.announce("Running the samples and scenarios as an administrator")
-        run = run_suite(self.suite, self._settings, self.watches, timeout=self.timeout, report=self.report)
+        run = run_suite(self.suite, self.settings, self.watches, timeout=self.timeout, report=self.report)
         if run.failed:
             return Findings(problems=["Not all of the tests pass, so calls may be missing; mend them first."])
 
-        needs = Needs(Kinds(self.suite.crds), self._settings.namespaces)
+        needs = Needs(Kinds(self.suite.crds), self.settings.namespaces)
         watches = {watch.gvk: watch for watch in self.watches}
         for session, written in run.sessions.items():
             if owner := session.owner:
@@ -58,7 +57,7 @@ class RoleAudit:
             needs.add_watch(resource, namespace)
         seen = needs.permissions + needs.granted
         rules, escalating = (
-            least_rules(each + runtime_needs, all_namespaces=self.all_namespaces)
+            least_rules(each + runtime_needs, all_namespaces=not self.settings.namespaces)
             for each in (seen, needs.permissions + needs.escalation)
         )
         notes = self._kinds_not_run(run) + needs.notes([each for listed in rules.values() for each in listed])
@@ -69,7 +68,7 @@ class RoleAudit:
         """Return what goes wrong. The sandbox is new: a kept object would hide a missing `create`."""
         run = run_suite(
             self.suite,
-            replace(self._settings, election=ElectionSettings(_ACCOUNT)),
+            replace(self.settings, election=ElectionSettings(_ACCOUNT)),
             self.watches,
             timeout=self.timeout,
             report=self.report,
@@ -85,18 +84,13 @@ class RoleAudit:
             f"Under the role, {each.title} fails." for each in run.failed
         ]
 
-    @property
-    def _settings(self) -> Settings:
-        return replace(self.settings, namespaces=() if self.all_namespaces else self.suite.namespaces)
-
     def _account_with(self, rules: Rules, sandbox: Sandbox) -> Path:
         sandbox.ensure_namespace(_OWN_NAMESPACE)
         for role in role_objects(rules, _ACCOUNT):
             binding = manifests.binding(role["kind"], _ACCOUNT, _ACCOUNT, _ACCOUNT, _ACCOUNT)
             binding["subjects"][0]["namespace"] = _OWN_NAMESPACE
-            for namespace in (
-                [""] if role["kind"] == CLUSTER_ROLE else [_OWN_NAMESPACE, *self._settings.namespaces]
-            ):
+            places = [""] if role["kind"] == CLUSTER_ROLE else [_OWN_NAMESPACE, *self.settings.namespaces]
+            for namespace in places:
                 sandbox.apply(role, namespace)
                 sandbox.apply(binding, namespace)
         return sandbox.service_account_kubeconfig(_OWN_NAMESPACE, _ACCOUNT)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from watchkeeper.backends.authoring import by_backend, declared_permissions
 from watchkeeper.kube.kinds import Kinds
@@ -59,7 +59,8 @@ def find_least_role(
         runtime = runtime_permissions(watches, kinds) + _for_webhooks(project)
         declared = declared_permissions(watches, kinds)
     everywhere = scope == "cluster" if scope else current is None or current.all_namespaces
-    audit = RoleAudit(suite, settings, watches, everywhere, timeout, say, lambda result: say(as_text(result)))
+    settings = replace(settings, namespaces=() if everywhere else suite.namespaces)
+    audit = RoleAudit(suite, settings, watches, timeout, say, lambda result: say(as_text(result)))
     findings = audit.run(runtime)
     for authoring, own in by_backend(watches) if findings.rules else ():
         findings.tasks_not_run += authoring.tasks_not_run(project, own, findings.outcomes)

@@ -84,12 +84,8 @@ def _step(node: Node, problems: Problems, project: Path) -> Step | None:
         return None
     [verb] = verbs
     values = _known(node, _KEYS[verb], problems)
-    section = Section(
-        MapNode(node.line, tuple(pair for pair in node.pairs if pair[0].text in values)),
-        _KEYS[verb],
-        problems,
-        unexpanded,
-    )
+    accepted = MapNode(node.line, tuple(pair for pair in node.pairs if pair[0].text in values))
+    section = Section(accepted, _KEYS[verb], problems, unexpanded)
     shared: dict[str, Any] = {
         "location": section.location,
         "namespace": _namespace(section),

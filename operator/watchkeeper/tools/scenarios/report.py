@@ -46,10 +46,8 @@ def write_junit(results: Sequence[Result], path: Path) -> None:
             names = {"classname": printable(group), "name": printable(result.name)}
             case = ElementTree.SubElement(suite, "testcase", names, time=f"{result.seconds:.3f}")
             if result.verdict != "passed":
-                message, tag = (
-                    printable(result.message),
-                    "failure" if result.verdict == "failed" else "skipped",
-                )
+                message = printable(result.message)
+                tag = "failure" if result.verdict == "failed" else "skipped"
                 ElementTree.SubElement(case, tag, message=message.partition("\n")[0]).text = message
     ElementTree.indent(root)
     try:

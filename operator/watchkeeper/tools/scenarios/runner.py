@@ -13,7 +13,7 @@ from watchkeeper.kube.client import connect
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.discovery import ApiResource
 from watchkeeper.kube.errors import ApiError, KubeError
-from watchkeeper.kube.objects import GVK, Obj, Ref
+from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.manager.builder import build_manager
 from watchkeeper.manager.settings import Settings
 from watchkeeper.project.watches.model import Watch
@@ -113,10 +113,12 @@ class _SuiteRunner:
         except (Failure, KubeError) as error:
             message = self._harness.mask("\n".join([str(error), *self._harness.describe_runs(about)]))
             result = replace(result, verdict="failed", message=message)
-        result = replace(result, seconds=round(time.monotonic() - started, 3))
+        self._add(replace(result, seconds=round(time.monotonic() - started, 3)))
+        return result.verdict == "passed"
+
+    def _add(self, result: Result) -> None:
         self._run.results.append(result)
         self._report(result)
-        return result.verdict == "passed"
 
     async def _check_samples(self, group: SampleGroup, namespace: str) -> None:
         samples: dict[str, SampleChecks] = {}
@@ -127,9 +129,7 @@ class _SuiteRunner:
                 if obj in group.checked:
                     samples[name] = SampleChecks(self._harness, await self._as_watched(applied))
             except KubeError as error:
-                await self._check(
-                    name, "is accepted", partial(_fail, error), Ref(GVK.of(obj), namespace, name)
-                )
+                self._add(Result(name, "is accepted", "failed", 0.0, self._harness.mask(str(error))))
         for name, checks in list(samples.items()):
             if not await self._check(name, "runs", checks.first_run, checks.ref):
                 del samples[name]
@@ -158,7 +158,3 @@ class _SuiteRunner:
         watched = self._harness.manager.controllers
         versions = [gvk for gvk in watched if (gvk.group, gvk.kind) == (ref.gvk.group, ref.gvk.kind)]
         return obj if ref.gvk in versions else await self._harness.client.get(ref._replace(gvk=versions[0]))
-
-
-async def _fail(error: Exception) -> None:
-    raise error
