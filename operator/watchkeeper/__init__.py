@@ -31,7 +31,7 @@ _HOMES = {
     "ApiError": "kube.errors",
     "AsyncClient": "api.client",
     "Client": "api.blocking_client",
-    "Column": "api.definition",
+    "Column": "api.resource",
     "Conversion": "api.admission",
     "Denied": "api.admission",
     "Model": "api.model",
@@ -39,7 +39,7 @@ _HOMES = {
     "Requeue": "api.results",
     "Resource": "api.resource",
     "Rule": "api.model",
-    "Scale": "api.definition",
+    "Scale": "api.resource",
     "TemporaryError": "api.results",
     "reconciler": "api.reconciler",
 }
@@ -48,10 +48,9 @@ if TYPE_CHECKING:
     from watchkeeper.api.admission import Admission, Conversion, Denied
     from watchkeeper.api.blocking_client import Client
     from watchkeeper.api.client import AsyncClient
-    from watchkeeper.api.definition import Column, Scale
     from watchkeeper.api.model import Model, Rule
     from watchkeeper.api.reconciler import reconciler
-    from watchkeeper.api.resource import Resource
+    from watchkeeper.api.resource import Column, Resource, Scale
     from watchkeeper.api.results import PermanentError, Requeue, TemporaryError
     from watchkeeper.kube.errors import ApiError
 else:  # Hidden from type checkers, which would otherwise accept any misspelt name.

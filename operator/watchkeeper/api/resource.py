@@ -1,14 +1,14 @@
-"""The resource that a handler is given."""
+"""The resource that a handler is given, and what its class says about its kind."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from types import MappingProxyType
 from typing import Any, ClassVar, Generic, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 from typing_extensions import TypeVar
 
-from watchkeeper.api.definition import Column, Definition, Scale
 from watchkeeper.api.edits import Condition, Edit, StatusEdit
 from watchkeeper.api.values import Shape, plain
 from watchkeeper.controller.annotations import RECORD_FIELD
@@ -23,6 +23,50 @@ _CONDITION_TYPE = re.compile(r"([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-\
 _REASON = re.compile(r"[A-Za-z]([\w,:]*\w)?", re.ASCII)
 _MANAGED = ("conditions", "observedGeneration", RECORD_FIELD)
 _NO_OWN_CONDITIONS = "`conditions` is not a field of your own; use set_condition() and condition()"
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of `kubectl get`. Its type is that of the field at `path`, unless given."""
+
+    name: str
+    path: str
+    _: KW_ONLY
+    type: Literal["string", "integer", "number", "boolean", "date"] | None = None
+    description: str | None = None
+    wide: bool = False  # Only with `-o wide`.
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Where `kubectl scale` and autoscalers find the wanted and the actual replicas, and the pods' labels."""
+
+    spec: str = ".spec.replicas"
+    status: str = ".status.replicas"
+    selector: str | None = None
+
+
+@dataclass(frozen=True)
+class Definition:
+    spec: Shape
+    status: Shape
+    api_version: str | None = None
+    kind: str | None = None
+    generate_crd: bool = False
+
+    # Of the whole kind
+    plural: str | None = None
+    short_names: Sequence[str] = ()
+    categories: Sequence[str] = ()
+    scope: Literal["Namespaced", "Cluster"] = "Namespaced"
+    other_versions: "Sequence[type[Resource[Any, Any]]]" = ()
+
+    # Of this version
+    columns: Sequence[Column] = ()
+    scale: Scale | None = None
+    served: bool = True
+    storage: bool = False
+    deprecated: str | None = None
 
 
 class Resource(Generic[SpecT, StatusT]):

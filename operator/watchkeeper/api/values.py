@@ -1,6 +1,7 @@
 """Converts between users' models and the JSON of the API."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Literal, get_origin
 
 import orjson
@@ -30,13 +31,10 @@ class Shape:
         self.annotation = annotation
         self.is_free_form = annotation in (Any, dict, Obj)
         self.is_mapping = self.is_free_form or get_origin(annotation) is dict
-        self._adapter: TypeAdapter[Any] | None = None
 
-    @property
+    @cached_property  # It is made late, so that a model may name classes that are defined after it.
     def adapter(self) -> TypeAdapter[Any]:
-        if self._adapter is None:  # Late, so that a model may name classes that are defined after it.
-            self._adapter = TypeAdapter(Obj if self.is_free_form else self.annotation)
-        return self._adapter
+        return TypeAdapter(Obj if self.is_free_form else self.annotation)
 
     def parse(self, data: Any, part: str, extra: Literal["ignore"] | None = None) -> Any:
         """Return a value that shares nothing with `data`. Raises Misfit, with paths that start at `part`."""

@@ -3,8 +3,8 @@
 import inspect
 import re
 
-from watchkeeper.api.definition import Column, Scale
 from watchkeeper.api.model import validations_of
+from watchkeeper.api.resource import Column, Scale
 from watchkeeper.backends.python.authoring.json_schema import json_schema
 from watchkeeper.backends.python.authoring.structural import Detail, Inexpressible, structural
 from watchkeeper.backends.python.program import ResourceClass
