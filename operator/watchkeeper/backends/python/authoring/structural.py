@@ -1,17 +1,23 @@
-"""Turns JSON Schema into the structural subset that a CRD takes."""
+"""Turns a model into the structural subset of JSON Schema that a CRD takes."""
 
 import re
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, NoDefault
 
 from watchkeeper.api import quantities
-from watchkeeper.backends.python.authoring.json_schema import OFFICIAL, UNSUPPORTED
+from watchkeeper.api.model import validations_of
+from watchkeeper.api.values import Shape
 from watchkeeper.kube.crds import INT_OR_STRING, PRESERVE_UNKNOWN, VALIDATIONS
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.yaml.documents import without_nulls
 
 Detail = Literal["full", "first sentence", "none"]
 
+_OFFICIAL = "x-official-model"  # Holds the name of a class from the official client.
+_UNSUPPORTED = "x-unsupported"
 _INTEGER_OR_TEXT: Obj = {"anyOf": [{"type": "integer"}, {"type": "string"}], INT_OR_STRING: True}
 _BOUNDS = {
     *("minimum", "maximum", "multipleOf", "minLength", "maxLength", "pattern"),
@@ -32,9 +38,42 @@ class Inexpressible(Exception):
     """A type has no CRD schema. The message starts with the field's path."""
 
 
-def structural(schema: Obj, path: str, detail: Detail = "full") -> Obj:
+def structural(shape: Shape, path: str, detail: Detail) -> Obj:
     """`detail` is how much is kept of the descriptions inside Kubernetes' own types."""
+    schema = shape.adapter.json_schema(by_alias=True, schema_generator=_Generator)
     return _convert(schema, _Place(path, schema.get("$defs", {}), detail))
+
+
+class _Generator(GenerateJsonSchema):
+    """Adds to Pydantic's JSON Schema the notes that making it structural needs."""
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Obj:
+        # Reported later, when the field's path is known.
+        return {_UNSUPPORTED: getattr(schema.get("cls"), "__name__", schema.get("type", error_info))}
+
+    def model_schema(self, schema: Any) -> Obj:
+        return _with_class(super().model_schema(schema), schema["cls"])
+
+    def dataclass_schema(self, schema: Any) -> Obj:
+        return _with_class(super().dataclass_schema(schema), schema["cls"])
+
+    def typed_dict_schema(self, schema: Any) -> Obj:
+        return _with_class(super().typed_dict_schema(schema), schema.get("cls") or dict)
+
+    def get_default_value(self, schema: Any) -> Any:
+        """Other factories aren't called: they may give a different value each time."""
+        factory = schema.get("default_factory")
+        is_model = isinstance(factory, type) and issubclass(factory, BaseModel)
+        default = {} if is_model else schema.get("default", NoDefault)
+        return sorted(default, key=str) if isinstance(default, set | frozenset) else default
+
+
+def _with_class(schema: Obj, cls: type) -> Obj:
+    if rules := validations_of(cls):
+        schema[VALIDATIONS] = [*schema.get(VALIDATIONS, ()), *rules]
+    if official := next((base for base in cls.__mro__ if base.__module__.startswith("kubernetes.")), None):
+        schema[_OFFICIAL] = official.__name__
+    return schema
 
 
 @dataclass(frozen=True)
@@ -61,8 +100,8 @@ def _convert(schema: Obj, place: _Place) -> Obj:
         return _convert(inner, replace(place, within=(*place.within, name)))
     if members := schema.get("anyOf") or schema.get("oneOf"):
         return _union(schema, members, place)
-    if UNSUPPORTED in schema:
-        raise place.refuse(f"of type {schema[UNSUPPORTED]}", "use text, a number, a list, a dict or a model")
+    if _UNSUPPORTED in schema:
+        raise place.refuse(f"of type {schema[_UNSUPPORTED]}", "use text, a number, a list, a dict or a model")
     converted = _common(schema, place)
     if "const" in schema or "enum" in schema:
         converted |= _enum(schema, place)
@@ -204,7 +243,7 @@ def _object(schema: Obj, place: _Place) -> Obj:
         if isinstance(values, dict) and values:
             return {"type": "object", "additionalProperties": _convert(values, place.at(".*"))}
         return {"type": "object", PRESERVE_UNKNOWN: True}
-    inside = replace(place, official=schema.get(OFFICIAL))
+    inside = replace(place, official=schema.get(_OFFICIAL))
     properties = {
         name: _convert(field, inside.at(f".{name}")) for name, field in schema["properties"].items()
     }
