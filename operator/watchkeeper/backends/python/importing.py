@@ -35,11 +35,6 @@ def import_function(handler: Handler) -> Callable[..., Any]:
     return function
 
 
-def project_sources() -> set[Path]:
-    """Return the project's top-level modules and packages of which something is imported."""
-    return _project.sources()
-
-
 def users_line(stack: traceback.StackSummary, folder: Path) -> str | None:
     """Return the innermost `file:line` that is the project's own."""
     for frame in reversed(stack):
@@ -89,6 +84,7 @@ class _Project:
                 self._stamps = {path: _stamp(path) for path in self._files()} | self._stamps
 
     def sources(self) -> set[Path]:
+        """Return the top-level modules and packages of which something is imported."""
         root = self._folder or Path()
         return {root / file.relative_to(root).parts[0] for file in self._files() if file.is_relative_to(root)}
 
@@ -147,3 +143,4 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 _project = _Project()
 forget_project = _project.forget
+project_sources = _project.sources

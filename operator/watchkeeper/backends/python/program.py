@@ -62,16 +62,6 @@ def load_program(watch: Watch) -> Program:
     return Program(handler, reconcile, declarations, name, finalize)
 
 
-def check(watch: Watch) -> list[str]:
-    """List what would stop this entry's handler at start-up."""
-    try:
-        if isinstance(watch.content, Handler):
-            load_program(watch)
-    except UserError as error:
-        return [str(error)]
-    return []
-
-
 def accepts(function: Callable[..., Any], count: int) -> bool:
     try:
         inspect.signature(function).bind(*[None] * count)

@@ -112,18 +112,6 @@ class FunctionRunner(Runner):
                 self._blocked.append(job)
 
 
-def check(watch: Watch) -> list[str]:
-    """List what would stop this entry's webhook functions at start-up."""
-    errors = []
-    for webhook in watch.webhooks:
-        try:
-            if isinstance(webhook.content, Handler):
-                FunctionRunner(watch, webhook)
-        except UserError as error:
-            errors.append(str(error))
-    return errors
-
-
 def _read_old(form: _Form, old: Obj | None, warnings: list[str]) -> Any:
     try:
         return old and form.read(old)

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from watchkeeper.backends.python.program import check, load_program
+from watchkeeper.backends.python.authoring.commands import check
+from watchkeeper.backends.python.program import load_program
 
 GOOD = "def reconcile(resource, client): ...\n"
 

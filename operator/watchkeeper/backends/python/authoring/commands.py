@@ -1,15 +1,17 @@
 """What the commands do for handlers."""
 
 import keyword
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 
 from watchkeeper.backends.authoring import STARTER_IMAGE, Authoring, NewContent, Starter, StarterOptions
-from watchkeeper.backends.python import program, webhooks
 from watchkeeper.backends.python.authoring.definitions import crds_of
 from watchkeeper.backends.python.authoring.new_version import add_model_version
 from watchkeeper.backends.python.declaration import Handler
+from watchkeeper.backends.python.program import load_program
+from watchkeeper.backends.python.webhooks import FunctionRunner
 from watchkeeper.kube.kinds import Kind, Kinds
 from watchkeeper.kube.objects import GVK, Obj
 from watchkeeper.project.project import Project
@@ -17,6 +19,7 @@ from watchkeeper.project.rules import MANAGE, READ, Permissions
 from watchkeeper.project.templating import Templates
 from watchkeeper.project.watches.content import Content
 from watchkeeper.project.watches.model import Watch
+from watchkeeper.support.errors import UserError
 
 _TEMPLATES = Templates(__package__)
 _TAKEN_IN_HANDLER = {"Client", "Column", "Field", "Model", "Resource", "Spec", "Status", *keyword.kwlist}
@@ -25,7 +28,7 @@ _NOT_HANDLERS = {"roles", "playbooks", "collections", "tests"}
 
 class PythonAuthoring(Authoring):
     def check(self, project: Project, watches: Sequence[Watch]) -> list[str]:
-        return [error for watch in watches for error in (*program.check(watch), *webhooks.check(watch))]
+        return [error for watch in watches for error in check(watch)]
 
     def crds(self, watches: Sequence[Watch]) -> list[Obj]:
         return crds_of(watches)
@@ -35,7 +38,7 @@ class PythonAuthoring(Authoring):
         for watch in watches:
             if not isinstance(watch.content, Handler):
                 continue
-            declared = program.load_program(watch).declarations
+            declared = load_program(watch).declarations
             for gvk in declared.manages:
                 needed.allow(kinds[gvk], MANAGE)
             for gvk in (*declared.reads, *declared.child_status, *(gvk for gvk, _ in declared.mappers)):
@@ -60,6 +63,20 @@ class PythonAuthoring(Authoring):
 
     def add_version(self, project: Project, watch: Watch, gvk: GVK) -> bool:
         return add_model_version(project, watch, gvk)
+
+
+def check(watch: Watch) -> list[str]:
+    """List what would stop the entry's handler or its webhooks' functions at start-up."""
+    loads: list[tuple[Content | None, Callable[[], object]]] = [(watch.content, partial(load_program, watch))]
+    loads += [(webhook.content, partial(FunctionRunner, watch, webhook)) for webhook in watch.webhooks]
+    errors = []
+    for content, load in loads:
+        try:
+            if isinstance(content, Handler):
+                load()
+        except UserError as error:
+            errors.append(str(error))
+    return errors
 
 
 def _write_starter(project: Project, kind: Kind, stem: str) -> NewContent:
