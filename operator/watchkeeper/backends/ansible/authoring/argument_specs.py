@@ -1,19 +1,20 @@
 """Makes the schema of a CRD's spec from the meta/argument_specs.yml of the roles that an entry runs."""
 
 import json
+import math
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from watchkeeper.backends.ansible.authoring.argument_defaults import Unusable, as_default
 from watchkeeper.backends.ansible.declaration import AnsibleOptions, Playbook, Role
-from watchkeeper.backends.ansible.snake_case import snake_case_keys
+from watchkeeper.backends.ansible.snake_case import Mode, snake_case_keys
 from watchkeeper.kube.crds import INT_OR_STRING, PRESERVE_UNKNOWN
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.yaml.documents import explaining_errors
-from watchkeeper.kube.yaml.rules import NO_BREAK_SPACE, PARSER, Unreadable, has_misplaced_space
+from watchkeeper.kube.yaml.rules import BOOLEANS, NO_BREAK_SPACE, PARSER, Unreadable, has_misplaced_space
 from watchkeeper.project.manifests import free_form
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
@@ -33,6 +34,10 @@ _VALUE_TYPES = {"string": (str,), "integer": (int,), "number": (int, float), "bo
 _ROLE_TASKS = {
     f"{prefix}{verb}_role" for prefix in ("", "ansible.builtin.") for verb in ("import", "include")
 }
+
+
+class _Unusable(Exception):
+    """The API server would refuse a default, or the role would get another value. The message says why."""
 
 
 class _AnsibleLoader(PARSER):  # type: ignore[misc,valid-type]
@@ -190,8 +195,8 @@ class _Converter:
 
     def _set_default(self, schema: Obj, value: Any, where: str) -> bool:
         try:
-            schema["default"] = as_default(value, schema, self._snake_case)
-        except Unusable as reason:
+            schema["default"] = _as_default(value, schema, self._snake_case)
+        except _Unusable as reason:
             self._notes.append(f"{self._source}: nothing applies the default of {where}, since {reason}.")
         return "default" in schema
 
@@ -201,3 +206,55 @@ class _Converter:
         if name == "dict" and option.get("options"):
             return self.object(self.mapping(option["options"], f"{where}.options"), f"{where}.", set())
         return dict(_TYPES[name])
+
+
+def _as_default(value: Any, schema: Obj, mode: Mode) -> Any:
+    """Return the value with the schema's types and keys. Like Ansible, it takes "5" for 5 and 5 for "5"."""
+    if isinstance(value, str) and ("{{" in value or "{%" in value):
+        raise _Unusable("the API server can't evaluate Jinja; use the `default` filter in the role")
+    if "properties" in schema and isinstance(value, dict):
+        return _object_default(value, schema, mode)
+    if schema.get("type") == "array":
+        items = value.split(",") if isinstance(value, str) else value if isinstance(value, list) else [value]
+        return [_as_default(item, schema["items"], mode) for item in items]
+    converted = _plain_default(value, schema, mode)
+    if converted not in schema.get("enum", [converted]):
+        raise _Unusable(f"{value!r} is not among its choices; correct one of them")
+    return converted
+
+
+def _object_default(value: Obj, schema: Obj, mode: Mode) -> Obj:
+    fields = schema["properties"]
+    keys = {_variable(key, mode): key for key in fields}
+    if unknown := [name for name in value if name not in keys]:
+        raise _Unusable(f"{unknown[0]} is not among its options; add it there")
+    given = {keys[name]: item for name, item in value.items() if item is not None}
+    if missing := [key for key in schema.get("required", ()) if key not in given]:
+        raise _Unusable(f"it lacks the required {_variable(missing[0], mode)}; add that")
+    return {key: _as_default(item, fields[key], mode) for key, item in given.items()}
+
+
+def _plain_default(value: Any, schema: Obj, mode: Mode) -> Any:
+    type_ = schema.get("type")
+    if isinstance(value, dict) and type_ in ("object", None):
+        if changed := [key for key in value if _variable(str(key), mode) != key]:
+            raise _Unusable(f"the role would not get the key {changed[0]} as it is; set it in the role")
+        return {key: _as_default(item, {}, mode) for key, item in value.items()}
+    if type_ is None:
+        return [_as_default(item, {}, mode) for item in value] if isinstance(value, list) else value
+    if type_ == "string" and isinstance(value, str | int | float):
+        return str(value)
+    if type_ == "boolean" and (word := str(value).lower()) in (words := BOOLEANS | {"1": True, "0": False}):
+        return words[word]
+    if type_ in ("integer", "number") and not isinstance(value, bool):
+        with suppress(TypeError, ValueError):
+            number = value if isinstance(value, int) else float(value)
+            if math.isfinite(number) and (type_ == "number" or number == int(number)):
+                return number if type_ == "number" else int(number)
+    raise _Unusable(f"{value!r} is not of its type; correct one of them")
+
+
+def _variable(key: str, mode: Mode) -> str:
+    """Return the name under which a nested key reaches the role."""
+    [name] = snake_case_keys({"a": {key: None}}, mode)["a"]
+    return str(name)

@@ -45,8 +45,6 @@ def check(project: Project, watches: Sequence[Watch]) -> list[str]:
             await engine.close()
         return [error.replace(f"{Path.cwd()}/", "") for error in dict.fromkeys(errors)]
 
-    if not contents:
-        return []
     with ScratchFolder() as folder:
         return asyncio.run(check_all(folder))
 
