@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from helpers import REPOSITORY, write_files
-from watchkeeper.backends.ansible.engine import Launch, create_engine
+from watchkeeper.backends.ansible.engine import Engine, Launch
 from watchkeeper.backends.ansible.engine.wire import RESULT_EVENTS
 from watchkeeper.backends.ansible.search_paths import engine_environment
 
@@ -41,7 +41,7 @@ class SyncEngine:
     """An engine on an event loop of its own, so that tests can share it."""
 
     def __init__(self, name, folder, env=None):
-        self.engine = create_engine(name, env=ENV | (env or {}), collections=[COLLECTIONS])
+        self.engine = Engine(name, ENV | (env or {}), [COLLECTIONS])
         self.folder = folder
         self.loop = asyncio.Runner()
 

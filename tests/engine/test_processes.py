@@ -102,10 +102,10 @@ def test_killing_the_operator_leaves_nothing(tmp_path):
     temp.mkdir()
     script = f"""
         import asyncio, pathlib, sys
-        from watchkeeper.backends.ansible.engine import Launch, create_engine
+        from watchkeeper.backends.ansible.engine import Engine, Launch
         assert "ansible" not in sys.modules
         launch = Launch(playbook=pathlib.Path({str(playbook)!r}), folder=pathlib.Path.cwd())
-        asyncio.run(create_engine().run(launch, id))
+        asyncio.run(Engine("fast", {{}}, []).run(launch, id))
     """
     env = os.environ | ENV | {"TMPDIR": str(temp)}
     with subprocess.Popen([sys.executable, "-c", textwrap.dedent(script)], env=env, cwd=tmp_path) as operator:

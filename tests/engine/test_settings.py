@@ -60,7 +60,8 @@ def test_a_run_may_have_its_own_configuration_and_inventory(fast, tmp_path):
         tmp_path, show("[inventory_hostname, merged]"), hosts="all", vars={"merged": {"a": 1}}
     )
     given = {"extravars": {"merged": {"b": 2}}}
-    own = fast.play(playbook, env={"ANSIBLE_CONFIG": str(tmp_path)}, inventory=tmp_path / "hosts", **given)
+    env = {"ANSIBLE_CONFIG": str(tmp_path), "ANSIBLE_INVENTORY": str(tmp_path / "hosts")}
+    own = fast.play(playbook, env=env, **given)
     assert own.messages == [["here", {"a": 1, "b": 2}]]
     assert fast.play(playbook, **given).messages == [["localhost", {"b": 2}]]
 

@@ -8,7 +8,7 @@ import structlog
 
 from watchkeeper.backends.ansible import search_paths
 from watchkeeper.backends.ansible.artifacts import Artifacts
-from watchkeeper.backends.ansible.engine import create_engine
+from watchkeeper.backends.ansible.engine import Engine
 from watchkeeper.backends.ansible.executor import AnsibleExecutor
 from watchkeeper.backends.ansible.output.user_metrics import UserMetrics
 from watchkeeper.backends.ansible.proxy_variables import exempting_our_proxy
@@ -28,12 +28,9 @@ class AnsibleProvider(Provider):
     def __init__(self, environment: Environment) -> None:
         super().__init__(environment)
         settings = environment.settings
-        self.engine = create_engine(
-            settings.engine,
-            env=search_paths.engine_environment(settings.ansible_collections_path)
-            | exempting_our_proxy(os.environ),
-            collections=[search_paths.OUR_COLLECTIONS],
-        )
+        env = search_paths.engine_environment(settings.ansible_collections_path)
+        env |= exempting_our_proxy(os.environ)
+        self.engine = Engine(settings.engine, env, [search_paths.OUR_COLLECTIONS])
         self.runner = AnsibleRunner(self.engine, environment)
         self._artifacts = Artifacts(environment.workspace)
         self._user_metrics = UserMetrics(REGISTRY)

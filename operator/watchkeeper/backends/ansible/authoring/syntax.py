@@ -11,7 +11,7 @@ import orjson
 from watchkeeper.backends.ansible import search_paths
 from watchkeeper.backends.ansible.authoring.includes import Includes, Place
 from watchkeeper.backends.ansible.declaration import Playbook, Role
-from watchkeeper.backends.ansible.engine import Engine, Launch, create_engine
+from watchkeeper.backends.ansible.engine import Engine, Launch
 from watchkeeper.backends.ansible.output.failures import split_error
 from watchkeeper.backends.ansible.runner import play_for
 from watchkeeper.backends.ansible.variables import variables_for
@@ -35,7 +35,7 @@ def check(project: Project, watches: Sequence[Watch]) -> list[str]:
 
     async def check_all(folder: Path) -> list[str]:
         env = search_paths.engine_environment(project.collections_path)
-        engine = create_engine(env=env, collections=[search_paths.OUR_COLLECTIONS])
+        engine = Engine("fast", env, [search_paths.OUR_COLLECTIONS])
         errors = []
         try:
             for content, watch in contents.items():

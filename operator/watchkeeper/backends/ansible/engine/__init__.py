@@ -4,7 +4,7 @@ The modules here run in the operator and never import Ansible. Those in `server`
 processes.
 """
 
-from .client import Engine, create_engine
+from .client import Engine
 from .launch import CUT_MARK, RUN_RESTARTED, EngineName, Event, Exit, Launch
 
-__all__ = ["CUT_MARK", "RUN_RESTARTED", "Engine", "EngineName", "Event", "Exit", "Launch", "create_engine"]
+__all__ = ["CUT_MARK", "RUN_RESTARTED", "Engine", "EngineName", "Event", "Exit", "Launch"]

@@ -25,8 +25,14 @@ _KEEPS_DYING = "Ansible's server keeps dying; if the container is short of memor
 
 
 class Engine:
-    def __init__(self, profile: Profile) -> None:
-        self._profile = profile
+    """Its runs get our environment plus `env`.
+
+    `collections` are searched before the paths that the user configured, and those before Python's own.
+    """
+
+    def __init__(self, name: EngineName, env: Mapping[str, str], collections: Sequence[Path]) -> None:
+        environment = {"ANSIBLE_ALLOW_BROKEN_CONDITIONALS": "1", **os.environ, **env}
+        self._profile = Profile(name, tuple(sorted(environment.items())), tuple(collections))
         self._servers: dict[Profile, Server] = {}  # The most recently used comes last.
         self._closing: set[asyncio.Task[None]] = set()
         self._warnings = {""}
@@ -118,14 +124,3 @@ def _marking_plan_skips(on_event: Callable[[Event], None]) -> Callable[[Event], 
         on_event(event)
 
     return mark
-
-
-def create_engine(
-    name: EngineName = "fast", *, env: Mapping[str, str] | None = None, collections: Sequence[Path] = ()
-) -> Engine:
-    """Make an engine whose runs get our environment plus `env`.
-
-    `collections` are searched before the paths that the user configured, and those before Python's own.
-    """
-    environment = {"ANSIBLE_ALLOW_BROKEN_CONDITIONALS": "1", **os.environ, **(env or {})}
-    return Engine(Profile(name, tuple(sorted(environment.items())), tuple(collections)))

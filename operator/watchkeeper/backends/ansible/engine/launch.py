@@ -29,9 +29,8 @@ class Launch:
     extravars: Mapping[str, Any] = field(default_factory=dict, repr=False)
     # Added to the engine's. Each distinct set of ANSIBLE_* values here costs a server of its own.
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
-    # By default ANSIBLE_INVENTORY, or else localhost with the operator's own Python.
-    inventory: Path | None = None
-    # What the variable `inventory_file` says with the default inventory. No such file need exist.
+    # Unless ANSIBLE_INVENTORY is set, the inventory is localhost with the operator's own Python, and this is
+    # what its variable `inventory_file` says. No such file need exist.
     inventory_name: str = ""
     # Replaces the configured one, unless empty.
     roles_path: Sequence[Path] = ()

@@ -52,20 +52,20 @@ def prepare(launch: Launch, scratch: Path) -> Prepared:
     env["MAX_EVENT_RES"] = str(sys.maxsize)
     for name in ("ANSIBLE_REMOTE_TEMP", "ANSIBLE_ASYNC_DIR"):
         env.setdefault(name, os.environ.get(name, str(scratch / "tmp")))
-    inventory = launch.inventory or env.get("ANSIBLE_INVENTORY", os.environ.get("ANSIBLE_INVENTORY"))
+    inventory = env.get("ANSIBLE_INVENTORY", os.environ.get("ANSIBLE_INVENTORY"))
     if not inventory:
         python = shlex.quote(sys.executable)
         host = f"localhost ansible_connection=local ansible_python_interpreter={python}"
         if launch.inventory_name:  # Encoded, since Ansible would evaluate any Jinja in it.
             host += f" inventory_file={quote(launch.inventory_name)}"
-        inventory = _write(scratch / "hosts.ini", f"{host}\n")
+        inventory = str(_write(scratch / "hosts.ini", f"{host}\n"))
     config = RunnerConfig(
         private_data_dir=str(scratch),
         project_dir=str(launch.folder.absolute()),
         artifact_dir=str(scratch),
         ident="run",
         playbook=str(launch.playbook.absolute()),
-        inventory=str(inventory),
+        inventory=inventory,
         roles_path=[str(path.absolute()) for path in launch.roles_path],
         verbosity=launch.verbosity,
         cmdline=shlex.join([*launch.args, "-e", f"@{variables}"]),
