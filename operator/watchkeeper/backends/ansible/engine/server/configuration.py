@@ -1,6 +1,5 @@
 """The command line and environment of a run, which ansible-runner works out for both engines."""
 
-import configparser
 import os
 import shlex
 import sys
@@ -11,6 +10,7 @@ from urllib.parse import quote
 
 from ansible_runner import RunnerConfig
 
+from ..ansible_cfg import configured_paths
 from ..launch import Launch
 from ..wire import Profile
 from . import findings
@@ -86,25 +86,6 @@ def _write(path: Path, text: str) -> Path:
 
 
 def _configured_collections() -> list[str]:
-    """Where Ansible would look for collections. It cannot be asked: importing it fixes the answer."""
     if paths := os.environ.get("ANSIBLE_COLLECTIONS_PATH") or os.environ.get("ANSIBLE_COLLECTIONS_PATHS"):
         return [str(Path(path).expanduser().absolute()) for path in paths.split(os.pathsep)]
-    settings = configparser.ConfigParser(inline_comment_prefixes=(";",), interpolation=None)
-    if file := config_file():
-        try:
-            settings.read(file, encoding="utf-8")
-        except (configparser.Error, UnicodeError):
-            return []  # Ansible reports it.
-        for key in ("collections_path", "collections_paths"):
-            if paths := settings.get("defaults", key, fallback=""):
-                expanded = os.path.expandvars(paths.strip("'\"")).split(os.pathsep)
-                return [str(file.parent / Path(path.strip()).expanduser()) for path in expanded]
-    home = os.environ.get("ANSIBLE_HOME") or settings.get("defaults", "home", fallback="~/.ansible")
-    return [f"{home}/collections", "/usr/share/ansible/collections"]
-
-
-def config_file() -> Path | None:
-    candidates = [Path("~/.ansible.cfg").expanduser(), Path("/etc/ansible/ansible.cfg")]
-    if named := os.environ.get("ANSIBLE_CONFIG"):
-        candidates[:0] = [Path(named), Path(named, "ansible.cfg")]
-    return next((path for path in candidates if os.access(path, os.R_OK) and path.is_file()), None)
+    return configured_paths(["collections_path", "collections_paths"], "collections")
