@@ -45,9 +45,8 @@ class AnsibleExecutor(Executor):
     def __init__(
         self, watch: Watch, settings: BackendSettings, runner: AnsibleRunner, artifacts: Artifacts
     ) -> None:
-        legacy_meta = wants_legacy_meta(
-            watch, settings.ansible_roles_path
-        )  # It reads files, so it is settled once.
+        # Finding this out reads the content's files, so it is done here and not for each run.
+        legacy_meta = wants_legacy_meta(watch, settings.ansible_roles_path)
         self._options = replace(AnsibleOptions.of(watch), legacy_meta=legacy_meta)
         self._watch = replace(watch, options=(self._options,))
         self._contents = contents_of(watch)

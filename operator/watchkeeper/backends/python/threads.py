@@ -17,10 +17,10 @@ from contextlib import suppress
 from typing import Any
 
 _IDLE_SECONDS = 30.0
+_OUR_THREADS = ("handler", "asyncio")
 
 # Called in the job's thread for a task that it left running, or with True for one whose crash it ignored.
 OnUnfinished = Callable[[bool], None]
-_OUR_THREADS = ("handler", "asyncio")
 
 
 class Job:

@@ -35,7 +35,7 @@ class Task:
     message: str = ""  # Why it failed, in upstream's words.
     details: str = ""  # What the message leaves out, such as stderr.
     uuid: str = field(default="", compare=False)
-    ended_at: float = field(default_factory=time.time, compare=False)  # The result has just come.
+    ended_at: float = field(default_factory=time.time, compare=False)  # A Task is made as its result comes.
 
     def describe_failure(self) -> str:
         place = f" ({self.location})" if self.location else ""
