@@ -81,3 +81,11 @@ def test_an_edit_to_any_module_is_picked_up_and_nothing_else_reloads(project, tm
     assert check(watch)
     words.write_text("WORD = 'mended'")
     assert load_program(watch).reconcile.call(0, 0) == "mended"
+
+
+def test_a_handler_and_a_webhook_are_each_checked(project):
+    webhook = {"type": "validating", "handler": "widgets:validate"}
+    code = "def reconcile(resource): ...\ndef validate(): ..."
+    of_handler, of_webhook = check(project(code, webhooks=[webhook]))
+    assert "must take two arguments" in of_handler
+    assert "must take (admission) or (admission, client)" in of_webhook
