@@ -33,6 +33,13 @@ def test_a_spec_with_only_a_comment_passes_the_checks_and_a_scenario(tmp_path):
     assert {"runs", "tests/a.yaml"} <= {each["name"] for each in results if each["verdict"] == "passed"}
 
 
+def test_a_sample_that_the_cluster_refuses_fails(tmp_path):
+    write_project(tmp_path, WATCHES, FILES | {"deploy/crds/sample.yaml": KIND.new("Not_A_Name")})
+    [result] = json_of(run_command(tmp_path, "test", "--output=json"), status=1)["results"]
+    assert (result["name"], result["verdict"]) == ("is accepted", "failed")
+    assert "Not_A_Name" in result["message"]
+
+
 def test_up_local_does_not_call_the_samples_ready_if_one_was_refused(tmp_path, sandbox, cluster):
     files = {"deploy/crds/sample.yaml": KIND.new(), "deploy/crds/bad.yaml": config_map("Not_A_Name")}
     sandbox.install_project(write_project(tmp_path, WATCHES, FILES | files))
