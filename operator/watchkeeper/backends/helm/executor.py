@@ -18,11 +18,11 @@ from watchkeeper.backends.helm.release.history import History
 from watchkeeper.backends.helm.release.removal import Uninstaller, is_in_foreground_deletion
 from watchkeeper.backends.helm.release.revision import OBSERVED, Observations
 from watchkeeper.backends.helm.source import Source
-from watchkeeper.controller.children.deletion import is_marked_keep
 from watchkeeper.controller.executor import Executor, Outcome, Run
 from watchkeeper.controller.queue.causes import Reason
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.errors import KubeError
+from watchkeeper.kube.helm_marks import is_kept_by_helm
 from watchkeeper.kube.objects import CRD, Obj, Ref, version_of
 from watchkeeper.proxy.ownership import Policy
 from watchkeeper.support.errors import UserError
@@ -98,7 +98,7 @@ class HelmExecutor(Executor):
             owned_by=False,  # A repair adopts whatever the release lists.
             content_deletes=False,
             labels={f"{PREFIX}chart": self._source.chart.facts.name},
-            outlives_owner=lambda obj: in_foreground or is_marked_keep(obj) or obj.get("kind") == CRD.kind,
+            outlives_owner=lambda obj: in_foreground or is_kept_by_helm(obj) or obj.get("kind") == CRD.kind,
         )
 
     async def apply(self, run: Run) -> Outcome:

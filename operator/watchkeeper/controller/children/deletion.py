@@ -8,14 +8,11 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
+from watchkeeper.kube import helm_marks
 from watchkeeper.kube.objects import GVK, Obj, annotations, is_deleting, labels
 from watchkeeper.proxy.ownership import OWNERSHIP, PRIMARY, Owner, mode_of, references
 
 PRUNE = "watchkeeper.dev/prune"  # This names both a finalizer and an annotation on a child.
-RESOURCE_POLICY = "helm.sh/resource-policy"
-RELEASE_NAME = "meta.helm.sh/release-name"
-RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
-_HOOK = "helm.sh/hook"
 
 _HOLD_DATA = {
     ("", "PersistentVolumeClaim"),
@@ -26,7 +23,7 @@ _HOLD_DATA = {
 }
 # These tools keep their own list of objects, and leave an unchanged one alone, so no run touches it.
 _TOOLS_BY_MARK = {
-    RELEASE_NAME: "Helm",
+    helm_marks.RELEASE_NAME: "Helm",
     "kapp.k14s.io/identity": "kapp",
     "applyset.kubernetes.io/part-of": "a kubectl ApplySet",
 }
@@ -79,20 +76,11 @@ def check(obj: Obj, grounds: Grounds) -> Verdict:
     return Verdict(False, objection) if objection else Verdict(True, grounds.occasion.value)
 
 
-def is_marked_keep(obj: Obj) -> bool:
-    return str(annotations(obj).get(RESOURCE_POLICY)).strip().lower() == "keep"
-
-
-def release_of(obj: Obj) -> tuple[str, str] | None:
-    notes = annotations(obj)
-    return (notes[RELEASE_NAME], notes.get(RELEASE_NAMESPACE, "")) if RELEASE_NAME in notes else None
-
-
 def _is_ours(obj: Obj, grounds: Grounds) -> bool:
     owner, occasion, release = grounds.owner, grounds.occasion, grounds.release
     if occasion in (Occasion.PRUNE, Occasion.OWNER_DELETED):
         return owner.owns(obj)
-    if release is None or release_of(obj) not in (None, release):
+    if release is None or helm_marks.release_of(obj) not in (None, release):
         return False
     if occasion is Occasion.RECORD and not _is_record_of(obj, release):
         return False
@@ -102,10 +90,10 @@ def _is_ours(obj: Obj, grounds: Grounds) -> bool:
         return False
     # What a release had before it was taken over has no owner, and shows only Helm's own marks.
     if occasion is Occasion.HOOK:
-        return _HOOK in annotations(obj)
+        return helm_marks.is_hook(obj)
     if occasion is Occasion.RECORD:
         return True
-    return release_of(obj) == release and (grounds.deployed or not grounds.marks)
+    return helm_marks.release_of(obj) == release and (grounds.deployed or not grounds.marks)
 
 
 def _objection(obj: Obj, grounds: Grounds) -> str | None:
@@ -117,8 +105,8 @@ def _objection(obj: Obj, grounds: Grounds) -> str | None:
     if mode_of(obj) == "keep":
         return f"it is annotated {OWNERSHIP}: keep"
     # Helm's policy does not cover a hook, which can run again only once its old object is gone.
-    if is_marked_keep(obj) and occasion is not Occasion.HOOK:
-        return f"it is annotated {RESOURCE_POLICY}: keep"
+    if helm_marks.is_kept_by_helm(obj) and occasion is not Occasion.HOOK:
+        return f"it is annotated {helm_marks.RESOURCE_POLICY}: keep"
     if others := [each for each in references(obj) if not _is_the_owner(each, grounds)]:
         return f"{others[0]['kind']} {others[0]['name']} owns it too"
     if mode_of(obj) == "shared" and not references(obj):
@@ -150,8 +138,8 @@ def _is_the_owner(reference: Obj, grounds: Grounds) -> bool:
 
 
 def _is_record_of(obj: Obj, release: tuple[str, str]) -> bool:
-    found = labels(obj)
-    return found.get("owner") == "helm" and (found.get("name"), obj["metadata"].get("namespace")) == release
+    named = labels(obj).get("name"), obj["metadata"].get("namespace")
+    return helm_marks.has_record_label(obj) and named == release
 
 
 def _was_created_by_attempt(obj: Obj, grounds: Grounds) -> bool:
@@ -162,7 +150,7 @@ def _was_created_by_attempt(obj: Obj, grounds: Grounds) -> bool:
 
 
 def _other_manager(obj: Obj) -> str | None:
-    if labels(obj).get("owner") == "helm":
+    if helm_marks.has_record_label(obj):
         return "Helm"
     marks = annotations(obj).keys() | labels(obj).keys()
     managers = {entry.get("manager") for entry in obj["metadata"].get("managedFields") or ()}

@@ -9,11 +9,11 @@ from urllib.parse import urlencode
 import orjson
 
 from watchkeeper.kube.discovery import ApiResource
+from watchkeeper.kube.helm_marks import is_hook
 from watchkeeper.kube.objects import CRD, Obj, labels
 from watchkeeper.kube.selectors import Operator, Requirement, Selector
 from watchkeeper.kube.transport import JSON, Request, Response, Transport
 from watchkeeper.proxy.target import Target
-from watchkeeper.tools.helm_objects import is_hook
 from watchkeeper.tools.plan.kinds import PlannedKinds
 from watchkeeper.tools.plan.state import Key, Planned, State, answer
 from watchkeeper.tools.plan.workloads import finished_status

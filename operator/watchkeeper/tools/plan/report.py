@@ -6,10 +6,10 @@ from dataclasses import asdict
 
 import click
 
+from watchkeeper.kube.helm_marks import is_release_record
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.support.terminal import coloured_by_sign, printable
-from watchkeeper.tools.helm_objects import is_release_record
 from watchkeeper.tools.plan.changes import Action, Change, Plan
 
 _HEADINGS: dict[Action, tuple[str, str]] = {

@@ -1,8 +1,8 @@
 """The status of a workload whose pods are ready or have succeeded. No pod runs in a plan or a test."""
 
+from watchkeeper.kube.helm_marks import is_hook
 from watchkeeper.kube.objects import GVK, Obj
 from watchkeeper.support.timestamps import timestamp
-from watchkeeper.tools.helm_objects import is_hook
 
 JOB, POD = GVK("batch", "v1", "Job"), GVK("", "v1", "Pod")
 DEPLOYMENT, STATEFUL_SET, DAEMON_SET = (

@@ -17,8 +17,9 @@ from watchkeeper.backends.helm.authoring.fetching import SourceChart, fetch_char
 from watchkeeper.backends.helm.authoring.permissions import chart_permissions
 from watchkeeper.backends.helm.authoring.values_schema import spec_schema
 from watchkeeper.backends.helm.declaration import HelmOptions
+from watchkeeper.kube.helm_marks import is_hook
 from watchkeeper.kube.kinds import Kind
-from watchkeeper.kube.objects import CRD, GVK, Obj, annotations
+from watchkeeper.kube.objects import CRD, GVK, Obj
 from watchkeeper.project.project import Project
 from watchkeeper.project.rules import MANAGE, Permissions, rule
 from watchkeeper.project.templating import Templates
@@ -30,7 +31,7 @@ class HelmAuthoring(Authoring):
         return [error for watch in watches for error in check(watch)]
 
     def leaves_behind(self, obj: Obj) -> bool:
-        return GVK.of(obj) == CRD or "helm.sh/hook" in annotations(obj)
+        return GVK.of(obj) == CRD or is_hook(obj)
 
     def variables(self, resource: Obj, watch: Watch | None, recorded: Obj) -> Obj:
         overridden = sorted(HelmOptions.of(watch).override_values) if watch else []

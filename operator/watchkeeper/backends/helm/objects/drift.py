@@ -10,8 +10,8 @@ from typing import Any
 from watchkeeper.api import quantities
 from watchkeeper.backends.helm.objects import lists
 from watchkeeper.backends.helm.objects.lists import FieldPath
-from watchkeeper.controller.children.deletion import RELEASE_NAME, RELEASE_NAMESPACE
 from watchkeeper.kube import codec
+from watchkeeper.kube.helm_marks import RELEASE_NAME, RELEASE_NAMESPACE
 from watchkeeper.kube.objects import GVK, SECRET, Obj, Ref
 from watchkeeper.kube.patches.merge_patch import merge_patch
 from watchkeeper.kube.yaml.documents import without_nulls

@@ -15,11 +15,10 @@ from watchkeeper.backends.helm.release.revision import Release
 from watchkeeper.controller.executor import Run
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError
+from watchkeeper.kube.helm_marks import RECORD_TYPE
 from watchkeeper.kube.objects import SECRET, Obj, Ref, labels
 from watchkeeper.kube.transport import Request, Response, Transport
 from watchkeeper.proxy.target import Target
-
-_RECORD_TYPE = "helm.sh/release.v1"
 
 
 class Interceptor:
@@ -55,7 +54,7 @@ class Interceptor:
 
     async def _note(self, request: Request, target: Target, response: Response) -> None:
         if target.verb == "create" and target.holds_secrets and response.ok:
-            if (secret := response.json()).get("type") == _RECORD_TYPE:
+            if (secret := response.json()).get("type") == RECORD_TYPE:
                 self._record = secret
         elif self._reads:
             await self._reads.note(request, target, response)

@@ -10,10 +10,11 @@ from watchkeeper.backends.helm import names
 from watchkeeper.backends.helm.release.api_versions import served_as
 from watchkeeper.backends.helm.release.revision import Release
 from watchkeeper.controller.children.deleter import Fate, Result, delete_if_allowed, look_up
-from watchkeeper.controller.children.deletion import Grounds, Occasion, is_marked_keep
+from watchkeeper.controller.children.deletion import Grounds, Occasion
 from watchkeeper.controller.executor import Run
 from watchkeeper.controller.record.inventory import place_of
 from watchkeeper.kube.errors import ApiError
+from watchkeeper.kube.helm_marks import is_kept_by_helm
 from watchkeeper.kube.objects import GVK, SECRET, Obj, Ref
 from watchkeeper.kube.transport import Response
 from watchkeeper.proxy.ownership import Owner
@@ -44,7 +45,7 @@ class Objects:
             ref = await self._served_ref(obj)
             if ref and ref.name and place_of(ref) not in done:
                 done.add(place_of(ref))
-                live = None if is_marked_keep(obj) else await self._find(ref)
+                live = None if is_kept_by_helm(obj) else await self._find(ref)
                 if live and (await self.remove_one(ref, occasion, live)).fate is Fate.DELETED:
                     going.append(ref)
         return going

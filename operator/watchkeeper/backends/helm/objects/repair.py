@@ -9,11 +9,11 @@ import structlog
 from watchkeeper.backends.helm.objects import autoscaling, drift, jobs
 from watchkeeper.backends.helm.objects.placement import Objects
 from watchkeeper.backends.helm.release.revision import Release
-from watchkeeper.controller.children.deletion import release_of
 from watchkeeper.controller.executor import Run
 from watchkeeper.kube import codec
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
+from watchkeeper.kube.helm_marks import release_of
 from watchkeeper.kube.objects import GVK, Obj, Ref, is_deleting, version_of
 from watchkeeper.proxy.ownership import Owner, marked
 from watchkeeper.support.errors import UserError

@@ -14,13 +14,13 @@ from watchkeeper.backends.helm.release.hook_progress import Progress
 from watchkeeper.controller.annotations import SKIP_FINALIZER
 from watchkeeper.controller.executor import Run
 from watchkeeper.kube.errors import KubeError, suppress_status
+from watchkeeper.kube.helm_marks import HOOK, is_hook
 from watchkeeper.kube.objects import EVENT, GVK, Obj, Ref, annotations, is_deleting
 from watchkeeper.proxy.ledger import Action, Sighting
 from watchkeeper.support.durations import format_duration
 
 log = structlog.get_logger("helm")
 
-_HOOK = "helm.sh/hook"
 _POD = GVK("", "v1", "Pod")
 _POLL_SECONDS = 2.0
 _STUCK_SECONDS = 300.0
@@ -75,7 +75,7 @@ class HookMonitor:
     def _note(self, sighting: Sighting) -> None:
         is_removal = sighting.action is Action.DELETED
         runs = sighting.created and sighting.ref.gvk.kind in ("Job", "Pod")
-        if is_removal or (runs and sighting.obj and _HOOK in annotations(sighting.obj)):
+        if is_removal or (runs and sighting.obj and is_hook(sighting.obj)):
             is_late = self._run.superseded.is_set()
             self._wait = Wait(sighting.ref, sighting.uid, is_removal, is_late, time.monotonic())
         elif sighting.action is Action.WROTE and self._wait and sighting.ref != self._wait.ref:
@@ -93,7 +93,7 @@ class HookMonitor:
                 # Helm may miss the end of a hook that is deleted.
                 events, progress = "deleted", None if wait.is_for_removal else hook_progress.GONE
             else:
-                events = annotations(live).get(_HOOK, "")
+                events = annotations(live).get(HOOK, "")
                 progress = await self._progress(wait, live) if events else None
             if progress is None or wait is not self._wait:
                 return None

@@ -8,7 +8,8 @@ from watchkeeper.backends.helm.release.revision import Release
 from watchkeeper.controller.executor import Run
 from watchkeeper.kube import codec
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.objects import Obj, Ref, labels, version_of
+from watchkeeper.kube.helm_marks import has_record_label
+from watchkeeper.kube.objects import Obj, Ref, version_of
 from watchkeeper.kube.transport import Request, Response
 from watchkeeper.proxy.ledger import Action
 from watchkeeper.proxy.ownership import Owner
@@ -77,6 +78,6 @@ def _version(obj: Obj | None) -> str:
 
 def _list_version(run: Run, items: list[Obj]) -> str:
     owner = Owner.of(run.resource)
-    others = (item for item in items if not owner.owns(item) and labels(item).get("owner") != "helm")
+    others = (item for item in items if not owner.owns(item) and not has_record_label(item))
     versions = sorted((item["metadata"].get("uid", ""), version_of(item)) for item in others)
     return hashlib.sha256(codec.snapshot(versions)).hexdigest()[:16]

@@ -10,6 +10,7 @@ import orjson
 
 from watchkeeper.backends.helm.release.manifest import Manifest
 from watchkeeper.kube import codec
+from watchkeeper.kube.helm_marks import RECORD_TYPE
 from watchkeeper.kube.objects import GVK, SECRET, Obj, Ref, annotations, labels
 from watchkeeper.proxy.masking import Masker
 from watchkeeper.proxy.ownership import PRIMARY, PRIMARY_TYPE, Owner, references
@@ -179,7 +180,7 @@ class Release:
         return {
             "apiVersion": "v1",
             "kind": "Secret",
-            "type": "helm.sh/release.v1",
+            "type": RECORD_TYPE,
             "metadata": {"name": self.secret.name, "namespace": self.namespace, "labels": labels},
             "stringData": {"release": _encoded(record)},
         }
