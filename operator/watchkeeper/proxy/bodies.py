@@ -48,7 +48,5 @@ def without_protobuf(accept: str) -> str:
     """Ask for an answer that the ledger can read, wherever the caller takes one."""
     if protobuf.MEDIA_TYPE not in accept:
         return accept
-    return (
-        ",".join(choice for choice in accept.split(",") if protobuf.MEDIA_TYPE not in choice).strip()
-        or accept
-    )
+    others = [choice for choice in accept.split(",") if protobuf.MEDIA_TYPE not in choice]
+    return ",".join(others).strip() or accept

@@ -1,28 +1,19 @@
 """Carries out the ownership rules on a run's writes."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from urllib.parse import urlencode
 
 import orjson
 
 from watchkeeper.kube.client import Client
+from watchkeeper.kube.errors import suppress_status
 from watchkeeper.kube.objects import Obj, is_deleting
 from watchkeeper.kube.transport import APPLY_PATCH, JSON, MERGE_PATCH, Request, Response
 from watchkeeper.proxy import bodies
-from watchkeeper.proxy.ownership import (
-    MODES,
-    OWNERSHIP,
-    Owner,
-    Policy,
-    marked,
-    mode_of,
-    patch_of_marks,
-    without_mark,
-)
+from watchkeeper.proxy.ownership import Owner, Policy, marked, mode_problem, patch_of_marks, without_mark
 from watchkeeper.proxy.target import Target
 
-Send = Callable[[Request, Target], Awaitable[Response]]
-Peek = Callable[[Request], Awaitable[Response]]
 _TRIES = 5
 
 
@@ -32,30 +23,23 @@ async def stays(client: Client, owner: Owner) -> bool:
     return live is not None and Owner.of(live) == owner and not is_deleting(live)
 
 
+@dataclass(slots=True)
 class Claimer:
-    def __init__(
-        self, owner: Owner, policy: Policy, send: Send, peek: Peek, owner_stays: Callable[[], Awaitable[bool]]
-    ) -> None:
-        """`send` is recorded in the ledger. `peek` is not: it is for reads that the run did not ask for."""
-        self._owner = owner
-        self._policy = policy
-        self._send = send
-        self._peek = peek
-        self._owner_stays = owner_stays
+    owner: Owner
+    policy: Policy
+    send: Callable[[Request, Target], Awaitable[Response]]  # Its calls are recorded in the ledger.
+    unrecorded: Client  # For reads that the run did not ask for.
 
     async def write(self, request: Request, target: Target) -> Response:
         obj = bodies.decode(request.body, request.media_type)
         well_formed = bodies.is_object(obj)
-        if well_formed and (mode := mode_of(obj)) and mode not in MODES:
-            # Guessing could delete a volume that was meant to stay.
-            return Response.refusal(
-                422, f"annotation {OWNERSHIP} is {mode!r}; use one of: {', '.join(MODES)}"
-            )
+        if well_formed and (problem := mode_problem(obj)):
+            return Response.refusal(422, problem)
         is_apply = request.media_type == APPLY_PATCH
         if target.verb == "patch" and not is_apply:
-            return await self._correct_marks(request, target, await self._send(request, target))
+            return await self._correct_marks(request, target, await self.send(request, target))
         if not well_formed:
-            return await self._send(request, target)
+            return await self.send(request, target)
 
         live, created = None, True
         if target.verb != "create":
@@ -63,28 +47,33 @@ class Claimer:
             if not look.ok and look.status not in (403, 404):
                 return look  # A write that ignored the live object could drop its owner.
             live = look.json() if look.ok else None
-            created = look.status == 404 and (self._policy.on_apply or not is_apply)
+            created = look.status == 404 and (self.policy.on_apply or not is_apply)
         wanted = await self._marked(obj, target, created=created, live=live)
-        response = await self._send(_with_body(request, obj, wanted), target)
+        response = await self.send(_with_body(request, obj, wanted), target)
         if _may_refuse_annotations(response) and (plain := without_mark(wanted)) is not wanted:
-            response = await self._send(_with_body(request, obj, plain), target)
+            response = await self.send(_with_body(request, obj, plain), target)
         # Apply removes only what its own field manager set, so `keep` may have more to remove.
         return await self._correct_marks(request, target, response) if is_apply else response
 
     async def _marked(self, obj: Obj, target: Target, *, created: bool, live: Obj | None = None) -> Obj:
-        owner = self._owner
-        wanted = marked(obj, owner, self._policy, namespace=target.namespace, created=created, live=live)
+        owner = self.owner
+        wanted = marked(obj, owner, self.policy, namespace=target.namespace, created=created, live=live)
         adopts = not created and owner.is_referenced_by(wanted) and not owner.is_referenced_by(live or obj)
         # The reference may be missing because the owner was deleted with --cascade=orphan in mid-run.
         return obj if adopts and not await self._owner_stays() else wanted
 
+    async def _owner_stays(self) -> bool:
+        with suppress_status(403):
+            return await stays(self.unrecorded, self.owner)
+        return True  # A role may allow `list` and `watch` alone, and its runs must still adopt.
+
     async def _fetch_live(self, request: Request, *, may_patch: bool) -> Response:
         """Fetch the live object with no more permission than the write needs."""
         look = Request("GET", request.path, headers=request.headers)
-        response = await self._peek(look)
+        response = await self.unrecorded.transport.send(look)
         if response.status == 403 and may_patch:
             empty = look._replace(method="PATCH", query="dryRun=All", body=b"{}", content_type=MERGE_PATCH)
-            response = await self._peek(empty)
+            response = await self.unrecorded.transport.send(empty)
         return response
 
     async def _correct_marks(self, request: Request, target: Target, response: Response) -> Response:
@@ -95,12 +84,12 @@ class Claimer:
             if not response.ok or not bodies.is_object(obj) or "dryRun" in request.params:
                 break
             wanted = await self._marked(obj, target, created=False)
-            if b"ownerReferences" in request.body and self._owner.has_lost(wanted):
+            if b"ownerReferences" in request.body and self.owner.has_lost(wanted):
                 wanted = without_mark(wanted)  # The run removed the reference on purpose, so it stays out.
             if wanted is obj:
                 break
             patch = orjson.dumps(patch_of_marks(obj, wanted))
-            corrected = await self._send(
+            corrected = await self.send(
                 Request("PATCH", request.path, query, patch, MERGE_PATCH, JSON, request.headers), target
             )
             if corrected.status != 409:

@@ -13,7 +13,6 @@ from urllib.parse import unquote_to_bytes
 from watchkeeper.proxy.text_index import SHORTEST, Span, TextIndex
 
 MASK = "********"
-SHORTEST_SECRET = SHORTEST
 
 _BYTES_INDEXED_ON_THE_LOOP = 256 << 10
 _LONGEST_TOKEN = 4096
@@ -36,7 +35,7 @@ class Masker:
 
     def add(self, value: str | bytes) -> None:
         raw = value.encode(errors="replace") if isinstance(value, str) else value
-        if len(raw) >= SHORTEST_SECRET and raw not in self._values:
+        if len(raw) >= SHORTEST and raw not in self._values:
             self._values.add(raw)
             self._new_values.append(raw)
             self._new_bytes += len(raw)
@@ -80,7 +79,7 @@ class Masker:
         if not self._values:
             return text
         raw = text.encode(errors="replace")
-        if len(raw) < SHORTEST_SECRET or not (spans := self._spans(raw)):
+        if len(raw) < SHORTEST or not (spans := self._spans(raw)):
             return text
         edges = [0, *(edge for span in spans for edge in span), len(raw)]
         shown = (raw[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
@@ -112,9 +111,8 @@ class Masker:
 
 
 def _texts(mapping: Any) -> list[str]:
-    return (
-        [str(value) for value in mapping.values() if value is not None] if isinstance(mapping, dict) else []
-    )
+    values = mapping.values() if isinstance(mapping, dict) else ()
+    return [str(value) for value in values if value is not None]
 
 
 def _drained(items: list[Any] | set[Any]) -> Iterator[Any]:
@@ -153,7 +151,7 @@ def _forms(value: bytes) -> Iterator[bytes]:
     for part in {text, *(line.strip() for line in text.splitlines())}:
         if _NEVER_ESCAPED.fullmatch(part):
             yield part.encode()
-        elif len(part) >= SHORTEST_SECRET:
+        elif len(part) >= SHORTEST:
             once = {part, repr(part)[1:-1], part.replace("'", "''"), *_as_json(part)}
             # An error that quotes a body is often printed as JSON itself.
             twice = {escaped for form in once for escaped in _as_json(form)}

@@ -84,6 +84,13 @@ def mode_of(obj: Obj) -> str:
     return str(annotations(obj).get(OWNERSHIP) or "").strip().lower()
 
 
+def mode_problem(obj: Obj) -> str | None:
+    """An unknown mode is refused, since a guess could delete a volume that was meant to stay."""
+    if (mode := mode_of(obj)) and mode not in MODES:
+        return f"annotation {OWNERSHIP} is {mode!r}; use one of: {', '.join(MODES)}"
+    return None
+
+
 def marked(
     obj: Obj, owner: Owner, policy: Policy, *, namespace: str, created: bool, live: Obj | None = None
 ) -> Obj:

@@ -26,17 +26,15 @@ Field = tuple[int, int | bytes]
 def read_metadata(body: bytes) -> Obj:
     """Return the name, UID, labels, annotations and owners, or raise ValueError."""
     metadata: Obj = {}
-    for number, value in _fields(
-        _child(_child(body.removeprefix(_MAGIC), _ENVELOPE_OBJECT), _OBJECT_METADATA)
-    ):
+    obj = _child(body.removeprefix(_MAGIC), _ENVELOPE_OBJECT)
+    for number, value in _fields(_child(obj, _OBJECT_METADATA)):
         if not isinstance(value, bytes):
             continue
         if number in _METADATA_TEXTS:
             metadata[_METADATA_TEXTS[number]] = value.decode()
         elif number in _METADATA_MAPS:
-            metadata.setdefault(_METADATA_MAPS[number], {})[_child(value, 1).decode()] = _child(
-                value, 2
-            ).decode()
+            key, text = _child(value, 1).decode(), _child(value, 2).decode()
+            metadata.setdefault(_METADATA_MAPS[number], {})[key] = text
         elif number == _METADATA_REFERENCES:
             metadata.setdefault("ownerReferences", []).append(_read_reference(value))
     return metadata
@@ -68,16 +66,14 @@ def write_identity(body: bytes, identity: dict[str, str]) -> bytes:
 def _read_reference(message: bytes) -> Obj:
     fields = dict(_fields(message))
     texts: Obj = {name: _child(message, number).decode() for number, name in _REFERENCE_TEXTS.items()}
-    return texts | {
-        name: bool(fields[number]) for number, name in _REFERENCE_FLAGS.items() if number in fields
-    }
+    flags = {name: bool(fields[number]) for number, name in _REFERENCE_FLAGS.items() if number in fields}
+    return texts | flags
 
 
 def _write_reference(ref: Obj) -> bytes:
     texts: list[Field] = [(number, ref[name].encode()) for number, name in _REFERENCE_TEXTS.items()]
-    return _encode(
-        texts + [(number, int(ref[name])) for number, name in _REFERENCE_FLAGS.items() if name in ref]
-    )
+    flags = [(number, int(ref[name])) for number, name in _REFERENCE_FLAGS.items() if name in ref]
+    return _encode([*texts, *flags])
 
 
 def _child(message: bytes, wanted: int) -> bytes:

@@ -60,9 +60,8 @@ class Proxy:
         """Serve subprocesses. It is TLS because kubectl and helm send no token over plain HTTP."""
         if self._runner:
             return
-        from watchkeeper.support import (
-            certificates,  # Imported late: it is large, and handlers never need it.
-        )
+        # Imported late: it is large, and handlers never need it.
+        from watchkeeper.support import certificates
 
         authority = certificates.create_authority("watchkeeper-proxy-ca")
         pair = certificates.issue(authority, "watchkeeper-proxy", hosts=[_HOST, "localhost"])
@@ -86,9 +85,6 @@ class Proxy:
     async def close(self) -> None:
         if self._runner:
             await self._runner.cleanup()
-
-    def forget_discovery(self) -> None:
-        self._discovery.forget_documents()
 
     @asynccontextmanager
     async def session(

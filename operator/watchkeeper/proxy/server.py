@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from aiohttp import web
 
@@ -19,13 +20,11 @@ MAX_BODY_BYTES = 32 << 20
 _NOT_FORWARDED = HOP_HEADERS | {"authorization", "accept", "accept-encoding"}
 
 
+@dataclass(frozen=True, repr=False)
 class Relay:
-    def __init__(
-        self, connection: Connection, by_token: Mapping[str, Session], by_name: Mapping[str, Session]
-    ) -> None:
-        self._connection = connection
-        self._by_token = by_token
-        self._by_name = by_name  # The one in a client's certificate.
+    connection: Connection
+    by_token: Mapping[str, Session]
+    by_name: Mapping[str, Session]  # By the name in a client's certificate.
 
     async def handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
         session = self._session_of(incoming)
@@ -49,8 +48,8 @@ class Relay:
     def _session_of(self, incoming: web.BaseRequest) -> Session | None:
         """As at the API server, a certificate comes before a token."""
         if certificate := incoming.get_extra_info("peercert"):
-            return self._by_name.get(dict(certificate["subject"][-1])["commonName"])
-        return self._by_token.get(incoming.headers.get("Authorization", "").partition(" ")[2])
+            return self.by_name.get(dict(certificate["subject"][-1])["commonName"])
+        return self.by_token.get(incoming.headers.get("Authorization", "").partition(" ")[2])
 
     async def _long_call(
         self, session: Session, incoming: web.BaseRequest, request: Request, target: Target
@@ -64,7 +63,7 @@ class Relay:
             if "Upgrade" not in request.headers:
                 return await self._stream(session, incoming, request, target)
             session.streamed(request, target, 101)
-            credentials = await self._connection.fresh_credentials()
+            credentials = await self.connection.fresh_credentials()
             refusal = await tunnel(incoming, request.body, credentials, lambda: not session.gate(request))
             if refusal is None:
                 raise asyncio.CancelledError  # The connection is gone, so aiohttp must send nothing more.
@@ -76,7 +75,7 @@ class Relay:
     async def _stream(
         self, session: Session, incoming: web.BaseRequest, request: Request, target: Target
     ) -> web.StreamResponse:
-        async with self._connection.stream(request._replace(timeout=None)) as answer:
+        async with self.connection.stream(request._replace(timeout=None)) as answer:
             if answer.status == 403:
                 refusal = await read_response(answer)
                 session.ledger.called(target, refusal.status, refusal.body)
@@ -116,9 +115,7 @@ async def _read(incoming: web.BaseRequest) -> Request:
 
 
 def _answer(response: Response) -> web.Response:
-    headers = (
-        [*response.headers, ("Content-Type", response.content_type)]
-        if response.content_type
-        else response.headers
-    )
+    headers = list(response.headers)
+    if response.content_type:
+        headers.append(("Content-Type", response.content_type))
     return web.Response(status=response.status, body=response.body, headers=headers)

@@ -4,17 +4,17 @@ import asyncio
 import functools
 import secrets
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass, replace
 from typing import Any
 
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.discovery import ApiResource, Discovery
-from watchkeeper.kube.errors import ApiError, KubeError
+from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import Ref
 from watchkeeper.kube.transport import Request, Response, Transport
 from watchkeeper.proxy import bodies
-from watchkeeper.proxy.claiming import Claimer, stays
+from watchkeeper.proxy.claiming import Claimer
 from watchkeeper.proxy.ledger import Ledger
 from watchkeeper.proxy.ownership import Owner, Policy
 from watchkeeper.proxy.recording import WRITES, record_mentions, record_objects, with_created_name
@@ -48,24 +48,16 @@ class Gated:
         return await self._transport.send(request._replace(still_allowed=lambda: not self._gate(request)))
 
 
+@dataclass(slots=True)
 class _TransportOf:
-    def __init__(self, send: Callable[[Request], Awaitable[Response]]) -> None:
-        self._send = send
-
-    async def send(self, request: Request) -> Response:
-        return await self._send(request)
+    send: Callable[[Request], Coroutine[Any, Any, Response]]
 
 
 class Session:
     """Once closed it is in no reference cycle, so that what a run read is freed with the run."""
 
     def __init__(
-        self,
-        owner: Owner | None,
-        policy: Policy,
-        upstream: Transport,
-        gate: Gate,
-        discovery: Discovery,
+        self, owner: Owner | None, policy: Policy, upstream: Transport, gate: Gate, discovery: Discovery
     ) -> None:
         self.owner = owner
         self.policy = policy
@@ -81,11 +73,8 @@ class Session:
         self._upstream = Gated(upstream, gate)
         self._discovery = discovery
         self._documents_seen: set[tuple[str, str]] = set()
-        self._claimer = self._claimer_for(policy)
         # A subprocess may fail half-way, and must not leave other people's objects owned.
-        self._subprocess_claimer = (
-            self._claimer_for(replace(policy, adopt=False)) if policy.adopt else self._claimer
-        )
+        self._subprocess_policy = replace(policy, adopt=False) if policy.adopt else policy
         self._writes: set[asyncio.Task[Response]] = set()
         self._closed = False
 
@@ -122,13 +111,13 @@ class Session:
         return await self.deletion_guard(Ref(resource.gvk, target.namespace, target.name))
 
     async def _send(self, request: Request, *, by_subprocess: bool = False) -> Response:
-        claimer = self._subprocess_claimer if by_subprocess else self._claimer
+        policy = self._subprocess_policy if by_subprocess else self.policy
         if self._closed:
             return Response.refusal(401, "this run has ended")
         if not may_change_state(request):
-            return await self._route(request, claimer)
+            return await self._route(request, policy)
         # A write that was sent can't be undone, so it outlives a cancelled caller and `close` waits for it.
-        write = asyncio.create_task(self._route(request, claimer))
+        write = asyncio.create_task(self._route(request, policy))
         self._writes.add(write)
         write.add_done_callback(self._forget_write)
         return await asyncio.shield(write)
@@ -143,28 +132,13 @@ class Session:
         for write in self._writes:
             write.cancel()
         self.ledger.listeners.clear()
-        self._claimer = self._subprocess_claimer = None
-
-    def _claimer_for(self, policy: Policy) -> Claimer | None:
-        if self.owner is None or not policy.inject:
-            return None
-        return Claimer(self.owner, policy, self._forward, self._upstream.send, self._owner_stays)
-
-    async def _owner_stays(self) -> bool:
-        assert self.owner is not None
-        try:
-            return await stays(Client(self._upstream, self._discovery), self.owner)
-        except ApiError as error:
-            if error.status != 403:
-                raise
-        return True  # A role may allow `list` and `watch` alone, and its runs must still adopt.
 
     def _forget_write(self, write: asyncio.Task[Response]) -> None:
         self._writes.discard(write)
         if not write.cancelled():
             write.exception()  # Retrieved here, or asyncio would log it if the caller was cancelled.
 
-    async def _route(self, request: Request, claimer: Claimer | None) -> Response:
+    async def _route(self, request: Request, policy: Policy) -> Response:
         target = parse_target(request)
         if target is None:
             return await self._discovery.relay(request, self._upstream, self._documents_seen)
@@ -172,9 +146,10 @@ class Session:
         if target.holds_secrets and request.body:  # Before sending: a refusal may quote the body.
             self.ledger.mask.learn(bodies.decode(request.body, request.media_type))
         request = masked_report(request, target, self.ledger.mask)
-        if claimer and target.verb in WRITES and not target.subresource:
+        if self.owner and policy.inject and target.verb in WRITES and not target.subresource:
             resource = await self._resource(target)
             if resource and resource.watchable:
+                claimer = Claimer(self.owner, policy, self._forward, Client(self._upstream, self._discovery))
                 return await claimer.write(request, target)
         return await self._forward(request, target)
 

@@ -57,8 +57,7 @@ class TextIndex:
 def _pieces(strings: Iterable[bytes]) -> Iterator[bytes]:
     for string in strings:
         if len(string) > _LONGEST:
-            yield from (
-                string[start : start + _LONGEST] for start in range(0, len(string) - _LONGEST, _LONGEST)
-            )
+            for start in range(0, len(string) - _LONGEST, _LONGEST):
+                yield string[start : start + _LONGEST]
         if len(string) >= SHORTEST:
             yield string[-_LONGEST:]

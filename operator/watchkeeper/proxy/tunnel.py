@@ -1,7 +1,8 @@
 """Upgrades (exec, attach, cp, port-forward), carried as bytes so that WebSocket and SPDY both work."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from contextlib import suppress
 from email.parser import BytesHeaderParser
 
 from aiohttp import web
@@ -106,11 +107,8 @@ async def _pipe(
     protocol.connection_made(transport)
     writer = asyncio.StreamWriter(transport, protocol, reader, asyncio.get_running_loop())
     writer.write(head)
-    copies: list[Awaitable[None]] = [
-        _copy(reader, server_writer, may_send),
-        _copy(server_reader, writer, may_send),
-    ]
-    tasks = [asyncio.ensure_future(copy) for copy in copies]
+    directions = (reader, server_writer), (server_reader, writer)
+    tasks = [asyncio.create_task(_copy(source, sink, may_send)) for source, sink in directions]
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
@@ -123,9 +121,7 @@ async def _pipe(
 async def _copy(
     reader: asyncio.StreamReader, writer: asyncio.StreamWriter, may_send: Callable[[], bool]
 ) -> None:
-    try:
+    with suppress(OSError):  # Either end may hang up at any time.
         while (data := await reader.read(_CHUNK)) and may_send():
             writer.write(data)
             await writer.drain()
-    except OSError:
-        return  # Either end may hang up at any time.

@@ -17,7 +17,7 @@ from watchkeeper.support.errors import UserError
 class HelmProvider(Provider):
     async def start(self) -> None:
         self._helm = await Helm.find(self.environment.workspace / "helm")
-        self._capabilities = Capabilities(self.environment.client, self.environment.proxy)
+        self._capabilities = Capabilities(self.environment.client.discovery)
         self._locks = ReleaseLocks()
         await self.environment.proxy.listen()
 

@@ -8,8 +8,7 @@ import re
 import time
 from dataclasses import dataclass
 
-from watchkeeper.kube.client import Client
-from watchkeeper.proxy.proxy import Proxy
+from watchkeeper.kube.discovery import Discovery
 
 _WORD = re.compile(rb"([a-z0-9.-]+)(/v\d)?")
 
@@ -27,9 +26,8 @@ class Mentions:
 
 
 class Capabilities:
-    def __init__(self, client: Client, proxy: Proxy) -> None:
-        self._client = client
-        self._proxy = proxy
+    def __init__(self, discovery: Discovery) -> None:
+        self._discovery = discovery  # The proxy answers Helm from the same one.
         self._version = ""
         self._groups: dict[str, list[str]] = {}
         self._fetched_at = float("-inf")
@@ -52,8 +50,8 @@ class Capabilities:
         async with self._fetching:
             if self._fetched_at < oldest:
                 started = time.monotonic()
-                self._version = await self._client.discovery.server_version()
-                self._groups = await self._client.discovery.apis()
+                self._version = await self._discovery.server_version()
+                self._groups = await self._discovery.apis()
                 self._fetched_at = started
                 # If Helm saw an older cluster than we did, its result would pass for up to date.
-                self._proxy.forget_discovery()
+                self._discovery.forget_documents()
