@@ -230,7 +230,7 @@ class Controller:
         return True
 
     def _holds(self, ref: Ref) -> bool:
-        return self._runtime.scheduler.authority.holds(ref)
+        return self._runtime.authority.holds(ref)
 
     def _state_of(self, resource: Obj) -> ResourceState:
         owner = Owner.of(resource)

@@ -12,6 +12,7 @@ import structlog
 from watchkeeper.controller.annotations import PAUSED, SKIP_FINALIZER, is_set, period_of
 from watchkeeper.controller.children import health
 from watchkeeper.controller.children.owner_references import repair_recorded
+from watchkeeper.controller.children.pruning import next_inventory
 from watchkeeper.controller.execution import carry_out, execute, policy_for
 from watchkeeper.controller.executor import EventType, Executor, Outcome, Run
 from watchkeeper.controller.finalizers import Claim, Finalizers, held_by, is_being_orphaned, patch_to_release
@@ -20,7 +21,6 @@ from watchkeeper.controller.queue.causes import Reason
 from watchkeeper.controller.queue.work_queue import Work
 from watchkeeper.controller.record import run_once
 from watchkeeper.controller.record.history import next_history
-from watchkeeper.controller.record.inventory import next_inventory
 from watchkeeper.controller.record.model import RanOnce, Record
 from watchkeeper.controller.record.revision import revision_of
 from watchkeeper.controller.record.run_once import Standing
@@ -285,7 +285,7 @@ class Reconciler:
         )
 
     def _fence(self, ref: Ref, request: Request) -> Response | None:
-        if may_change_state(request) and not self._runtime.scheduler.authority.holds(ref):
+        if may_change_state(request) and not self._runtime.authority.holds(ref):
             return Response.refusal(503, f"this replica no longer holds the lease for {ref}")
         return None
 

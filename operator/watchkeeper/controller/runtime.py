@@ -25,31 +25,23 @@ class FinishedRun:
     seconds: float
 
 
+@dataclass(eq=False, repr=False)
 class Runtime:
-    def __init__(
-        self,
-        connection: Connection,
-        client: Client,
-        proxy: Proxy,
-        authority: Authority,
-        *,
-        namespaces: Sequence[str],
-        max_concurrent_runs: int,
-        inject_owner: bool = True,
-        runs_kept: int = 0,
-    ) -> None:
-        """With no `namespaces`, all are watched."""
-        self.connection = connection
-        self.client = client
-        self.proxy = proxy
-        self.namespaces = namespaces
-        self.inject_owner = inject_owner
-        self.runs_kept = runs_kept  # How many runs each resource's record holds.
+    connection: Connection
+    client: Client
+    proxy: Proxy
+    authority: Authority
+    namespaces: Sequence[str]  # With none, all are watched.
+    max_concurrent_runs: int
+    inject_owner: bool
+    runs_kept: int  # How many runs each resource's record holds.
+
+    def __post_init__(self) -> None:
         self.tasks = Tasks()
-        self.scheduler = Scheduler(max_concurrent_runs, authority)
-        self.watchers = Watchers(connection, client, self.tasks)
-        self.informers = SharedInformers(self.watchers, client, namespaces, self.tasks)
-        self.events = EventRecorder(client)
+        self.scheduler = Scheduler(self.max_concurrent_runs, self.authority)
+        self.watchers = Watchers(self.connection, self.client, self.tasks)
+        self.informers = SharedInformers(self.watchers, self.client, self.namespaces, self.tasks)
+        self.events = EventRecorder(self.client)
         self.run_listeners: list[Callable[[FinishedRun], None]] = []  # Called once the status is written.
         self.tasks.spawn(self.events.run(), "record events")
 

@@ -1,6 +1,7 @@
 """Carries out the deletion check's verdicts. Nothing else deletes on a resource's behalf."""
 
 import re
+from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from watchkeeper.controller.children import deletion
 from watchkeeper.controller.children.deletion import Grounds
 from watchkeeper.controller.executor import Run
 from watchkeeper.kube.client import Client
-from watchkeeper.kube.errors import ApiError, UnknownKind
+from watchkeeper.kube.errors import UnknownKind, suppress_status
 from watchkeeper.kube.objects import Obj, Ref, is_deleting
 from watchkeeper.proxy.ownership import mode_of
 from watchkeeper.support.errors import UserError
@@ -33,20 +34,19 @@ class Result(NamedTuple):
     reason: str = ""
 
 
+def place_of(ref: Ref) -> Ref:
+    """Leave the version out: content may move to another version of a kind and mean the same object."""
+    return ref._replace(gvk=ref.gvk._replace(version=""))
+
+
 async def look_up(client: Client, ref: Ref) -> Obj | None:
     """Find a nominated object. A forged or damaged record may give a place where none can be."""
     if not ref.name or any(map(_NO_PATH_SEGMENT.search, (ref.namespace, ref.name, *ref.gvk))):
         return None
-    try:
-        if (await client.discovery.resource(ref.gvk)).namespaced != bool(ref.namespace):
-            return None
-        return await client.find(ref)
-    except UnknownKind:
-        return None
-    except ApiError as error:
-        if error.status not in (400, 405, 422):
-            raise
-        return None
+    with suppress(UnknownKind), suppress_status(400, 405, 422):
+        if (await client.discovery.resource(ref.gvk)).namespaced == bool(ref.namespace):
+            return await client.find(ref)
+    return None
 
 
 async def delete_if_allowed(run: Run, ref: Ref, grounds: Grounds, live: Obj | None = None) -> Result:

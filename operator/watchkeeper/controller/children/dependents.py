@@ -1,8 +1,9 @@
 """Watches what runs own and read, as their ledgers show it."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 import structlog
 
@@ -26,28 +27,20 @@ _FIGHT_STRIKES = 5
 _LONGEST_DAMPING = 300.0
 
 
+@dataclass(eq=False, repr=False)
 class Dependents:
     """The objects that one resource owns or reads, and whose changes run it."""
 
-    def __init__(
-        self,
-        owner: Owner,
-        watch: Watch,
-        status_kinds: frozenset[GVK],
-        informers: SharedInformers,
-        enqueue: Callable[[Ref, Cause, float], None],
-        health_changed: Callable[[Ref], None],
-    ) -> None:
-        self.owner = owner
-        self.tracked: dict[Ref, TrackedObject] = {}
-        self.knows_workloads = False  # True once a whole run or `recall` has shown them all.
-        self._watch = watch
-        self._status_kinds = status_kinds
-        self._informers = informers
-        self._enqueue = enqueue
-        self._health_changed = health_changed
-        self._finished_at = 0.0
-        self._jobs_present: list[TrackedObject] = []  # The Jobs that existed when the last run ended.
+    owner: Owner
+    _watch: Watch
+    _status_kinds: frozenset[GVK]
+    _informers: SharedInformers
+    _enqueue: Callable[[Ref, Cause, float], None]
+    _health_changed: Callable[[Ref], None]
+    tracked: dict[Ref, TrackedObject] = field(default_factory=dict)
+    knows_workloads: bool = False  # True once a whole run or `recall` has shown them all.
+    _finished_at: float = 0.0
+    _jobs_present: Sequence[TrackedObject] = ()  # The Jobs that existed when the last run ended.
 
     @property
     def rewrote_any(self) -> bool:

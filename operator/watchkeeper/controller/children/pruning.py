@@ -2,13 +2,13 @@
 
 import structlog
 
-from watchkeeper.controller.children.deleter import Fate, delete_if_allowed, look_up
+from watchkeeper.controller.children.deleter import Fate, delete_if_allowed, look_up, place_of
 from watchkeeper.controller.children.deletion import Grounds, Occasion
 from watchkeeper.controller.executor import Run
-from watchkeeper.controller.record.inventory import next_inventory, place_of
 from watchkeeper.controller.record.model import MAX_INVENTORY, Inventory
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
 from watchkeeper.kube.objects import Obj, Ref, is_deleting
+from watchkeeper.proxy.ledger import Action, Ledger
 from watchkeeper.proxy.ownership import Owner, mode_of, references
 from watchkeeper.support.errors import UserError
 
@@ -30,6 +30,21 @@ async def prune(run: Run, recorded: Inventory, doubt: str | None) -> None:
     for ref in unwanted:
         if live := await _find(run, ref):
             await _delete(run, ref, live, grounds)
+
+
+def next_inventory(old: Inventory, owner: Owner, ledger: Ledger) -> Inventory:
+    """Amend the inventory with what the run has shown, whether or not it succeeded."""
+    shown = {
+        ref: entry.obj
+        for ref, entry in ledger.objects.items()
+        if entry.obj or entry.actions != {Action.WROTE}  # A write to /scale shows no object.
+    }
+    places = {place_of(ref) for ref in (*shown, *ledger.not_owned)}
+    inventory = {uid: ref for uid, ref in old.items() if place_of(ref) not in places}
+    for ref, obj in shown.items():
+        if obj and owner.owns(obj) and ref.gvk.kind != "Event" and "uid" in obj["metadata"]:
+            inventory[obj["metadata"]["uid"]] = ref
+    return inventory
 
 
 def failed_call(run: Run) -> str | None:

@@ -1,15 +1,15 @@
 """Starts queued runs as room appears, for all kinds together."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import Protocol
+from collections.abc import Callable, Coroutine
+from typing import Any, Protocol
 
 from watchkeeper.controller.queue.causes import Cause
 from watchkeeper.controller.queue.work_queue import Work, WorkQueue
 from watchkeeper.kube.objects import GVK, Ref
 from watchkeeper.support.tasks import Tasks
 
-Worker = Callable[[Work], Awaitable[None]]
+Worker = Callable[[Work], Coroutine[Any, Any, None]]
 
 
 class Authority(Protocol):
@@ -78,13 +78,10 @@ class Scheduler:
             self._wake_up = asyncio.get_running_loop().call_later(delay, self._dispatch)
 
     def _start(self, work: Work) -> None:
-        async def run() -> None:
-            await self._workers[work.ref.gvk](work)
-
         def finished(_: object) -> None:
             del self._runs[work.ref]
             self.queue.done(work.ref)
             self._dispatch_soon()
 
-        self._runs[work.ref] = self._tasks.spawn(run(), f"reconcile {work.ref}")
+        self._runs[work.ref] = self._tasks.spawn(self._workers[work.ref.gvk](work), f"reconcile {work.ref}")
         self._runs[work.ref].add_done_callback(finished)

@@ -62,7 +62,9 @@ class WorkQueue:
         if after > 0:
             self._set_timer(ref, cause, self._clock() + after)
             return
-        work = self._take(ref) or Work(ref, [], self._clock())
+        lane = self.lanes[ref.gvk]
+        queued = self._after_run.get(ref) or lane.changes.get(ref) or lane.rechecks.get(ref)
+        work = queued or Work(ref, [], self._clock())
         # The last place is for the latest cause, so that a change is never crowded out by re-checks.
         if cause not in work.causes and (len(work.causes) < _CAUSES_KEPT or not cause.is_recheck):
             work.causes[_CAUSES_KEPT - 1 :] = [cause]
@@ -108,10 +110,6 @@ class WorkQueue:
         while self._heap and self._timers.get(self._heap[0][2]) is not self._heap[0]:
             heapq.heappop(self._heap)
         return max(0.0, self._heap[0][0] - self._clock()) if self._heap else None
-
-    def _take(self, ref: Ref) -> Work | None:
-        lane = self.lanes[ref.gvk]
-        return self._after_run.get(ref) or lane.changes.get(ref) or lane.rechecks.get(ref)
 
     def _place(self, work: Work) -> None:
         lane = self.lanes[work.ref.gvk]

@@ -22,14 +22,14 @@ def next_history(
     old: History, finished: FinishedRun, watch: Watch, dependents: Dependents, revision: str, keep: int
 ) -> History:
     """A timer's run that found nothing new is not listed. Then only a new revision makes a new History."""
+    if not keep:
+        return old
     run, outcome, ledger = finished.run, finished.outcome, finished.run.session.ledger
     result = "succeeded" if outcome.is_complete else "requeued" if outcome.failure is None else "failed"
     seen = ledger.objects.items()
     came_or_went = (entry.created or (_was_deleted(entry) and ref in old.owns) for ref, entry in seen)
     changed = run.deleted or dependents.rewrote_any or any(came_or_went)
     as_before = not old.runs or old.runs[0]["result"] == result
-    if not keep:
-        return old
     if outcome.failure is None and revision != old.revision and not is_deleting(run.resource):
         old = replace(old, revision=revision)
     if as_before and not changed and all(cause.reason in _TIMERS for cause in run.causes):

@@ -139,6 +139,6 @@ async def _write_parts(writer: ResourceWriter, pending: Pending, parts: list[str
 
 
 def _is_refusal(error: Exception) -> bool:
-    return (
-        error.status in _REFUSALS if isinstance(error, ApiError) else isinstance(error, storage.NewerFormat)
-    )
+    if isinstance(error, ApiError):
+        return error.status in _REFUSALS
+    return isinstance(error, storage.NewerFormat)

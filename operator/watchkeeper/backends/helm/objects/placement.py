@@ -9,10 +9,9 @@ import structlog
 from watchkeeper.backends.helm import names
 from watchkeeper.backends.helm.release.api_versions import served_as
 from watchkeeper.backends.helm.release.revision import Release
-from watchkeeper.controller.children.deleter import Fate, Result, delete_if_allowed, look_up
+from watchkeeper.controller.children.deleter import Fate, Result, delete_if_allowed, look_up, place_of
 from watchkeeper.controller.children.deletion import Grounds, Occasion
 from watchkeeper.controller.executor import Run
-from watchkeeper.controller.record.inventory import place_of
 from watchkeeper.kube.errors import ApiError
 from watchkeeper.kube.helm_marks import is_kept_by_helm
 from watchkeeper.kube.objects import GVK, SECRET, Obj, Ref
