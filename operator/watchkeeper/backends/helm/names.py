@@ -5,6 +5,7 @@ import string
 import uuid
 
 from watchkeeper.backends.helm.declaration import HelmOptions
+from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
@@ -44,8 +45,7 @@ def legacy_name(resource: Obj) -> str:
 
 
 def reported_release(resource: Obj) -> Obj:
-    status = resource.get("status")
-    release = status.get("deployedRelease") if isinstance(status, dict) else None
+    release = Status.of(resource).fields.get("deployedRelease")
     return release if isinstance(release, dict) else {}
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from charts import CHART
 from helpers import Kind, write_files
-from watchkeeper.backends.helm.authoring.check import check
+from watchkeeper.backends.helm.authoring.commands import check
 from watchkeeper.backends.helm.declaration import Chart, HelmOptions
 from watchkeeper.project.watches.model import Watch
 

@@ -1,8 +1,12 @@
 """What the commands do for charts."""
 
+import asyncio
 import functools
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from watchkeeper.backends.authoring import (
     STARTER_IMAGE,
@@ -12,11 +16,13 @@ from watchkeeper.backends.authoring import (
     Starter,
     StarterOptions,
 )
-from watchkeeper.backends.helm.authoring.check import check
-from watchkeeper.backends.helm.authoring.fetching import SourceChart, fetch_chart
+from watchkeeper.backends.helm.authoring.fetching import KUBE_VERSION, SourceChart, fetch_chart
 from watchkeeper.backends.helm.authoring.permissions import chart_permissions
 from watchkeeper.backends.helm.authoring.values_schema import spec_schema
+from watchkeeper.backends.helm.binary import Helm, HelmFailed
+from watchkeeper.backends.helm.chart import dependencies, overrides, values
 from watchkeeper.backends.helm.declaration import HelmOptions
+from watchkeeper.backends.helm.provider import open_chart
 from watchkeeper.kube.helm_marks import is_hook
 from watchkeeper.kube.kinds import Kind
 from watchkeeper.kube.objects import CRD, GVK, Obj
@@ -24,6 +30,14 @@ from watchkeeper.project.project import Project
 from watchkeeper.project.rules import MANAGE, Permissions, rule
 from watchkeeper.project.templating import Templates
 from watchkeeper.project.watches.model import Watch
+from watchkeeper.support.errors import UserError
+
+# A resource may supply what the default values lack, and a cluster what `lookup` and Capabilities miss.
+_NEEDS_A_RESOURCE = re.compile(
+    r"execution error at|don't meet the specifications|nil pointer|wrong type for value|invalid value;"
+    r"|error calling (?!include)|requires kubeVersion"
+)
+_FILE_IS_MISSING = re.compile(f'failing loading "file:|{dependencies.IS_MISSING}')
 
 
 class HelmAuthoring(Authoring):
@@ -35,9 +49,8 @@ class HelmAuthoring(Authoring):
 
     def variables(self, resource: Obj, watch: Watch | None, recorded: Obj) -> Obj:
         overridden = sorted(HelmOptions.of(watch).override_values) if watch else []
-        return super().variables(resource, watch, recorded) | (
-            {"overrideValues": overridden} if overridden else {}
-        )
+        common = super().variables(resource, watch, recorded)
+        return common | {"overrideValues": overridden} if overridden else common
 
     @contextmanager
     def starter(self, options: StarterOptions) -> Iterator[Starter]:
@@ -50,6 +63,28 @@ class HelmAuthoring(Authoring):
                 yield Starter(functools.partial(_copy_chart, chart), chart.name)
 
 
+def check(watch: Watch) -> list[str]:
+    try:
+        with TemporaryDirectory() as home:
+            asyncio.run(_check(watch, Path(home)))
+    except UserError as error:
+        return [str(error)]
+    return []
+
+
+async def _check(watch: Watch, home: Path) -> None:
+    chart, helm = open_chart(watch), await Helm.find(home)
+    given = values.as_file((await overrides.evaluate(helm, watch)).values)
+    try:
+        with chart.for_helm(home) as folder:
+            await helm.run(["template", KUBE_VERSION, "--values=-", str(folder)], given)
+    except HelmFailed as error:
+        if _FILE_IS_MISSING.search(str(error)) or not _NEEDS_A_RESOURCE.search(str(error)):
+            raise UserError(
+                f"{watch.location}: the chart {chart.facts.name} does not render: {error}"
+            ) from error
+
+
 def _write_chart(project: Project, kind: Kind, stem: str) -> NewContent:
     folder = f"helm-charts/{stem}"
     repository, _, tag = STARTER_IMAGE.partition(":")
@@ -57,8 +92,8 @@ def _write_chart(project: Project, kind: Kind, stem: str) -> NewContent:
         project.files, "chart", folder, kind=kind, stem=stem, repository=repository, tag=tag
     )
     permissions = _scoped(kind, Permissions(watched=[STARTER_RULE, rule("", ["services"], MANAGE)]))
-    values = project.files.read(f"{folder}/values.yaml")
-    return NewContent({"chart": folder}, ["helm-charts/"], values, "replicaCount", permissions)
+    defaults = project.files.read(f"{folder}/values.yaml")
+    return NewContent({"chart": folder}, ["helm-charts/"], defaults, "replicaCount", permissions)
 
 
 def _copy_chart(chart: SourceChart, project: Project, kind: Kind, stem: str) -> NewContent:

@@ -40,10 +40,9 @@ def spec_schema(chart: SourceChart, kind: str) -> Obj | None:
     if not chart.text(_FILE).strip():
         return None
     for depth, descriptions in _ATTEMPTS:
+        converter = _Converter(chart.folder, descriptions)
         try:
-            schema = _Converter(chart.folder, descriptions).convert(
-                {"$ref": "#"}, chart.folder / _FILE, depth
-            )
+            schema = converter.convert({"$ref": "#"}, chart.folder / _FILE, depth)
         except _TooLargeError:
             continue
         if len(json.dumps(schema)) <= _LARGEST:
@@ -78,9 +77,8 @@ class _Converter:
         else:
             result |= {"type": name} | _limits(source, name)
             if name == "array":
-                result["items"] = self.convert(
-                    source.get("items") if depth else {}, file, max(depth - 1, 0), seen
-                )
+                items = source.get("items") if depth else {}
+                result["items"] = self.convert(items, file, max(depth - 1, 0), seen)
         if "null" in types:
             result["nullable"] = True
         return result
@@ -91,9 +89,8 @@ class _Converter:
         if isinstance(named, dict) and named:
             properties = {name: self.convert(child, file, depth, seen) for name, child in named.items()}
             is_closed = others is False and not has_more
-            return {"type": "object", "properties": properties} | (
-                {} if is_closed else {PRESERVE_UNKNOWN: True}
-            )
+            schema: Obj = {"type": "object", "properties": properties}
+            return schema if is_closed else schema | {PRESERVE_UNKNOWN: True}
         if isinstance(others, dict) and others and not has_more:
             return {"type": "object", "additionalProperties": self.convert(others, file, depth, seen)}
         return free_form()
@@ -118,9 +115,8 @@ class _Converter:
     def _locate(self, address: str, file: Path) -> Path:
         # Some charts refer to their own files by way of the project's root.
         inside = re.sub(r"^file://(\./)?helm-charts/[^/]+/", "", address)
-        return (
-            file.parent / address.removeprefix("file://") if inside == address else self._folder / inside
-        ).resolve()
+        path = file.parent / address.removeprefix("file://") if inside == address else self._folder / inside
+        return path.resolve()
 
     def _load(self, file: Path) -> Any:
         if file not in self._files:
@@ -134,9 +130,8 @@ class _Converter:
 
 def _follow(document: Any, pointer: str) -> Any:
     for step in unquote(pointer).split("/")[1:]:
-        document = (
-            document.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(document, dict) else {}
-        )
+        key = step.replace("~1", "/").replace("~0", "~")
+        document = document.get(key) if isinstance(document, dict) else {}
     return document
 
 
@@ -156,11 +151,8 @@ def _limits(source: Obj, name: str) -> Obj:
     for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
         if bound in _LIMITS[name] and type(source.get(exclusive)) in numbers:
             limits |= {bound: source[exclusive], exclusive: True}
-    if (
-        name == "string"
-        and isinstance(pattern := source.get("pattern"), str)
-        and not _NOT_IN_GO.search(pattern)
-    ):
+    pattern = source.get("pattern")
+    if name == "string" and isinstance(pattern, str) and not _NOT_IN_GO.search(pattern):
         limits["pattern"] = pattern
     if isinstance(source.get("enum"), list) and source["enum"] and name != "array":
         limits["enum"] = source["enum"]

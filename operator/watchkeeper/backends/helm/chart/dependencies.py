@@ -34,9 +34,8 @@ def add_placeholders(view: Path, names: Collection[str]) -> None:
     for number, name in enumerate(sorted(names)):
         folder = view / "charts" / f"missing-dependency-{number}"
         (folder / "templates").mkdir(parents=True)
-        (folder / "Chart.yaml").write_text(
-            json.dumps({"apiVersion": "v2", "name": name, "version": _VERSION})
-        )
+        metadata = {"apiVersion": "v2", "name": name, "version": _VERSION}
+        (folder / "Chart.yaml").write_text(json.dumps(metadata))
         message = f"the dependency {name} {IS_MISSING}; run `helm dependency build`, or switch it off"
         (folder / "templates/missing.yaml").write_text(f"{{{{ fail {json.dumps(message)} }}}}")
     for path in (view / name for name in LISTS if names and (view / name).exists()):

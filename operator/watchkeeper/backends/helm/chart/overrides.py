@@ -64,8 +64,7 @@ async def _result(helm: Helm, program: str, values: Obj, settings: Sequence[str]
     with TemporaryDirectory(dir=helm.scratch()) as folder:
         Path(folder, "Chart.yaml").write_text("{apiVersion: v2, name: overrides, version: 1.0.0}")
         Path(folder, "templates").mkdir()
-        Path(folder, "templates/values.yaml").write_text(
-            program + "\nresult: {{ toJson $result | b64enc }}\n"
-        )
+        template = program + "\nresult: {{ toJson $result | b64enc }}\n"
+        Path(folder, "templates/values.yaml").write_text(template)
         output = await helm.run(["template", "--values=-", *settings, folder], as_file(values))
     return codec.loads(base64.b64decode(output.partition(b"\nresult: ")[2].split()[0]))

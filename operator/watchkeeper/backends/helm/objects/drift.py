@@ -38,9 +38,8 @@ def as_written(obj: Obj, ref: Ref, release: str, release_namespace: str) -> Obj:
     if ref.namespace:
         metadata["namespace"] = ref.namespace
     metadata.setdefault("labels", {})["app.kubernetes.io/managed-by"] = "Helm"
-    metadata.setdefault("annotations", {}).update(
-        {RELEASE_NAME: release, RELEASE_NAMESPACE: release_namespace}
-    )
+    marks = {RELEASE_NAME: release, RELEASE_NAMESPACE: release_namespace}
+    metadata.setdefault("annotations", {}).update(marks)
     if ref.gvk == SECRET and (texts := wanted.pop("stringData", None)):
         encoded = {key: base64.b64encode(str(text).encode()).decode() for key, text in texts.items()}
         wanted["data"] = wanted.get("data", {}) | encoded

@@ -26,7 +26,8 @@ def is_due_again(run: Run, ref: Ref, wanted: Obj, finished: set[Ref]) -> bool:
         return False
     problem = run.problem_at_deletion(ref)
     # If nobody saw the deletion, a Job that has a TTL is taken to have expired.
-    if not expires(wanted) if problem is None else problem == problem_of(wanted):
+    has_run = expires(wanted) if problem is None else problem != problem_of(wanted)
+    if not has_run:
         return True
     log.info(f"{ref} is not created again, since it has run; change it in the chart to run it again")
     finished.add(ref)

@@ -91,9 +91,8 @@ def omitted(stored: Release, rendered: Release, looked_up: Iterable[Ref]) -> Ref
 
 def _same_objects(one: Release, other: Release) -> bool:
     # The order is stable, since Helm sorts objects by kind and then by file.
-    return (
-        one.manifest.is_parsed and other.manifest.is_parsed and one.manifest.objects == other.manifest.objects
-    )
+    are_parsed = one.manifest.is_parsed and other.manifest.is_parsed
+    return are_parsed and one.manifest.objects == other.manifest.objects
 
 
 def _same_release(one: Release, other: Release) -> bool:
@@ -123,9 +122,8 @@ def _agrees(stored: Any, first: Any, second: Any) -> bool:
     if first == second:
         return bool(stored == first)
     if all(isinstance(each, dict) for each in (stored, first, second)) and first.keys() == second.keys():
-        return stored.keys() == first.keys() and all(
-            _agrees(stored[key], first[key], second[key]) for key in first
-        )
+        agreements = (_agrees(stored[key], first[key], second[key]) for key in first)
+        return stored.keys() == first.keys() and all(agreements)
     if all(isinstance(each, list) for each in (stored, first, second)) and len(first) == len(second):
         return len(stored) == len(first) and all(map(_agrees, stored, first, second))
     return stored is not None

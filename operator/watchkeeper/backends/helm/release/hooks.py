@@ -28,10 +28,6 @@ _STUCK_SECONDS = 300.0
 _LATE_HOOK_SECONDS = 10.0
 
 
-class HookStuck(HelmFailed):
-    """Helm was killed while it waited, so its revision is left pending."""
-
-
 @dataclass(slots=True)
 class Wait:
     ref: Ref
@@ -65,7 +61,7 @@ class HookMonitor:
         try:
             while not (await asyncio.wait([process], timeout=_POLL_SECONDS))[0]:
                 if (failure := await self._poll()) and not process.done():
-                    raise HookStuck(failure)
+                    raise HelmFailed(failure)  # This kills Helm, so its revision is left pending.
             return process.result()
         finally:
             listeners.remove(self._note)

@@ -42,9 +42,8 @@ class Manifest:
         text = "".join(_shown(part, objects, mask) for part, objects in self._parts)
         if len(text) <= _LONGEST_SHOWN:
             return text
-        return "# Too large for a status; `helm get manifest` has all of it.\n" + dump_plain(
-            *map(_identity, self.objects), explicit_start=True
-        )
+        identities = dump_plain(*map(_identity, self.objects), explicit_start=True)
+        return "# Too large for a status; `helm get manifest` has all of it.\n" + identities
 
 
 def _parse(part: str) -> list[Obj] | None:

@@ -19,6 +19,7 @@ from watchkeeper.backends.helm.release.manifest import Manifest
 from watchkeeper.backends.helm.release.revision import DamagedRecord, Release
 from watchkeeper.backends.helm.source import Source
 from watchkeeper.controller.children.deletion import Occasion
+from watchkeeper.controller.finalizers import held_by
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.errors import ApiError, suppress_status
 from watchkeeper.kube.objects import Obj
@@ -31,7 +32,7 @@ _NAMESPACE_TERMINATING = "because it is being terminated"
 
 
 def is_in_foreground_deletion(resource: Obj) -> bool:
-    return "foregroundDeletion" in (resource["metadata"].get("finalizers") or ())
+    return "foregroundDeletion" in held_by(resource)
 
 
 class Uninstaller:
@@ -85,11 +86,8 @@ class Uninstaller:
         """Delete hooks may destroy data too, so the release as a whole needs proof before they run."""
         if self._run.orphaning:
             return "its resource was deleted with --cascade=orphan"
-        if (
-            self._history.revisions
-            and self._run.session.policy.inject
-            and not await self._history.is_proved_ours()
-        ):
+        needs_proof = self._history.revisions and self._run.session.policy.inject
+        if needs_proof and not await self._history.is_proved_ours():
             return "no owner reference shows that it is this resource's, as after --cascade=orphan"
         return None
 
