@@ -1,6 +1,8 @@
 """Makes each resource of one kind a Helm release."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -136,8 +138,8 @@ class HelmExecutor(Executor):
         if isinstance(spec := run.resource.get("spec"), dict):
             self._source.hide_credentials(run, self._source.values(spec))
         try:
-            async with self._lock(run):
-                return await Uninstaller(self._source, await self._history(run)).uninstall()
+            async with self._locked_history(run) as history:
+                return await Uninstaller(self._source, history).uninstall()
         except (UserError, KubeError) as error:
             return ReleaseOutcome(str(error), failed=Failed.UNINSTALL)
 
@@ -165,8 +167,8 @@ class HelmExecutor(Executor):
         return await update.deployed.is_current(run)
 
     async def _update(self, run: Run, values: Obj, inputs: Inputs, earlier: Deployed | None) -> LastUpdate:
-        async with self._lock(run):
-            deployer = Deployer(self._source, await self._history(run), values, inputs)
+        async with self._locked_history(run) as history:
+            deployer = Deployer(self._source, history, values, inputs)
             release, failure = await deployer.update()
         ledger = run.session.ledger
         if failure:  # Mask it now, since a later run may repeat it without having seen the Secrets.
@@ -194,9 +196,8 @@ class HelmExecutor(Executor):
         deployed = Deployed(summary, objects, release.secret, version, observations, recorded)
         return LastUpdate(inputs, deployed, failure)
 
-    async def _history(self, run: Run) -> History:
-        return await History.find(run, self._source.release_name(run.ref))
-
-    def _lock(self, run: Run) -> asyncio.Lock:
-        key = names.namespace_of(run.ref), self._source.release_name(run.ref)
-        return self._locks.setdefault(key, asyncio.Lock())
+    @asynccontextmanager
+    async def _locked_history(self, run: Run) -> AsyncIterator[History]:
+        name = names.wanted_name(self._source.options.release_name, run.ref)
+        async with self._locks.setdefault((names.namespace_of(run.ref), name), asyncio.Lock()):
+            yield await History.find(run, name)

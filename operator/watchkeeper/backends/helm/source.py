@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from watchkeeper.backends.helm import names
 from watchkeeper.backends.helm.binary import Helm
 from watchkeeper.backends.helm.chart import crds, values
 from watchkeeper.backends.helm.chart.capabilities import Capabilities
@@ -14,7 +13,7 @@ from watchkeeper.backends.helm.release.comparison import Inputs
 from watchkeeper.controller.executor import Run
 from watchkeeper.controller.queue.causes import Reason
 from watchkeeper.kube import codec
-from watchkeeper.kube.objects import Obj, Ref
+from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.patches.merge_patch import apply_merge_patch
 
 # Runs that follow each other closely share one scan of the folder and one discovery request.
@@ -31,9 +30,6 @@ class Source:
     hides_overrides: bool
     helm: Helm
     capabilities: Capabilities
-
-    def release_name(self, resource: Ref) -> str:
-        return names.wanted_name(self.options.release_name, resource)
 
     def values(self, spec: Obj) -> Obj:
         return dict(apply_merge_patch(spec, self.overrides.values))

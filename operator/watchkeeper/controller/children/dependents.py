@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 import structlog
@@ -12,7 +12,7 @@ from watchkeeper.controller.children.informers import SharedInformers
 from watchkeeper.controller.children.tracking import State, TrackedObject
 from watchkeeper.controller.queue.causes import Cause
 from watchkeeper.kube.client import Client
-from watchkeeper.kube.errors import ApiError, UnknownKind
+from watchkeeper.kube.errors import UnknownKind, suppress_status
 from watchkeeper.kube.objects import CONFIG_MAP, GVK, SECRET, Obj, Ref
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ledger import Action, Ledger, Sighting
@@ -95,17 +95,11 @@ class Dependents:
             is_wanted = has_health(ref.gvk) and ref.gvk not in self._watch.blacklist and self._in_scope(ref)
             if not is_wanted or ref in self.tracked or not self._watch.watch_dependent_resources:
                 continue
-            try:
+            with suppress(UnknownKind, ValueError), suppress_status(403):
                 obj = await client.find(ref)
-            except (UnknownKind, ValueError):
-                continue
-            except ApiError as error:
-                if error.status != 403:
-                    raise
-                continue
-            # Whoever may edit the resource can edit the record, and must not learn of other people's objects.
-            if self.owner.owns(obj) if obj else self.owner.ref.namespace in ("", ref.namespace):
-                self._track(ref, obj).is_child = True
+                # Whoever may edit the resource can edit the record, and must not learn of others' objects.
+                if self.owner.owns(obj) if obj else self.owner.can_be_referenced_from(ref.namespace):
+                    self._track(ref, obj).is_child = True
         self.knows_workloads = True
 
     def close(self) -> None:

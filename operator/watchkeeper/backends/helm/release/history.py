@@ -17,7 +17,6 @@ class History:
     def __init__(self, run: Run, name: str, revisions: list[Revision]) -> None:
         self.run = run
         self.name = name
-        self.namespace = names.namespace_of(run.ref)
         self.revisions = revisions  # Oldest first.
         self._releases: dict[str, Release] = {}
 
