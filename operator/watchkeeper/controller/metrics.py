@@ -6,48 +6,39 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 
-from prometheus_client import Counter, Gauge, Histogram
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from watchkeeper.controller.queue.work_queue import Work, WorkQueue
 from watchkeeper.kube.objects import GVK, Obj, Ref
-from watchkeeper.support.metrics import REGISTRY, SECONDS_BUCKETS
+from watchkeeper.support.metrics import counter, gauge, histogram
 
 _CONTROLLER = ("controller",)
 _QUEUE = ("name", "controller")
 RESULTS = ("success", "error", "requeue", "requeue_after")
 
 
-def _counter(name: str, text: str, labels: tuple[str, ...] = _CONTROLLER) -> Counter:
-    return Counter(name, text, labels, registry=REGISTRY)
-
-
-def _histogram(name: str, text: str, labels: tuple[str, ...]) -> Histogram:
-    return Histogram(name, text, labels, registry=REGISTRY, buckets=SECONDS_BUCKETS)
-
-
-_TOTAL = _counter("controller_runtime_reconcile", "Runs by result.", ("controller", "result"))
-_ERRORS = _counter("controller_runtime_reconcile_errors", "Failed runs.")
-_TERMINAL = _counter("controller_runtime_terminal_reconcile_errors", "Failed runs that are not retried.")
-_PANICS = _counter("controller_runtime_reconcile_panics", "Runs that ended in an unexpected exception.")
-_TIMEOUTS = _counter("controller_runtime_reconcile_timeouts", "Runs that passed their timeout.")
-_SECONDS = _histogram("controller_runtime_reconcile_time_seconds", "Length of runs.", _CONTROLLER)
-_ADDS = _counter("workqueue_adds", "Requests for a run.", _QUEUE)
-_RETRIES = _counter("workqueue_retries", "Runs put off for a retry.", _QUEUE)
-_WAITED = _histogram("workqueue_queue_duration_seconds", "Time in the queue.", _QUEUE)
-_WORKED = _histogram("workqueue_work_duration_seconds", "Time from leaving the queue to done.", _QUEUE)
-_WAITED_BY_PRIORITY = _histogram(
+_runs = functools.partial(counter, labelnames=_CONTROLLER)
+_TOTAL = counter("controller_runtime_reconcile", "Runs by result.", ("controller", "result"))
+_ERRORS = _runs("controller_runtime_reconcile_errors", "Failed runs.")
+_TERMINAL = _runs("controller_runtime_terminal_reconcile_errors", "Failed runs that are not retried.")
+_PANICS = _runs("controller_runtime_reconcile_panics", "Runs that ended in an unexpected exception.")
+_TIMEOUTS = _runs("controller_runtime_reconcile_timeouts", "Runs that passed their timeout.")
+_SECONDS = histogram("controller_runtime_reconcile_time_seconds", "Length of runs.", _CONTROLLER)
+_ADDS = counter("workqueue_adds", "Requests for a run.", _QUEUE)
+_RETRIES = counter("workqueue_retries", "Runs put off for a retry.", _QUEUE)
+_WAITED = histogram("workqueue_queue_duration_seconds", "Time in the queue.", _QUEUE)
+_WORKED = histogram("workqueue_work_duration_seconds", "Time from leaving the queue to done.", _QUEUE)
+_WAITED_BY_PRIORITY = histogram(
     "watchkeeper_queue_wait_seconds",
     "Time in the queue, for changes and re-checks.",
-    ("controller", "priority"),
+    (*_CONTROLLER, "priority"),
 )
-_STARTED = _counter("watchkeeper_runs_started", "Runs by their first cause.", ("controller", "cause"))
-_CREATED_AT = Gauge(
+_STARTED = counter("watchkeeper_runs_started", "Runs by their first cause.", ("controller", "cause"))
+_CREATED_AT = gauge(
     "resource_created_at_seconds",
     "When each resource was created.",
     ("name", "namespace", "group", "version", "kind"),
-    registry=REGISTRY,
 )
 
 
@@ -96,14 +87,14 @@ class QueueCollector(Collector):
         self._queue = queue
 
     def collect(self) -> Iterable[Metric]:
-        def gauge(name: str, text: str, labels: tuple[str, ...]) -> GaugeMetricFamily:
+        def family(name: str, text: str, labels: tuple[str, ...]) -> GaugeMetricFamily:
             return GaugeMetricFamily(name, text, labels=labels)
 
-        limit = gauge("controller_runtime_max_concurrent_reconciles", "Most runs at once.", _CONTROLLER)
-        active = gauge("controller_runtime_active_workers", "Runs under way.", _CONTROLLER)
-        depth = gauge("workqueue_depth", "Resources that wait for a run.", (*_QUEUE, "priority"))
-        unfinished = gauge("workqueue_unfinished_work_seconds", "Age of all runs under way.", _QUEUE)
-        longest = gauge("workqueue_longest_running_processor_seconds", "Age of the oldest run.", _QUEUE)
+        limit = family("controller_runtime_max_concurrent_reconciles", "Most runs at once.", _CONTROLLER)
+        active = family("controller_runtime_active_workers", "Runs under way.", _CONTROLLER)
+        depth = family("workqueue_depth", "Resources that wait for a run.", (*_QUEUE, "priority"))
+        unfinished = family("workqueue_unfinished_work_seconds", "Age of all runs under way.", _QUEUE)
+        longest = family("workqueue_longest_running_processor_seconds", "Age of the oldest run.", _QUEUE)
         for gvk, lane in list(self._queue.lanes.items()):
             name = controller_name(gvk)
             ages = [time.monotonic() - since for since in list(lane.running.values())]

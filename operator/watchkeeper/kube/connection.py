@@ -14,7 +14,6 @@ import aiohttp
 import structlog
 from aiohttp.http import HttpProcessingError
 from multidict import CIMultiDict
-from prometheus_client import Counter, Gauge
 from yarl import URL
 
 from watchkeeper import __version__
@@ -23,19 +22,14 @@ from watchkeeper.kube.credentials.loading import Credentials, CredentialSource
 from watchkeeper.kube.errors import Unreachable
 from watchkeeper.kube.transport import HOP_HEADERS, READ_METHODS, Request, Response
 from watchkeeper.support.errors import UserError
-from watchkeeper.support.metrics import REGISTRY
+from watchkeeper.support.metrics import counter, gauge
 from watchkeeper.support.tasks import Tasks
 
 log = structlog.get_logger("kube")
 
-_REQUESTS = Counter(
-    "rest_client_requests", "Requests to the API server.", ["code", "method", "host"], registry=REGISTRY
-)
-_REACHABLE = Gauge(
-    "watchkeeper_api_server_reachable",
-    "1 if the API server answered the latest request, else 0.",
-    ["host"],
-    registry=REGISTRY,
+_REQUESTS = counter("rest_client_requests", "Requests to the API server.", ["code", "method", "host"])
+_REACHABLE = gauge(
+    "watchkeeper_api_server_reachable", "1 if the API server answered the latest request, else 0.", ["host"]
 )
 _requests = functools.cache(_REQUESTS.labels)
 _USER_AGENT = f"watchkeeper/{__version__}"

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import structlog
-from prometheus_client import Counter, Gauge
 
 from watchkeeper.controller.controller import Controller
 from watchkeeper.controller.queue.scheduler import Scheduler
@@ -15,17 +14,13 @@ from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.leases import HeldLease, Observation, Timing, blank_lease, clock, may_acquire
 from watchkeeper.kube.objects import GVK, Obj, Ref
-from watchkeeper.support.metrics import REGISTRY
+from watchkeeper.support.metrics import counter, gauge
 from watchkeeper.support.tasks import Tasks
 
 log = structlog.get_logger("election")
 
-LEADING = Gauge(
-    "leader_election_master_status", "1 while this replica may reconcile.", ["name"], registry=REGISTRY
-)
-_SLOW_PATH = Counter(
-    "leader_election_slowpath", "Renewals that had to read the Lease.", ["name"], registry=REGISTRY
-)
+LEADING = gauge("leader_election_master_status", "1 while this replica may reconcile.", ["name"])
+_SLOW_PATH = counter("leader_election_slowpath", "Renewals that had to read the Lease.", ["name"])
 _RELEASE_SECONDS = 3.0
 
 

@@ -8,19 +8,19 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Gauge, ProcessCollector, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, generate_latest
 
 from watchkeeper import __version__
 from watchkeeper.manager.settings import Address
 from watchkeeper.support.errors import UserError
-from watchkeeper.support.metrics import REGISTRY
+from watchkeeper.support.metrics import REGISTRY, gauge
 from watchkeeper.support.tasks import Tasks
 
 Route = Callable[[web.BaseRequest], Awaitable[web.Response]]
 
 ProcessCollector(registry=REGISTRY)
 for _program in ("ansible", "helm"):
-    _info = Gauge(f"{_program}_operator_build_info", "The version.", ["commit", "version"], registry=REGISTRY)
+    _info = gauge(f"{_program}_operator_build_info", "The version.", ["commit", "version"])
     _info.labels("unknown", f"watchkeeper-{__version__}").set(1)
 
 

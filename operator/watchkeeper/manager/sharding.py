@@ -11,7 +11,6 @@ import secrets
 from dataclasses import replace
 
 import structlog
-from prometheus_client import Gauge
 
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError
@@ -38,15 +37,13 @@ from watchkeeper.manager.rebalancing import (
     without_member,
 )
 from watchkeeper.manager.slots import SLOTS, slot_of, with_table
-from watchkeeper.support.metrics import REGISTRY
+from watchkeeper.support.metrics import gauge
 from watchkeeper.support.tasks import Tasks
 
 log = structlog.get_logger("election")
 
 _MEMBER_OF = "watchkeeper.dev/shard-group"
-_HELD = Gauge(
-    "watchkeeper_shard_slots", f"Slots, of {SLOTS}, that this replica holds.", ["name"], registry=REGISTRY
-)
+_HELD = gauge("watchkeeper_shard_slots", f"Slots, of {SLOTS}, that this replica holds.", ["name"])
 
 
 class Sharding(Coordinator):

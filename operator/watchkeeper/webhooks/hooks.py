@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import structlog
-from prometheus_client import Counter
 
 from watchkeeper.kube.built_in import REVIEW_GROUPS
 from watchkeeper.kube.errors import KubeError
@@ -19,15 +18,13 @@ from watchkeeper.proxy.session import Gate, Session, admit_all
 from watchkeeper.proxy.target import may_change_state, parse_target
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.logs import masked_by
-from watchkeeper.support.metrics import REGISTRY
+from watchkeeper.support.metrics import counter
 
 log = structlog.get_logger("webhooks")
 T = TypeVar("T")
 
-_ADMISSION_PANICS = Counter("controller_runtime_webhook_panics", "Crashes in admission.", registry=REGISTRY)
-_CONVERSION_PANICS = Counter(
-    "controller_runtime_conversion_webhook_panics", "Crashes in conversion.", registry=REGISTRY
-)
+_ADMISSION_PANICS = counter("controller_runtime_webhook_panics", "Crashes in admission.")
+_CONVERSION_PANICS = counter("controller_runtime_conversion_webhook_panics", "Crashes in conversion.")
 _NOT_DECLARED = "a webhook may write only if it declares `sideEffects: NoneOnDryRun` in watches.yaml"
 _DRY_RUN = "a webhook may not write during a dry run; skip the write when `dry_run` is true"
 

@@ -7,22 +7,19 @@ from contextlib import suppress
 
 import structlog
 from aiohttp import web
-from prometheus_client import Counter, Gauge, Histogram
 
 from watchkeeper.kube.objects import Obj
 from watchkeeper.support.durations import parse_duration
-from watchkeeper.support.metrics import REGISTRY, SECONDS_BUCKETS
+from watchkeeper.support.metrics import counter, gauge, histogram
 from watchkeeper.webhooks.hooks import HookFailed
 from watchkeeper.webhooks.reviews import ADMISSION, BadReview, Protocol, Review
 
 log = structlog.get_logger("webhooks")
 
 _PREFIX = "controller_runtime_webhook"
-_LATENCY = Histogram(
-    f"{_PREFIX}_latency_seconds", "Time to answer.", ["webhook"], buckets=SECONDS_BUCKETS, registry=REGISTRY
-)
-_REQUESTS = Counter(f"{_PREFIX}_requests", "Reviews by HTTP status.", ["webhook", "code"], registry=REGISTRY)
-_IN_FLIGHT = Gauge(f"{_PREFIX}_requests_in_flight", "Reviews under way.", ["webhook"], registry=REGISTRY)
+_LATENCY = histogram(f"{_PREFIX}_latency_seconds", "Time to answer.", ["webhook"])
+_REQUESTS = counter(f"{_PREFIX}_requests", "Reviews by HTTP status.", ["webhook", "code"])
+_IN_FLIGHT = gauge(f"{_PREFIX}_requests_in_flight", "Reviews under way.", ["webhook"])
 _LONGEST_TIMEOUT = 30.0  # No API server waits longer.
 
 

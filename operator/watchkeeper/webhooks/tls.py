@@ -5,16 +5,15 @@ import ssl
 from pathlib import Path
 
 import structlog
-from prometheus_client import Counter
 
 from watchkeeper.support.certificates import KeyPair
 from watchkeeper.support.errors import UserError
-from watchkeeper.support.metrics import REGISTRY
+from watchkeeper.support.metrics import counter
 
 log = structlog.get_logger("webhooks")
 
-_READS = Counter("certwatcher_read_certificate", "Certificates read from files.", registry=REGISTRY)
-_ERRORS = Counter("certwatcher_read_certificate_errors", "Unusable certificate files.", registry=REGISTRY)
+_READS = counter("certwatcher_read_certificate", "Certificates read from files.")
+_ERRORS = counter("certwatcher_read_certificate_errors", "Unusable certificate files.")
 _POLL_SECONDS = 1.0  # File events miss the swap of a link, which is how a mounted Secret changes.
 
 

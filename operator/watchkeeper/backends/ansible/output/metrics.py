@@ -2,30 +2,19 @@
 
 from collections.abc import Iterable
 
-from prometheus_client import Counter, Gauge, Histogram
-
 from watchkeeper.backends.ansible.output.report import Task
 from watchkeeper.kube.objects import GVK
-from watchkeeper.support.metrics import REGISTRY, SECONDS_BUCKETS
+from watchkeeper.support.metrics import counter, gauge, histogram
 
 MAX_ACTIONS = 50  # A task's action can be built from a resource's text.
 
-_RESULTS = Gauge("ansible_operator_reconcile_result", "Runs by result.", ("GVK", "result"), registry=REGISTRY)
-_RUN_SECONDS = Histogram(
-    "ansible_operator_reconciles", "Length of runs.", ("GVK",), registry=REGISTRY, buckets=SECONDS_BUCKETS
-)
-_TASKS = Counter(
-    "watchkeeper_ansible_tasks",
-    "Tasks by the engine's path: fast or slow.",
-    ("GVK", "path"),
-    registry=REGISTRY,
-)
-_TASK_SECONDS = Histogram(
+_RESULTS = gauge("ansible_operator_reconcile_result", "Runs by result.", ("GVK", "result"))
+_RUN_SECONDS = histogram("ansible_operator_reconciles", "Length of runs.", ("GVK",))
+_TASKS = counter("watchkeeper_ansible_tasks", "Tasks by the engine's path: fast or slow.", ("GVK", "path"))
+_TASK_SECONDS = histogram(
     "watchkeeper_ansible_task_duration_seconds",
     "Length of tasks, by action and the engine's path.",
     ("action", "path"),
-    registry=REGISTRY,
-    buckets=SECONDS_BUCKETS,
 )
 _actions: set[str] = set()
 
