@@ -1,18 +1,15 @@
-"""What `plan`, `test` and `rbac` share: how content is run, and how results are printed."""
+"""What `plan`, `test` and `rbac` share: their flags, and how content is run."""
 
-import json
 import logging
-import os
 import signal
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
-from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from watchkeeper.cli._options import duration, together
+from watchkeeper.cli._options import FILE, duration, output_option, search_path_options, shown, together
 
 if TYPE_CHECKING:
     from watchkeeper.manager.settings import Settings
@@ -20,25 +17,14 @@ if TYPE_CHECKING:
 
 
 authoring_flags = together(
-    click.option("--output", "-o", type=click.Choice(["text", "json"]), default="text", show_default=True),
+    output_option,
     click.option("--verbose", "-v", is_flag=True, help="Show the operator's log."),
-    click.option(
-        "--watches-file",
-        type=click.Path(path_type=Path, dir_okay=False),
-        default="watches.yaml",
-        show_default=True,
-        help="Its folder is the project.",
-    ),
-    click.option(
-        "--engine", type=click.Choice(["fast", "stock"]), default="fast", help="How Ansible is launched."
-    ),
-    click.option("--ansible-roles-path", help="In place of ANSIBLE_ROLES_PATH."),
-    click.option("--ansible-collections-path", help="In place of ANSIBLE_COLLECTIONS_PATH."),
+    shown("--watches-file", type=FILE, default="watches.yaml", help="Its folder is the project."),
+    shown("--engine", type=click.Choice(["fast", "stock"]), default="fast", help="How Ansible is launched."),
+    search_path_options,
     click.option("--ansible-args", default="", help="More arguments for ansible-playbook."),
 )
-step_timeout = click.option(
-    "--timeout", type=duration, default="60s", show_default=True, help="How long a check may wait."
-)
+step_timeout = shown("--timeout", type=duration, default="60s", help="How long a check may wait.")
 
 
 def load_project(flags: Mapping[str, Any]) -> "tuple[Settings, Project]":
@@ -47,9 +33,8 @@ def load_project(flags: Mapping[str, Any]) -> "tuple[Settings, Project]":
     from watchkeeper.project.project import Project
     from watchkeeper.support import logs
 
-    logs.configure(
-        logs.LogSettings(for_people=True, level=logging.INFO if flags["verbose"] else logging.CRITICAL)
-    )
+    level = logging.INFO if flags["verbose"] else logging.CRITICAL
+    logs.configure(logs.LogSettings(for_people=True, level=level))
     roles, collections = flags["ansible_roles_path"], flags["ansible_collections_path"]
     project = Project.beside(flags["watches_file"], roles_path=roles, collections_path=collections)
     for warning in project.loaded_watches().warnings:
@@ -74,11 +59,3 @@ def running_content() -> Iterator[None]:
             yield
     finally:
         signal.signal(signal.SIGTERM, previous)
-
-
-def echo(text: str, stream: IO[str] | None = None) -> None:
-    click.echo(text, stream, color=False if os.environ.get("NO_COLOR") else None)
-
-
-def echo_json(content: object) -> None:
-    click.echo(json.dumps(content, indent=2))

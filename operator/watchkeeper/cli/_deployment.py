@@ -6,38 +6,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from watchkeeper.cli._options import together
-from watchkeeper.support.durations import parse_duration
+from watchkeeper.cli._options import duration, shown
 from watchkeeper.support.errors import UserError
 
 if TYPE_CHECKING:
     from watchkeeper.kube.client import Client
 
 
-def _seconds(_context: click.Context, _option: click.Parameter, text: str) -> float:
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from error
-
-
-cluster_options = together(
-    click.option(
-        "--kubeconfig", type=click.Path(dir_okay=False, path_type=Path), help="[default: as for kubectl]"
-    ),
-    click.option("--context", help="The kubeconfig's context.  [default: the current one]"),
-)
 namespace_option = click.option(
     "--namespace", "-n", help="The operator's namespace.  [default: the manifests', else the context's]"
 )
-timeout_option = click.option(
-    "--timeout",
-    default="5m",
-    show_default=True,
-    callback=_seconds,
-    metavar="DURATION",
-    help="How long to wait.",
-)
+timeout_option = shown("--timeout", type=duration, default="5m", help="How long to wait.")
 
 
 def with_cluster(

@@ -1,6 +1,8 @@
 """The kinds of option that several commands have."""
 
+import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -8,6 +10,7 @@ import click
 from watchkeeper.support.durations import parse_duration
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+shown = functools.partial(click.option, show_default=True)  # An option whose help shows its default.
 
 
 def together(*options: Decorator) -> Decorator:
@@ -29,3 +32,16 @@ def switch(*names: str, **details: Any) -> Decorator:
 def duration(text: str) -> float:
     """Return seconds. The help shows this function's name, as DURATION."""
     return parse_duration(text)
+
+
+FILE = click.Path(path_type=Path, dir_okay=False)
+
+cluster_options = together(
+    click.option("--kubeconfig", type=FILE, help="In place of KUBECONFIG, or of a pod's account."),
+    click.option("--context", help="The kubeconfig's context to use.  [default: the current one]"),
+)
+search_path_options = together(
+    click.option("--ansible-roles-path", help="In place of ANSIBLE_ROLES_PATH."),
+    click.option("--ansible-collections-path", help="In place of ANSIBLE_COLLECTIONS_PATH."),
+)
+output_option = shown("--output", "-o", type=click.Choice(["text", "json"]), default="text")

@@ -1,14 +1,22 @@
 """The flags that `run` and `up local` share: those of operator-sdk 0.x and 1.x, and our own."""
 
-import functools
 import logging
 from pathlib import Path
 
 import click
 
-from watchkeeper.cli._options import duration, switch, together
+from watchkeeper.cli._options import (
+    FILE,
+    cluster_options,
+    duration,
+    search_path_options,
+    shown,
+    switch,
+    together,
+)
 
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING, "error": logging.ERROR}
+_TIME_ENCODINGS = ("rfc3339", "rfc3339nano", "iso8601", "epoch", "millis", "nanos")
 
 
 def address(text: str) -> tuple[str, int] | tuple[()]:
@@ -34,14 +42,11 @@ def _choice(*values: str) -> click.Choice[str]:
 
 
 _POSITIVE = click.IntRange(min=1)
-_FILE = click.Path(path_type=Path, dir_okay=False)
 _option = click.option
-_shown = functools.partial(click.option, show_default=True)  # An option whose help shows its default.
 
 runtime_flags = together(
-    _shown("--watches-file", type=_FILE, default="watches.yaml", help="What to watch."),
-    _option("--kubeconfig", type=_FILE, help="In place of KUBECONFIG or the pod's account."),
-    _option("--context", help="The kubeconfig's context to use."),
+    shown("--watches-file", type=FILE, default="watches.yaml", help="What to watch."),
+    cluster_options,
     _option(
         "--namespace", "--watch-namespace", "-n", help="Comma-separated; '' is all. Beats WATCH_NAMESPACE."
     ),
@@ -54,21 +59,15 @@ runtime_flags = together(
     _option(
         "--max-concurrent-runs", type=_POSITIVE, help="Runs at once in all. [default: by CPUs and memory]"
     ),
-    _shown("--graceful-shutdown-timeout", type=duration, default="30s", help="Time for runs to finish."),
+    shown("--graceful-shutdown-timeout", type=duration, default="30s", help="Time for runs to finish."),
     switch("--inject-owner-ref", default=True, help="Own and watch what runs create. [default: true]"),
-    _shown(
-        "--run-history",
-        type=click.IntRange(0, 20),
-        default=5,
-        help="Runs kept on each resource for `explain`.",
-    ),
+    shown("--run-history", type=click.IntRange(0, 20), default=5, help="Runs kept on each resource."),
     _option("--proxy-port", type=click.IntRange(0, 65535), default=0, help="[default: a free one]"),
-    _shown("--engine", type=_choice("fast", "stock"), default="fast", help="How Ansible is launched."),
-    _shown("--ansible-verbosity", type=click.IntRange(0, 7), default=2),
-    _option("--ansible-roles-path", help="In place of ANSIBLE_ROLES_PATH."),
-    _option("--ansible-collections-path", help="In place of ANSIBLE_COLLECTIONS_PATH."),
+    shown("--engine", type=_choice("fast", "stock"), default="fast", help="How Ansible is launched."),
+    shown("--ansible-verbosity", type=click.IntRange(0, 7), default=2),
+    search_path_options,
     _option("--ansible-args", default="", help="More arguments for ansible-playbook."),
-    _shown("--ansible-log-events", type=_choice("tasks", "everything", "nothing"), default="tasks"),
+    shown("--ansible-log-events", type=_choice("tasks", "everything", "nothing"), default="tasks"),
     switch("--suppress-override-values", default=False, help="Keep Helm's overrideValues out of Events."),
     _option("--health-probe-bind-address", type=address, help="[default: :6789; helm-operator :8081]"),
     _option("--metrics-bind-address", type=address, help="0 for none. [default: :8443; helm-operator :8080]"),
@@ -82,8 +81,8 @@ runtime_flags = together(
         type=click.Path(path_type=Path, file_okay=False),
         help="The certificate's folder. [default: $TMPDIR/k8s-webhook-server/serving-certs]",
     ),
-    _shown("--webhook-cert-name", default="tls.crt"),
-    _shown("--webhook-cert-key", default="tls.key"),
+    shown("--webhook-cert-name", default="tls.crt"),
+    shown("--webhook-cert-key", default="tls.key"),
     _option(
         "--webhook-managed-certs", metavar="PROJECT", help="Make and renew the certificate, in a Secret."
     ),
@@ -93,17 +92,13 @@ runtime_flags = together(
         "--leader-election-id", envvar="OPERATOR_NAME", help="The Lease's name. [default: OPERATOR_NAME]"
     ),
     _option("--leader-election-namespace", help="The Lease's namespace. [default: the pod's]"),
-    _shown("--leader-elect-lease-duration", type=duration, default="15s"),
-    _shown("--leader-elect-renew-deadline", type=duration, default="10s"),
+    shown("--leader-elect-lease-duration", type=duration, default="15s"),
+    shown("--leader-elect-renew-deadline", type=duration, default="10s"),
     switch("--zap-devel", default=False, help="Debug logs, for a person."),
     _option("--zap-encoder", type=_choice("json", "console"), help="[default: json; console in `up local`]"),
     _option("--zap-log-level", "--zap-level", type=level, help="debug, info, warn or error. [default: info]"),
-    _shown("--zap-stacktrace-level", type=level, default="error"),
-    _shown(
-        "--zap-time-encoding",
-        type=_choice("rfc3339", "rfc3339nano", "iso8601", "epoch", "millis", "nanos"),
-        default="rfc3339",
-    ),
+    shown("--zap-stacktrace-level", type=level, default="error"),
+    shown("--zap-time-encoding", type=_choice(*_TIME_ENCODINGS), default="rfc3339"),
     # Old spellings.
     _option("--max-workers", type=_POSITIVE, hidden=True),
     _option("--metrics-addr", type=address, hidden=True),

@@ -23,28 +23,19 @@ def command() -> None:
 @click.option("--force", is_flag=True, help="Replace the kind's files if they exist.")
 @switch("--resource", help="Accepted for kubebuilder's sake; always true.", default=True)
 @switch("--controller", help="Accepted for kubebuilder's sake; always true.", default=True)
-def api(
-    group: str | None,
-    version: str | None,
-    chosen: str | None,
-    force: bool,
-    resource: bool,
-    controller: bool,
-    **options: Any,
-) -> None:
+def api(group: str | None, version: str | None, chosen: str | None, force: bool, **options: Any) -> None:
     """Add a kind: its CRD, sample, content, permissions and test."""
     from watchkeeper.project.project import Project
     from watchkeeper.tools.scaffold.add_api import NewApi, usual_backend
 
-    if not (resource and controller):
+    if not all([options.pop("resource"), options.pop("controller")]):
         raise UserError(
             "a kind is always made with its CRD and its content; delete the one that you don't need"
         )
     new = NewApi(**options)
     with Project.scaffolded(Path.cwd(), force=force).changing() as project:
-        new.add_to(
-            project, new.backend(chosen, usual_backend(project)), group and project.full_group(group), version
-        )
+        backend = new.backend(chosen, usual_backend(project))
+        new.add_to(project, backend, group and project.full_group(group), version)
     report(project.files, "operator up local --sandbox --samples")
 
 
@@ -59,15 +50,7 @@ def api(
 @click.option("--type", "chosen", type=BackendName(), help="What answers; as the kind. A chart can't.")
 @cert_manager_option
 @click.option("--force", is_flag=True, help="Replace the webhooks' files if they exist.")
-def webhook(
-    group: str | None,
-    version: str,
-    kind: str,
-    chosen: str | None,
-    cert_manager: bool | None,
-    force: bool,
-    **flags: object,
-) -> None:
+def webhook(group: str | None, version: str, kind: str, chosen: str | None, **flags: Any) -> None:
     """Add webhooks to a kind, with their Service, configurations and certificates."""
     from watchkeeper.project.backend import backend_named
     from watchkeeper.project.project import Project
@@ -79,7 +62,8 @@ def webhook(
         raise UserError("give at least one of --defaulting, --programmatic-validation and --conversion")
     if chosen and not backend_named(chosen).serves_webhooks:
         raise click.BadParameter(f"{chosen} can't answer a webhook; leave it out", param_hint="--type")
-    with Project.scaffolded(Path.cwd(), force=force).changing() as project:
+    with Project.scaffolded(Path.cwd(), force=flags["force"]).changing() as project:
         gvk = find_kind(project, group, version, kind)
-        add_webhooks(project, gvk, types, backend_named(chosen or usual_backend(project, gvk)), cert_manager)
+        backend = backend_named(chosen or usual_backend(project, gvk))
+        add_webhooks(project, gvk, types, backend, flags["cert_manager"])
     report(project.files, "operator up local --sandbox --samples")

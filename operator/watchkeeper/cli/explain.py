@@ -1,31 +1,27 @@
 """`operator explain`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from watchkeeper.cli._authoring import echo, echo_json
+from watchkeeper.cli._options import (
+    FILE,
+    cluster_options,
+    output_option,
+)
 from watchkeeper.support.errors import UserError
+from watchkeeper.support.terminal import echo, echo_json
 
 
 @click.command("explain")
 @click.argument("resource", metavar="KIND/NAME")
 @click.option("--namespace", "-n", help="[default: the context's]")
-@click.option("--kubeconfig", type=click.Path(path_type=Path, dir_okay=False), help="In place of KUBECONFIG.")
-@click.option("--context", help="The kubeconfig's context to use.")
-@click.option("--output", "-o", type=click.Choice(["text", "json"]), default="text", show_default=True)
-@click.option(
-    "--watches-file",
-    type=click.Path(path_type=Path, dir_okay=False),
-    help="Adds the project's `vars` to the variables. [default: watches.yaml, if it is there]",
-)
+@cluster_options
+@output_option
+@click.option("--watches-file", type=FILE, help="For its `vars`. [default: watches.yaml, if it is there]")
 def command(
-    resource: str,
-    namespace: str | None,
-    kubeconfig: Path | None,
-    context: str | None,
-    output: str,
-    watches_file: Path | None,
+    resource: str, namespace: str | None, output: str, watches_file: Path | None, **cluster: Any
 ) -> None:
     """Show why a resource's last runs started, how they went, and what it owns and reads."""
     import asyncio
@@ -40,7 +36,7 @@ def command(
     except UserError as error:
         click.echo(f"Warning: the project's `vars` are left out: {error}", err=True)
         watches = ()
-    found = asyncio.run(explain(CredentialSource(kubeconfig, context), resource, namespace, watches))
+    found = asyncio.run(explain(CredentialSource(**cluster), resource, namespace, watches))
     if output == "json":
         echo_json(found)
     else:

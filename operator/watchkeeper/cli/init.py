@@ -17,19 +17,14 @@ from watchkeeper.cli._scaffold import BackendName, api_options, report
 @click.option("--version", help="The version of a first kind.")
 @api_options
 def command(
-    domain: str,
-    repo: str | None,
-    chosen: str | None,
-    project_name: str | None,
-    group: str | None,
-    version: str | None,
-    **options: Any,
+    domain: str, repo: str | None, chosen: str | None, project_name: str | None, **options: Any
 ) -> None:
     """Start a project in this folder, with a Makefile and a config/ tree for kustomize."""
     from watchkeeper.project.project import Project
     from watchkeeper.tools.scaffold.add_api import NewApi
     from watchkeeper.tools.scaffold.new_project import start_kustomize
 
+    group, version = options.pop("group"), options.pop("version")
     api = NewApi(**options)
     backend = api.backend(chosen)
     has_api = any((group, version, api.kind, api.helm_chart))

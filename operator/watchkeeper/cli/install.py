@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from watchkeeper.cli._deployment import cluster_options, with_cluster
+from watchkeeper.cli._deployment import with_cluster
+from watchkeeper.cli._options import cluster_options
 from watchkeeper.support.errors import UserError
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
-from watchkeeper.cli._authoring import authoring_flags, echo, echo_json, load_project, running_content
-from watchkeeper.cli._options import duration
+from watchkeeper.cli._authoring import authoring_flags, load_project, running_content
+from watchkeeper.cli._options import cluster_options, duration, shown
 from watchkeeper.support.errors import UserError
+from watchkeeper.support.terminal import echo, echo_json
 
 
 class _ExitsWithOne(click.Command):
@@ -32,10 +33,9 @@ class _ExitsWithOne(click.Command):
     help="A file of resources to plan as if applied; - is standard input.",
 )
 @click.option("--namespace", "-n", help="For what names none. [default: the context's]")
-@click.option("--kubeconfig", type=click.Path(path_type=Path, dir_okay=False), help="In place of KUBECONFIG.")
-@click.option("--context", help="The kubeconfig's context to use.")
+@cluster_options
 @click.option("--detailed-exitcode", is_flag=True, help="Exit with 2 if there are changes.")
-@click.option("--timeout", type=duration, default="5m", show_default=True, help="For each run.")
+@shown("--timeout", type=duration, default="5m", help="For each run.")
 @authoring_flags
 def command(resource: str | None, files: tuple[Path, ...], detailed_exitcode: bool, **flags: Any) -> None:
     """Show what a run would change, and change nothing.
@@ -53,13 +53,10 @@ def command(resource: str | None, files: tuple[Path, ...], detailed_exitcode: bo
         raise UserError("give either KIND/NAME for a live resource, or -f FILE")
     subject = resource or [obj for path in files for obj in _read(path)]
     settings, project = load_project(flags)
-    settings = replace(
-        settings,
-        credentials=CredentialSource(flags["kubeconfig"], flags["context"]),
-        namespaces=(flags["namespace"],) if flags["namespace"] else (),
-    )
+    source, namespace = CredentialSource(flags["kubeconfig"], flags["context"]), flags["namespace"]
+    settings = replace(settings, credentials=source, namespaces=(namespace,) if namespace else ())
     with running_content():
-        plan = asyncio.run(make_plan(settings, project.watches(), subject, flags["timeout"]))
+        plan = asyncio.run(make_plan(settings, project, subject, flags["timeout"]))
     if flags["output"] == "json":
         echo_json(report.as_json(plan))
     else:

@@ -5,15 +5,9 @@ from typing import Any
 
 import click
 
-from watchkeeper.cli._authoring import (
-    authoring_flags,
-    echo,
-    echo_json,
-    load_project,
-    running_content,
-    step_timeout,
-)
+from watchkeeper.cli._authoring import authoring_flags, load_project, running_content, step_timeout
 from watchkeeper.support.errors import UserError
+from watchkeeper.support.terminal import echo, echo_json
 
 
 @click.command("rbac")

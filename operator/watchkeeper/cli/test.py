@@ -5,14 +5,9 @@ from typing import Any
 
 import click
 
-from watchkeeper.cli._authoring import (
-    authoring_flags,
-    echo,
-    echo_json,
-    load_project,
-    running_content,
-    step_timeout,
-)
+from watchkeeper.cli._authoring import authoring_flags, load_project, running_content, step_timeout
+from watchkeeper.cli._options import FILE
+from watchkeeper.support.terminal import echo, echo_json
 
 
 @click.command("test")
@@ -22,7 +17,7 @@ from watchkeeper.cli._authoring import (
     default=None,
     help="Check the sample resources too. [default: unless scenarios are named]",
 )
-@click.option("--junit", type=click.Path(path_type=Path, dir_okay=False), help="Also write JUnit XML there.")
+@click.option("--junit", type=FILE, help="Also write JUnit XML there.")
 @step_timeout
 @authoring_flags
 def command(scenarios: tuple[Path, ...], samples: bool | None, junit: Path | None, **flags: Any) -> None:

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from watchkeeper.cli._deployment import cluster_options, namespace_option, timeout_option, with_cluster
+from watchkeeper.cli._deployment import namespace_option, timeout_option, with_cluster
+from watchkeeper.cli._options import cluster_options
 
 
 @click.command()

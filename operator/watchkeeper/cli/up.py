@@ -41,9 +41,5 @@ def local(context: click.Context, /, sandbox: bool, samples: bool, operator_flag
     settings = _runtime_settings.settings(flags, context.obj, local=True)
     if note := migration_note(Project.beside(settings.watches_file)):
         click.echo(note, err=True)
-    run_locally(
-        settings,
-        use_context_namespace=_runtime_settings.chosen_namespaces(flags) is None,
-        sandbox=sandbox,
-        samples=samples,
-    )
+    is_unset = _runtime_settings.chosen_namespaces(flags) is None
+    run_locally(settings, use_context_namespace=is_unset, sandbox=sandbox, samples=samples)

@@ -1,6 +1,9 @@
-"""Text from a cluster, made fit for a terminal."""
+"""Prints for a terminal, and makes text from a cluster fit for one."""
 
+import json
+import os
 import re
+from typing import IO
 
 import click
 
@@ -16,3 +19,11 @@ def printable(text: str) -> str:
 def coloured_by_sign(line: str) -> str:
     colour = _COLOURS.get(line[:1])
     return click.style(printable(line), fg=colour) if colour else printable(line)
+
+
+def echo(text: str, stream: IO[str] | None = None) -> None:
+    click.echo(text, stream, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def echo_json(content: object) -> None:
+    click.echo(json.dumps(content, indent=2))

@@ -1,7 +1,6 @@
 """Finds the resources that a plan is about, and plans the objects that were given with them."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, UnknownKind
@@ -15,14 +14,12 @@ from watchkeeper.tools.plan.differences import learn_secrets
 
 
 class Inputs:
-    def __init__(
-        self, client: Client, watches: Sequence[Watch], namespace: str, project: Path, mask: Masker
-    ) -> None:
+    def __init__(self, client: Client, project: Project, namespace: str, mask: Masker) -> None:
         """`client` goes to the overlay."""
         self._client = client
-        self._watches = {watch.gvk: watch for watch in watches if watch.content}
+        self._watches = {watch.gvk: watch for watch in project.watches() if watch.content}
         self._namespace = namespace
-        self._project = Project(project)
+        self._project = project
         self._mask = mask
 
     async def live(self, text: str) -> tuple[Watch, Obj]:

@@ -18,6 +18,7 @@ from watchkeeper.kube.objects import Obj, Ref, is_deleting, labels
 from watchkeeper.manager.builder import build_manager
 from watchkeeper.manager.manager import Manager
 from watchkeeper.manager.settings import Settings
+from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ledger import Ledger
 from watchkeeper.proxy.masking import Masker
@@ -30,15 +31,15 @@ from watchkeeper.tools.plan.overlay import Overlay
 
 
 async def make_plan(
-    settings: Settings, watches: Sequence[Watch], subject: str | Sequence[Obj], timeout: float | None
+    settings: Settings, project: Project, subject: str | Sequence[Obj], timeout: float | None
 ) -> Plan:
     """`subject` is a live resource as KIND/NAME, or objects to apply first."""
     # The manager is never started: no controller runs, and only the planner calls the backends.
-    async with build_manager(settings, watches, transport=Overlay) as manager:
+    async with build_manager(settings, project.watches(), transport=Overlay) as manager:
         client, credentials = manager.runtime.client, manager.runtime.connection.credentials
         plan, mask = Plan(credentials.server), Masker()
         namespace = settings.namespaces[0] if settings.namespaces else credentials.namespace
-        inputs = Inputs(client, watches, namespace, settings.watches_file.absolute().parent, mask)
+        inputs = Inputs(client, project, namespace, mask)
         try:
             found = [await inputs.live(subject)] if isinstance(subject, str) else await inputs.apply(subject)
             ledgers = [
