@@ -13,7 +13,7 @@ from watchkeeper.api.edits import Condition, Edit, StatusEdit
 from watchkeeper.api.values import Shape, plain
 from watchkeeper.controller.annotations import RECORD_FIELD
 from watchkeeper.controller.status.conditions import Status
-from watchkeeper.kube.objects import Obj, is_deleting
+from watchkeeper.kube.objects import Obj, is_deleting, without
 
 SpecT = TypeVar("SpecT", default=dict[str, Any])
 StatusT = TypeVar("StatusT", default=dict[str, Any])
@@ -228,8 +228,7 @@ class Resource(Generic[SpecT, StatusT]):
     def _stored_status(self) -> Any:
         shape = self.__definition__.status
         hidden = [key for key in _MANAGED if not _has_field(shape, key)]
-        fields = {key: value for key, value in Status.of(self.raw).fields.items() if key not in hidden}
-        return shape.parse(fields, "status")
+        return shape.parse(without(Status.of(self.raw).fields, *hidden), "status")
 
 
 def status_edit(resource: Resource[Any, Any]) -> StatusEdit:

@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 from watchkeeper.api.quantities import is_quantity
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj
+from watchkeeper.support.errors import abridged
 
 _PROBLEMS_SHOWN = 10
 
@@ -19,8 +20,7 @@ class Misfit(ValueError):
     """Data doesn't fit its model. The message names each field, and never quotes a value."""
 
     def __init__(self, part: str, problems: Sequence[str]) -> None:
-        more = len(problems) - _PROBLEMS_SHOWN
-        super().__init__("; ".join(problems[:_PROBLEMS_SHOWN]) + (f"; and {more} more" if more > 0 else ""))
+        super().__init__("; ".join(abridged(problems, _PROBLEMS_SHOWN)))
         self.part = part
 
 

@@ -5,11 +5,7 @@ from typing import Any
 
 import click
 
-from watchkeeper.cli._options import (
-    FILE,
-    cluster_options,
-    output_option,
-)
+from watchkeeper.cli._options import FILE, cluster_options, output_option
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.terminal import echo, echo_json
 

@@ -3,7 +3,7 @@
 import copy
 from typing import Any
 
-from watchkeeper.kube.objects import CRD, Obj
+from watchkeeper.kube.objects import CRD, Obj, without
 
 VALIDATIONS = "x-kubernetes-validations"
 PRESERVE_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
@@ -41,7 +41,7 @@ def without_service_conversion(crd: Obj) -> Obj:
     webhook = (crd["spec"].get("conversion") or {}).get("webhook") or {}
     if "service" not in (webhook.get("clientConfig") or {}):
         return crd
-    return crd | {"spec": {key: value for key, value in crd["spec"].items() if key != "conversion"}}
+    return crd | {"spec": without(crd["spec"], "conversion")}
 
 
 def _version_as_v1(version: Obj, keeps_unknown: bool) -> Obj:

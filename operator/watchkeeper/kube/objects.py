@@ -1,5 +1,6 @@
 """Names for kinds and objects. Objects themselves are plain dicts."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 from watchkeeper.kube import built_in
@@ -57,7 +58,10 @@ SECRET = GVK("", "v1", "Secret")
 CONFIG_MAP = GVK("", "v1", "ConfigMap")
 NAMESPACE = GVK("", "v1", "Namespace")
 EVENT = GVK("", "v1", "Event")
+POD, JOB = GVK("", "v1", "Pod"), GVK("batch", "v1", "Job")
 CRD = GVK("apiextensions.k8s.io", "v1", "CustomResourceDefinition")
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def annotations(obj: Obj) -> dict[str, str]:
@@ -82,3 +86,11 @@ def condition(obj: Obj, type: str) -> Obj | None:
     """Return one of an object's status conditions."""
     conditions = (obj.get("status") or {}).get("conditions") or ()
     return next((each for each in conditions if each.get("type") == type), None)
+
+
+def without(fields: Mapping[str, Any], *keys: str) -> Obj:
+    return {key: value for key, value in fields.items() if key not in keys}
+
+
+def with_metadata(obj: Obj, **fields: object) -> Obj:
+    return obj | {"metadata": obj["metadata"] | fields}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from watchkeeper.kube.leases import Observation, Timing, held_by, holder_of, is_identity
-from watchkeeper.kube.objects import Obj, annotations
+from watchkeeper.kube.objects import Obj, annotations, without
 from watchkeeper.manager.slots import Table, next_table, read_table, with_table
 
 GROUP_HOLDER = "watchkeeper-shards"
@@ -78,7 +78,7 @@ def rebalance(
 
 def without_member(lease: Obj, name: str, timing: Timing) -> Obj:
     """Return the group's Lease with that member's slots free. The last member to leave releases it."""
-    table = {other: slots for other, slots in read_table(lease).items() if other != name}
+    table = without(read_table(lease), name)
     holder, duration = (GROUP_HOLDER, timing.duration) if table else ("", 1)
     return held_by(with_table(lease, table), holder, duration)
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Collection, Mapping
 
-from watchkeeper.kube.objects import Obj, Ref, annotations
+from watchkeeper.kube.objects import Obj, Ref, annotations, with_metadata
 
 # Replicas of different releases must agree on the hash, the count and the table's form.
 SLOTS = 512
@@ -29,8 +29,7 @@ def read_table(lease: Obj) -> Table:
 
 def with_table(lease: Obj, table: Table) -> Obj:
     masks = {name: f"{sum(1 << slot for slot in slots):x}" for name, slots in table.items() if slots}
-    notes = annotations(lease) | {TABLE: json.dumps(masks, sort_keys=True)}
-    return lease | {"metadata": lease["metadata"] | {"annotations": notes}}
+    return with_metadata(lease, annotations=annotations(lease) | {TABLE: json.dumps(masks, sort_keys=True)})
 
 
 def next_table(

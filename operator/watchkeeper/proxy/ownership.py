@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from watchkeeper.kube.objects import GVK, Obj, Ref, annotations
+from watchkeeper.kube.objects import GVK, Obj, Ref, annotations, without
 
 OWNERSHIP = "watchkeeper.dev/ownership"
 # Backup tools drop owner references and keep annotations, so this names a restored child's owner.
@@ -102,7 +102,7 @@ def marked(
     others = [ref for ref in references(obj) if ref.get("uid") != owner.uid]
     notes = annotations(obj)
     if owner.is_annotated_on(obj):
-        notes = {key: value for key, value in notes.items() if key not in owner.annotations}
+        notes = without(notes, *owner.annotations)
     if mode == "keep":
         return without_mark(_with(obj, ownerReferences=others, annotations=notes))
 

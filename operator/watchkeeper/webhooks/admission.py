@@ -10,7 +10,7 @@ from watchkeeper.controller.annotations import STEERING
 from watchkeeper.controller.status.writer import FIELD_MANAGER
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError, failure_status
-from watchkeeper.kube.objects import SECRET, Obj
+from watchkeeper.kube.objects import SECRET, Obj, without
 from watchkeeper.kube.patches.json_patch import json_patch
 from watchkeeper.proxy.session import Session
 from watchkeeper.support.errors import UserError
@@ -55,13 +55,10 @@ class OwnWrites:
 
 def _authored(obj: Obj) -> Obj:
     """Leave out what the controller and the API server write."""
-    metadata = {key: value for key, value in (obj.get("metadata") or {}).items() if key not in _BOOKKEEPING}
-    metadata["annotations"] = {
-        key: value
-        for key, value in (metadata.get("annotations") or {}).items()
-        if key in STEERING or not key.startswith("watchkeeper.dev/")
-    }
-    return obj | {"metadata": metadata, "status": None}
+    metadata = without(obj.get("metadata") or {}, *_BOOKKEEPING)
+    notes = metadata.get("annotations") or {}
+    ours = (key for key in notes if key.startswith("watchkeeper.dev/") and key not in STEERING)
+    return obj | {"metadata": metadata | {"annotations": without(notes, *ours)}, "status": None}
 
 
 @dataclass(frozen=True)

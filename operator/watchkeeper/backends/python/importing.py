@@ -12,8 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from watchkeeper.backends.python.declaration import Handler
-from watchkeeper.project.watches.problems import nearest
-from watchkeeper.support.errors import UserError
+from watchkeeper.support.errors import UserError, correction
 
 _PACKAGE = Path(__file__).parents[2]
 
@@ -28,9 +27,9 @@ def import_function(handler: Handler) -> Callable[..., Any]:
     if not callable(function):
         if clash := _clash(handler):
             raise UserError(f"{handler.location}: cannot import {handler}: {clash}")
-        close = nearest(handler.function, [name for name, value in vars(module).items() if callable(value)])
+        functions = [name for name, value in vars(module).items() if callable(value)]
         place = getattr(module, "__file__", None) or handler.module
-        fix = f"did you mean {close!r}?" if close else "define it, or correct the name"
+        fix = correction(handler.function, functions) or "define it, or correct the name"
         raise UserError(f"{handler.location}: {place} has no function {handler.function!r}; {fix}")
     return function
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from watchkeeper.controller.annotations import RECORD_FIELD, RECORDS
 from watchkeeper.kube import codec
-from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.objects import Obj, without
 from watchkeeper.proxy.ownership import OWNED_BY
 
 FieldPath = tuple[str, ...]
@@ -79,7 +79,7 @@ def _fields(obj: Obj) -> Iterator[tuple[FieldPath, object]]:
             continue
         if isinstance(content, dict) and section == "status":
             # The record is left out, or two resources could wake each other for ever.
-            yield STATUS, {key: value for key, value in content.items() if key != RECORD_FIELD}
+            yield STATUS, without(content, RECORD_FIELD)
         elif isinstance(content, dict):
             yield from (((section, key), value) for key, value in content.items())
         else:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.objects import GVK, Obj, Ref
+from watchkeeper.support.errors import abridged
 
 UP, NOT_UP = OUR_REASONS = ("WorkloadsReady", "WorkloadsNotReady")
 _NAMED = 10
@@ -30,10 +31,8 @@ def mark(status: Status, problems: Mapping[Ref, str]) -> None:
     if (status.condition("Healthy") or {"reason": UP}).get("reason") not in OUR_REASONS:
         return
     lines = sorted(f"{ref}: {problem}" for ref, problem in problems.items() if problem)
-    if len(lines) > _NAMED:
-        lines[_NAMED:] = [f"and {len(lines) - _NAMED} more"]
     if lines:
-        status.set_condition("Healthy", "False", NOT_UP, "; ".join(lines))
+        status.set_condition("Healthy", "False", NOT_UP, "; ".join(abridged(lines, _NAMED)))
     elif problems:
         status.set_condition("Healthy", "True", UP, "Every workload is ready")
     else:

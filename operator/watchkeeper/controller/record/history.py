@@ -10,6 +10,7 @@ from watchkeeper.controller.status.conditions import shorten
 from watchkeeper.kube.objects import Obj, Ref, is_deleting
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ledger import Action, Entry
+from watchkeeper.support.errors import abridged
 from watchkeeper.support.timestamps import timestamp
 
 KEPT_REPORTED = 20  # An object that is kept comes up again in every run, so only this many are named.
@@ -58,8 +59,7 @@ def next_history(
 
 
 def _with_reasons(verdicts: list[tuple[Ref, str]], most: int) -> list[str]:
-    texts = [shorten(f"{ref}: {reason}", _MESSAGE_CHARACTERS) for ref, reason in verdicts[:most]]
-    return texts + ([f"and {more} more"] if (more := len(verdicts) - len(texts)) else [])
+    return abridged([shorten(f"{ref}: {reason}", _MESSAGE_CHARACTERS) for ref, reason in verdicts], most)
 
 
 def _objects(finished: FinishedRun, old: History, dependents: Dependents) -> tuple[list[Ref], list[Ref]]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from watchkeeper.controller.annotations import RECONCILE_AT
 from watchkeeper.kube import codec
-from watchkeeper.kube.objects import GVK, Obj, Ref, annotations
+from watchkeeper.kube.objects import GVK, Obj, Ref, annotations, without
 
 MAX_LISTED = 100  # For each list of objects in the history.
 MAX_INVENTORY = 1500  # Twice as many can be stored, within the 256 KiB that all annotations may take.
@@ -37,7 +37,7 @@ class RanOnce(NamedTuple):
     @classmethod
     def of(cls, resource: Obj) -> "RanOnce":
         metadata = resource["metadata"]
-        content = {key: value for key, value in resource.items() if key not in ("metadata", "status")}
+        content = without(resource, "metadata", "status")
         # Some built-in kinds have no generation, and a Deployment's changes with its annotations.
         generation = _digest(content) if GVK.of(resource).is_built_in else metadata.get("generation")
         del content["apiVersion"]  # A restore may use another API version, as it may another namespace.

@@ -17,7 +17,7 @@ from watchkeeper.controller.record import run_once
 from watchkeeper.controller.record.model import MAX_INVENTORY, MAX_LISTED, History, Inventory, RanOnce, Record
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube import codec
-from watchkeeper.kube.objects import GVK, Obj, Ref, annotations
+from watchkeeper.kube.objects import GVK, Obj, Ref, annotations, without
 
 FORMAT = 2
 _KEYS = ("format", "runs", "owns", "reads", "revision", "inventory", "ranOnce")
@@ -108,7 +108,7 @@ def _history(stored: Any, in_annotation: bool) -> History | None:
     ):
         return None
     owns, reads = _refs(stored.get("owns")), _refs(stored.get("reads"))
-    entry = {key: value for key, value in stored.items() if key not in _KEYS}
+    entry = without(stored, *_KEYS)
     return History(runs, owns, reads, str(stored.get("revision", "")), entry, in_annotation)
 
 

@@ -1,7 +1,6 @@
 """Read and merge kubeconfig files by client-go's rules."""
 
 import base64
-import difflib
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -11,7 +10,7 @@ from typing import Any
 
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.yaml.documents import load_documents
-from watchkeeper.support.errors import UserError
+from watchkeeper.support.errors import UserError, correction
 
 # Each field that is obeyed, and its shape. A list holds the shape of its items, and "*" is any key.
 _FILE = {
@@ -157,8 +156,7 @@ def _check(value: Any, shape: Any, owner: str, name: str = "") -> None:
         for key, item in value.items():
             inner = f"{name}.{key}" if name else key
             if key not in shape and "*" not in shape:
-                close = difflib.get_close_matches(key, shape, n=1)
-                fix = f"did you mean {close[0]}?" if close else "remove it"
+                fix = correction(key, shape) or "remove it"
                 raise UserError(f"the field {inner} in {owner} is not supported; {fix}")
             if item is not None:
                 _check(item, shape.get(key) or shape["*"], owner, inner)

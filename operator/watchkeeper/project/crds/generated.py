@@ -7,7 +7,7 @@ from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.project.crds.merging import UNKNOWN, Merge
 from watchkeeper.project.project import Project
 from watchkeeper.project.yaml_text import Document
-from watchkeeper.support.errors import UserError
+from watchkeeper.support.errors import UserError, abridged
 
 # kubectl and kustomize ignore a file with this ending.
 RECORD_SUFFIX = ".generated"
@@ -45,10 +45,8 @@ class GeneratedCrd:
             (merge.dropped, "loses your edits to these, since they were removed or given another type"),
         ):
             if places:
-                more = [f"and {len(places) - _MOST_PLACES} more"] if len(places) > _MOST_PLACES else []
-                self._files.notes.append(
-                    "\n  ".join([f"{self._path} {text}:", *places[:_MOST_PLACES], *more])
-                )
+                lines = [f"{self._path} {text}:", *abridged(places, _MOST_PLACES)]
+                self._files.notes.append("\n  ".join(lines))
         return result
 
     def record(self, part: str, generated: Obj) -> None:

@@ -12,8 +12,9 @@ from pydantic import Field
 
 from watchkeeper.project.backend import Backend, backends
 from watchkeeper.project.watches.keys import Inline, Keys, Text
-from watchkeeper.project.watches.problems import nearest, quote
+from watchkeeper.project.watches.problems import quote
 from watchkeeper.project.watches.section import Section
+from watchkeeper.support.errors import correction
 
 _IMAGE_HOMES = (Path("/opt/ansible"), Path("/opt/helm"))
 
@@ -119,10 +120,8 @@ def not_found(name: str, places: Sequence[Path], *, if_variable: str = "set the 
         fix = if_variable
     elif "\\" in name:
         fix = "write paths with `/`"
-    elif close := nearest(places[0].name, _neighbours(places)):
-        fix = f"did you mean {close!r}?"
     else:
-        fix = "create it, or correct the path"
+        fix = correction(places[0].name, _neighbours(places)) or "create it, or correct the path"
     looked = ", ".join(str(place)[:200] for place in places)
     return f"{quote(name)} was not found (looked for {looked}); {fix}"
 

@@ -1,6 +1,5 @@
 """Collects what is wrong with one file, so that all of it is reported together."""
 
-import difflib
 from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
@@ -63,9 +62,3 @@ def quote(text: str) -> str:
 
 def either(words: Sequence[str]) -> str:
     return f"{', '.join(words[:-1])} or {words[-1]}"
-
-
-def nearest(word: str, known: Iterable[str]) -> str | None:
-    spellings = {candidate.lower(): candidate for candidate in known}
-    close = difflib.get_close_matches(word[:_LONGEST_QUOTE].lower(), spellings, n=1)
-    return spellings[close[0]] if close else None

@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 
 from watchkeeper.kube.yaml.rules import BOOLEANS
 from watchkeeper.project.watches.document import ListNode, MapNode, Node, Scalar, is_null, repeated_key
-from watchkeeper.project.watches.problems import Problems, nearest, quote
+from watchkeeper.project.watches.problems import Problems, quote
 from watchkeeper.project.watches.values import Expand, to_data
 from watchkeeper.support.durations import parse_duration
+from watchkeeper.support.errors import correction
 
 T = TypeVar("T")
 
@@ -158,6 +159,8 @@ class Section:
         return None
 
     def _warn_unknown(self, key: Scalar, known: Collection[str]) -> None:
-        close = None if self.problems.crowded else nearest(key.text, known)
-        fix = f"did you mean {close!r}?" if close else "remove it, or check its indentation"
+        fix = (
+            correction(key.text, () if self.problems.crowded else known)
+            or "remove it, or check its indentation"
+        )
         self.problems.warn(key.line, f"unknown key {quote(key.text)}; {fix}")

@@ -17,7 +17,7 @@ from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.kube.credentials.kubeconfig import kubeconfig_paths
 from watchkeeper.kube.credentials.loading import in_pod
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.objects import Obj, Ref
+from watchkeeper.kube.objects import Obj, Ref, with_metadata
 from watchkeeper.manager.builder import build_manager
 from watchkeeper.manager.manager import Manager, read_project
 from watchkeeper.manager.settings import Settings
@@ -61,7 +61,7 @@ def run_locally(settings: Settings, *, use_context_namespace: bool, sandbox: boo
         namespaces = ", ".join(settings.namespaces) or "all"
         _say(f"Cluster: {credentials.route} ({name}). Namespaces: {namespaces}.")
         namespace = settings.namespaces[0] if settings.namespaces else credentials.namespace
-        objects = [obj | {"metadata": obj["metadata"] | {"namespace": namespace}} for obj in objects]
+        objects = [with_metadata(obj, namespace=namespace) for obj in objects]
         asyncio.run(_operate(settings, project.watches(), objects, hint, in_sandbox=sandbox))
 
 

@@ -13,7 +13,7 @@ import structlog
 
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind, failure_status
-from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref, annotations
+from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref, annotations, without
 from watchkeeper.kube.transport import JSON_PATCH
 from watchkeeper.kube.waiting import Poll
 from watchkeeper.manager.settings import LOOPBACK, Settings
@@ -232,7 +232,7 @@ class LocalRegistrar:
             await self._set_conversion(crd, orjson.loads(annotations(crd)[_SAVED_CONVERSION]), None)
 
     async def _set_conversion(self, crd: Obj, conversion: Obj, saved: str | None) -> None:
-        kept = {key: value for key, value in annotations(crd).items() if key != _SAVED_CONVERSION}
+        kept = without(annotations(crd), _SAVED_CONVERSION)
         if saved:
             kept[_SAVED_CONVERSION] = saved
         values = {"/spec/conversion": conversion, "/metadata/annotations": kept}

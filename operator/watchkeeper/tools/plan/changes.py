@@ -7,7 +7,7 @@ from typing import Literal
 import orjson
 
 from watchkeeper.controller.execution import PRUNING
-from watchkeeper.kube.objects import Obj, Ref
+from watchkeeper.kube.objects import Obj, Ref, without
 from watchkeeper.proxy.ledger import Ledger
 from watchkeeper.proxy.masking import Masker
 from watchkeeper.tools.plan.differences import (
@@ -58,7 +58,7 @@ def changes_in(planned: Iterable[Planned], ledgers: Sequence[Ledger], mask: Mask
     for each in entries:
         ref, action = Ref.of(each.latest), _action(each)
         after = None if action == "delete" else _without_guesses(each, made_up)
-        before = _without_status(each.live) if each.live and action == "replace" else each.live
+        before = without(each.live, "status") if each.live and action == "replace" else each.live
         found = differences(before, after, mask) if before and after else []
         if found or action != "update":
             before, after = (obj and masked_object(obj, mask) for obj in (before, after))
@@ -93,12 +93,8 @@ def _without_guesses(planned: Planned, made_up_uids: list[str]) -> Obj:
             spec.pop("clusterIPs", None)
         for port, asked_port in zip(spec.get("ports") or (), asked.get("ports") or (), strict=False):
             _hide_unasked(port, asked_port, "nodePort")
-    return _without_status(obj)
+    return without(obj, "status")
 
 
 def _hide_unasked(fields: Obj, asked: Obj, *keys: str) -> None:
     fields.update({key: UNKNOWN for key in keys if key in fields and not asked.get(key)})
-
-
-def _without_status(obj: Obj) -> Obj:
-    return {key: value for key, value in obj.items() if key != "status"}

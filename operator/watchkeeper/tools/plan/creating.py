@@ -8,7 +8,7 @@ import orjson
 
 from watchkeeper.kube import codec
 from watchkeeper.kube.discovery import ApiResource
-from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.objects import Obj, with_metadata
 from watchkeeper.kube.transport import JSON, Request, Response
 from watchkeeper.proxy import bodies, protobuf
 from watchkeeper.support.timestamps import timestamp
@@ -51,8 +51,7 @@ def carrying(request: Request, obj: Obj) -> Request:
 def with_identity(request: Request, **identity: str) -> Request:
     if is_protobuf(request):
         return request._replace(body=protobuf.write_identity(request.body, identity))
-    obj = object_in(request)
-    return carrying(request, obj | {"metadata": obj["metadata"] | identity})
+    return carrying(request, with_metadata(object_in(request), **identity))
 
 
 async def try_creating(view: View, request: Request, *, replaces: bool) -> tuple[Obj, str]:

@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from watchkeeper.kube.objects import SECRET, Obj
+from watchkeeper.kube.objects import LAST_APPLIED, SECRET, Obj, annotations, without
 from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.proxy.masking import MASK, Masker
 
 STAMPS = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink")
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SECRET_SECTIONS = ("data", "stringData")
 _PLAIN_KEY = re.compile(r"[\w-]+")
 
@@ -54,10 +53,10 @@ def differences(before: Obj, after: Obj, mask: Masker) -> list[Difference]:
 
 def content_of(obj: Obj) -> Obj:
     """Return the object without what the API server and kubectl note for themselves."""
-    metadata = {key: value for key, value in obj["metadata"].items() if key not in STAMPS}
-    notes = {
-        key: text for key, text in (metadata.pop("annotations", None) or {}).items() if key != _LAST_APPLIED
-    }
+    metadata, notes = (
+        without(obj["metadata"], "annotations", *STAMPS),
+        without(annotations(obj), LAST_APPLIED),
+    )
     head = {key: obj[key] for key in ("apiVersion", "kind") if key in obj}
     return head | obj | {"metadata": metadata | ({"annotations": notes} if notes else {})}
 
@@ -85,8 +84,7 @@ def with_encoded_data(obj: Obj) -> Obj:
     if not _is_secret(obj) or not isinstance(texts := obj.get("stringData"), dict):
         return obj
     encoded = {key: base64.b64encode(str(text).encode()).decode() for key, text in texts.items()}
-    rest = {key: value for key, value in obj.items() if key != "stringData"}
-    return rest | {"data": (obj.get("data") or {}) | encoded}
+    return without(obj, "stringData") | {"data": (obj.get("data") or {}) | encoded}
 
 
 def field_path(path: str, key: str) -> str:

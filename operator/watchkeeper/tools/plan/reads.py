@@ -10,7 +10,7 @@ import orjson
 
 from watchkeeper.kube.discovery import ApiResource
 from watchkeeper.kube.helm_marks import is_hook
-from watchkeeper.kube.objects import CRD, Obj, labels
+from watchkeeper.kube.objects import CRD, Obj, labels, without
 from watchkeeper.kube.selectors import Operator, Requirement, Selector
 from watchkeeper.kube.transport import JSON, Request, Response, Transport
 from watchkeeper.proxy.target import Target
@@ -121,8 +121,7 @@ class View:
 def without_params(request: Request, *names: str) -> Request:
     if not request.params.keys() & names:
         return request
-    kept = {name: value for name, value in request.params.items() if name not in names}
-    return request._replace(query=urlencode(kept))
+    return request._replace(query=urlencode(without(request.params, *names)))
 
 
 def scale_of(obj: Obj) -> Obj:

@@ -7,7 +7,7 @@ from dataclasses import asdict
 import click
 
 from watchkeeper.kube.helm_marks import is_release_record
-from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.objects import Obj, without
 from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.support.terminal import coloured_by_sign, printable
 from watchkeeper.tools.plan.changes import Action, Change, Plan
@@ -34,9 +34,7 @@ def as_text(plan: Plan) -> str:
 
 def as_json(plan: Plan) -> Obj:
     changes = [
-        {"action": change.action, **change.ref.as_json()}
-        | {key: value for key, value in asdict(change).items() if key != "ref"}
-        for change in plan.changes
+        {"action": each.action} | each.ref.as_json() | without(asdict(each), "ref") for each in plan.changes
     ]
     return {
         "version": 1,

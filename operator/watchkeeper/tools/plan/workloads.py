@@ -1,13 +1,11 @@
 """The status of a workload whose pods are ready or have succeeded. No pod runs in a plan or a test."""
 
 from watchkeeper.kube.helm_marks import is_hook
-from watchkeeper.kube.objects import GVK, Obj
+from watchkeeper.kube.kinds import BY_NAME
+from watchkeeper.kube.objects import GVK, JOB, POD, Obj
 from watchkeeper.support.timestamps import timestamp
 
-JOB, POD = GVK("batch", "v1", "Job"), GVK("", "v1", "Pod")
-DEPLOYMENT, STATEFUL_SET, DAEMON_SET = (
-    GVK("apps", "v1", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet")
-)
+DEPLOYMENT, STATEFUL_SET, DAEMON_SET = BY_NAME["Deployment"], BY_NAME["StatefulSet"], BY_NAME["DaemonSet"]
 WORKLOADS = (DEPLOYMENT, STATEFUL_SET, DAEMON_SET, JOB, POD)
 
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import orjson
 
-from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.objects import Obj, with_metadata, without
 from watchkeeper.kube.patches.apply import Schema, patched, without_dropped
 from watchkeeper.kube.patches.merge_patch import apply_merge_patch, merge_patch
 from watchkeeper.kube.transport import APPLY_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Request, Response
@@ -129,7 +129,7 @@ class WritableView(View):
         else:
             planned = replace(planned, latest=accepted(await self._on_live(request, planned)))
         identity = {name: current["metadata"][name] for name in _IDENTITY if name in current["metadata"]}
-        latest = planned.latest | {"metadata": planned.latest["metadata"] | identity}
+        latest = with_metadata(planned.latest, **identity)
         if "status" in self.resource.subresources:
             latest = _with_status_of(latest, current)
         return replace(planned, latest=latest)
@@ -209,9 +209,8 @@ def _patched(obj: Obj, patch: object, media_type: str, schema: Schema) -> Obj:
 
 
 def _with_status_of(obj: Obj, source: Obj) -> Obj:
-    rest = {key: value for key, value in obj.items() if key != "status"}
-    return rest | ({"status": source["status"]} if "status" in source else {})
+    return without(obj, "status") | ({"status": source["status"]} if "status" in source else {})
 
 
 def _unstamped(obj: Obj) -> Obj:
-    return obj | {"metadata": {key: value for key, value in obj["metadata"].items() if key not in STAMPS}}
+    return obj | {"metadata": without(obj["metadata"], *STAMPS)}

@@ -9,10 +9,10 @@ from typing import Any
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.yaml.documents import checked_objects, read_objects, without_nulls
 from watchkeeper.project.watches.document import ListNode, MapNode, Node, Scalar, is_null, read_documents
-from watchkeeper.project.watches.problems import Problems, nearest, quote
+from watchkeeper.project.watches.problems import Problems, quote
 from watchkeeper.project.watches.section import Section
 from watchkeeper.project.watches.values import to_data, unexpanded
-from watchkeeper.support.errors import UserError
+from watchkeeper.support.errors import UserError, correction
 from watchkeeper.tools.scenarios.model import Apply, Delete, Edit, Expect, Scenario, Step, Subject
 
 _SHARED = ("namespace", "timeout")
@@ -78,8 +78,8 @@ def _step(node: Node, problems: Problems, project: Path) -> Step | None:
     keys = [key.text for key, _ in node.pairs] if isinstance(node, MapNode) else []
     verbs = [key for key in keys if key in _KEYS]
     if len(verbs) != 1 or not isinstance(node, MapNode):
-        close = next(filter(None, (nearest(key, _KEYS) for key in keys)), None)
-        hint = "; start each step with `- `" if verbs else f"; did you mean {close!r}?" if close else ""
+        close = next((f"; {fix}" for key in keys if (fix := correction(key, _KEYS))), "")
+        hint = "; start each step with `- `" if verbs else close
         problems.error(node.line, f"a step has exactly one of {', '.join(_KEYS)}{hint}")
         return None
     [verb] = verbs
@@ -117,8 +117,7 @@ def _known(node: MapNode, known: Collection[str], problems: Problems) -> dict[st
     values = {}
     for key, value in node.pairs:
         if key.text not in known:
-            close = nearest(key.text, known)
-            fix = f"did you mean {close!r}?" if close else f"use one of: {', '.join(known)}"
+            fix = correction(key.text, known) or f"use one of: {', '.join(known)}"
             problems.error(key.line, f"unknown key {quote(key.text)}; {fix}")
         elif is_null(value):
             problems.error(key.line, f"{key.text} has no value; give it one, and indent what belongs to it")

@@ -7,11 +7,10 @@ from watchkeeper.controller.annotations import PAUSED, is_set
 from watchkeeper.controller.queue.causes import Cause, Reason
 from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.kube.helm_marks import is_hook, is_kept_by_helm, is_release_record
-from watchkeeper.kube.objects import CRD, NAMESPACE, Obj, Ref, is_deleting, labels, version_of
+from watchkeeper.kube.objects import CRD, JOB, NAMESPACE, POD, Obj, Ref, is_deleting, labels, version_of
 from watchkeeper.proxy.ledger import Action, Entry
 from watchkeeper.proxy.ownership import OWNERSHIP, Owner, mode_of, references
 from watchkeeper.tools.plan.differences import differences
-from watchkeeper.tools.plan.workloads import JOB, POD
 from watchkeeper.tools.scenarios.harness import Failure, Harness, NotYet
 
 _FAILURES_ALLOWED = 4  # A sample may fail a few times while it waits for another.

@@ -6,7 +6,7 @@ from watchkeeper.kube.errors import ApiError, UnknownKind
 from watchkeeper.kube.objects import CRD, GVK, Obj, Ref
 from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch
-from watchkeeper.support.errors import UserError
+from watchkeeper.support.errors import UserError, abridged
 from watchkeeper.tools.shipping.release import Release, operator_container, webhook_services
 
 _OUR_FINALIZERS = ("watchkeeper.dev/", "helm.sdk.operatorframework.io/", "uninstall-helm-release")
@@ -63,8 +63,7 @@ def _stored_kind(crd: Obj) -> GVK:
 
 
 def _listing(lines: list[str]) -> str:
-    more = [f"and {len(lines) - _NAMES_SHOWN} more"] if len(lines) > _NAMES_SHOWN else []
-    return "".join(f"\n  {line}" for line in [*lines[:_NAMES_SHOWN], *more])
+    return "".join(f"\n  {line}" for line in abridged(lines, _NAMES_SHOWN))
 
 
 def _watched_namespaces(deployment: Obj) -> list[str]:

@@ -3,14 +3,13 @@
 import json
 from typing import Any
 
-from watchkeeper.kube.objects import Obj, annotations
+from watchkeeper.kube.objects import LAST_APPLIED, Obj, annotations, with_metadata, without
 
 DEPLOY_MANAGER = "watchkeeper-deploy"
 # With deploy's field manager, `install` would remove what `deploy` added to a CRD.
 INSTALL_MANAGER = "watchkeeper-install"
 PREEXISTING = "watchkeeper.dev/preexisting"
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SET_AT_DEPLOYMENT = ("namespace", "image")
 
 
@@ -22,19 +21,18 @@ def was_deployed(live: Obj, written: Obj) -> bool:
     if managers & {DEPLOY_MANAGER, INSTALL_MANAGER}:
         return True
     try:
-        return bool(_comparable(json.loads(annotations(live)[_LAST_APPLIED])) == _comparable(written))
+        return bool(_comparable(json.loads(annotations(live)[LAST_APPLIED])) == _comparable(written))
     except (KeyError, ValueError):
         return False
 
 
 def marked_preexisting(written: Obj) -> Obj:
     """Applying over someone's object adds our field manager, so the mark must say that we did not make it."""
-    marks = annotations(written) | {PREEXISTING: "true"}
-    return written | {"metadata": written["metadata"] | {"annotations": marks}}
+    return with_metadata(written, annotations=annotations(written) | {PREEXISTING: "true"})
 
 
 def _comparable(value: Any) -> Any:
     if isinstance(value, dict):
-        kept = {key: item for key, item in value.items() if key not in _SET_AT_DEPLOYMENT}
+        kept = without(value, *_SET_AT_DEPLOYMENT)
         return {key: _comparable(item) for key, item in kept.items() if item not in (None, {})}
     return [_comparable(item) for item in value] if isinstance(value, list) else value

@@ -2,10 +2,9 @@
 
 import pytest
 
-from watchkeeper.backends.helm.objects.jobs import JOB
 from watchkeeper.backends.helm.release import hook_progress
 from watchkeeper.backends.helm.release.hooks import Wait
-from watchkeeper.kube.objects import Ref
+from watchkeeper.kube.objects import JOB, Ref
 
 RUNNING = {"running": {}}
 PULLING = {"waiting": {"reason": "ImagePullBackOff", "message": "no such image"}}

@@ -12,7 +12,7 @@ import yaml
 from watchkeeper.backends.ansible.declaration import AnsibleOptions, Playbook, Role
 from watchkeeper.backends.ansible.snake_case import Mode, snake_case_keys
 from watchkeeper.kube.crds import INT_OR_STRING, PRESERVE_UNKNOWN
-from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.objects import Obj, without
 from watchkeeper.kube.yaml.documents import explaining_errors
 from watchkeeper.kube.yaml.rules import BOOLEANS, NO_BREAK_SPACE, PARSER, Unreadable, has_misplaced_space
 from watchkeeper.project.manifests import free_form
@@ -63,9 +63,7 @@ def spec_schema(watch: Watch, project: Path, notes: list[str]) -> Obj | None:
         path, entry = found
         source = str(path.relative_to(project) if path.is_relative_to(project) else path)
         converter = _Converter(watch, source, notes)
-        supplied = {*_SUPPLIED, *watch.vars, *given}
-        options = converter.mapping(entry.get("options"), "options")
-        options = {name: option for name, option in options.items() if name not in supplied}
+        options = without(converter.mapping(entry.get("options"), "options"), *_SUPPLIED, *watch.vars, *given)
         part = converter.object(options, "", preset)
         schema = schema or _described(entry.get("short_description") or entry.get("description"))
         required = sorted({*schema.get("required", ()), *part.get("required", ())})

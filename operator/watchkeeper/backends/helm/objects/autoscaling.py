@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from watchkeeper.backends.helm.release.revision import Release
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import suppress_status
-from watchkeeper.kube.objects import GVK, Obj, Ref
+from watchkeeper.kube.objects import GVK, Obj, Ref, without
 
 _HPA = GVK("autoscaling", "v2", "HorizontalPodAutoscaler")
 _AUTOSCALERS = (_HPA.kind, "ScaledObject")  # The second is KEDA's.
@@ -19,7 +19,7 @@ def replicas(obj: Obj) -> object:
 def without_replicas(obj: Obj) -> Obj:
     if replicas(obj) is None:
         return obj
-    return obj | {"spec": {key: value for key, value in obj["spec"].items() if key != "replicas"}}
+    return obj | {"spec": without(obj["spec"], "replicas")}
 
 
 def is_scaled_by_chart(ref: Ref, release: Release) -> bool:

@@ -12,7 +12,7 @@ from watchkeeper.backends.helm.objects import lists
 from watchkeeper.backends.helm.objects.lists import FieldPath
 from watchkeeper.kube import codec
 from watchkeeper.kube.helm_marks import RELEASE_NAME, RELEASE_NAMESPACE
-from watchkeeper.kube.objects import GVK, SECRET, Obj, Ref
+from watchkeeper.kube.objects import GVK, SECRET, Obj, Ref, without
 from watchkeeper.kube.patches.merge_patch import merge_patch
 from watchkeeper.kube.yaml.documents import without_nulls
 
@@ -31,10 +31,9 @@ _SCALES |= {f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMG
 
 def as_written(obj: Obj, ref: Ref, release: str, release_namespace: str) -> Obj:
     """Return the fields that Helm sets. Nulls are left out, since in a patch they would delete."""
-    wanted: Obj = without_nulls({key: value for key, value in obj.items() if key != "status"})
-    metadata = wanted["metadata"]
-    for key in ("namespace", "resourceVersion", "uid", "creationTimestamp"):
-        metadata.pop(key, None)
+    wanted: Obj = without_nulls(without(obj, "status"))
+    stamps = "namespace", "resourceVersion", "uid", "creationTimestamp"
+    metadata = wanted["metadata"] = without(wanted["metadata"], *stamps)
     if ref.namespace:
         metadata["namespace"] = ref.namespace
     metadata.setdefault("labels", {})["app.kubernetes.io/managed-by"] = "Helm"

@@ -16,7 +16,7 @@ from watchkeeper.controller.executor import Run
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError
 from watchkeeper.kube.helm_marks import RECORD_TYPE
-from watchkeeper.kube.objects import SECRET, Obj, Ref, labels
+from watchkeeper.kube.objects import JOB, SECRET, Obj, Ref, labels
 from watchkeeper.kube.transport import Request, Response, Transport
 from watchkeeper.proxy.target import Target
 
@@ -46,7 +46,7 @@ class Interceptor:
                 if response.ok:
                     return await self._take_over_update(client, request.path, response.json()) or response
                 if response.status == 404 and (target.group, target.plural) == ("batch", "jobs"):
-                    ref = Ref(jobs.JOB, target.namespace, target.name)
+                    ref = Ref(JOB, target.namespace, target.name)
                     return await self._fake_expired_job(client, request.path, ref) or response
             return response
         except ApiError as error:

@@ -4,11 +4,9 @@ import structlog
 
 from watchkeeper.controller.children.health import problem_of
 from watchkeeper.controller.executor import Run
-from watchkeeper.kube.objects import GVK, Obj, Ref, condition
+from watchkeeper.kube.objects import Obj, Ref, condition
 
 log = structlog.get_logger("helm")
-
-JOB = GVK("batch", "v1", "Job")
 
 
 def has_finished(job: Obj) -> bool:

@@ -14,7 +14,7 @@ from watchkeeper.kube import codec
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
 from watchkeeper.kube.helm_marks import release_of
-from watchkeeper.kube.objects import GVK, Obj, Ref, is_deleting, version_of
+from watchkeeper.kube.objects import GVK, JOB, Obj, Ref, is_deleting, version_of
 from watchkeeper.proxy.ownership import Owner, marked
 from watchkeeper.support.errors import UserError
 
@@ -105,11 +105,11 @@ class Repair:
             self._run.session.ledger.mask.learn(wanted)
         live = await self._client.find(ref)
         if live is None:
-            if ref.gvk != jobs.JOB or jobs.is_due_again(self._run, ref, wanted, finished_jobs):
+            if ref.gvk != JOB or jobs.is_due_again(self._run, ref, wanted, finished_jobs):
                 log.info(f"Creating {ref} again")
                 self._accept(each, wanted, await self._client.create(wanted))
             return
-        if ref.gvk == jobs.JOB:
+        if ref.gvk == JOB:
             (finished_jobs.add if jobs.has_finished(live) else finished_jobs.discard)(ref)
         if is_deleting(live):
             each.checked_version = version_of(live)  # Another run starts when it is gone.

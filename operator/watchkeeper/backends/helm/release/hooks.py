@@ -15,13 +15,13 @@ from watchkeeper.controller.annotations import SKIP_FINALIZER
 from watchkeeper.controller.executor import Run
 from watchkeeper.kube.errors import KubeError, suppress_status
 from watchkeeper.kube.helm_marks import HOOK, is_hook
-from watchkeeper.kube.objects import EVENT, GVK, Obj, Ref, annotations, is_deleting
+from watchkeeper.kube.objects import EVENT, GVK, POD, Obj, Ref, annotations, is_deleting
 from watchkeeper.proxy.ledger import Action, Sighting
 from watchkeeper.support.durations import format_duration
 
 log = structlog.get_logger("helm")
 
-_POD = GVK("", "v1", "Pod")
+
 _POLL_SECONDS = 2.0
 _STUCK_SECONDS = 300.0
 # A hook that begins after the edit, as a rollback's does, gets this long to start its pod.
@@ -108,11 +108,11 @@ class HookMonitor:
     async def _progress(self, wait: Wait, live: Obj) -> Progress | None:
         if wait.is_for_removal:
             return hook_progress.of_removal(live)
-        if wait.ref.gvk == _POD:
+        if wait.ref.gvk == POD:
             return hook_progress.of_pod(live)
         namespace = wait.ref.namespace
         wanted = (live["spec"].get("selector") or {}).get("matchLabels") or {}
-        pods = await self._list(_POD, namespace, labels=",".join(map("=".join, wanted.items())))
+        pods = await self._list(POD, namespace, labels=",".join(map("=".join, wanted.items())))
         refusals = f"involvedObject.uid={wait.uid},reason=FailedCreate"
         events = None if pods else await self._list(EVENT, namespace, fields=refusals)
         return hook_progress.of_job(live, pods, events or [])

@@ -21,8 +21,7 @@ from watchkeeper.kube.kinds import DNS_1035_LABEL, Kind, plural_of
 from watchkeeper.kube.objects import GVK, Obj
 from watchkeeper.project import manifests
 from watchkeeper.project.watches.model import Watch
-from watchkeeper.project.watches.problems import nearest
-from watchkeeper.support.errors import UserError
+from watchkeeper.support.errors import UserError, correction
 
 # `kubectl apply` copies an object into an annotation, and annotations may hold 256 KiB.
 _LARGEST_BYTES = 250_000
@@ -193,7 +192,7 @@ def _field_at(path: str, schema: Obj, user: str) -> Obj:
         elif step in fields:
             schema = fields[step]
         elif fields and not schema.get(PRESERVE_UNKNOWN) and step != "*":
-            fix = f"did you mean {close}?" if (close := nearest(step, fields)) else "add the field"
+            fix = correction(step, fields) or "add the field"
             raise Inexpressible(f"{path} is named by {user}, but the model has no {step}; {fix}")
         else:
             schema = schema.get("additionalProperties", {})

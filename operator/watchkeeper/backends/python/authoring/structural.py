@@ -11,7 +11,7 @@ from watchkeeper.api import quantities
 from watchkeeper.api.model import validations_of
 from watchkeeper.api.values import Shape
 from watchkeeper.kube.crds import INT_OR_STRING, PRESERVE_UNKNOWN, VALIDATIONS
-from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.objects import Obj, without
 from watchkeeper.kube.yaml.documents import without_nulls
 
 Detail = Literal["full", "first sentence", "none"]
@@ -96,7 +96,7 @@ def _convert(schema: Obj, place: _Place) -> Obj:
         name = schema["$ref"].rpartition("/")[2]
         if name in place.within:
             raise place.refuse(f"a {name} inside a {name}", "use dict[str, Any] where it recurs")
-        inner = _merged(place.definitions[name], {key: schema[key] for key in schema.keys() - {"$ref"}})
+        inner = _merged(place.definitions[name], without(schema, "$ref"))
         return _convert(inner, replace(place, within=(*place.within, name)))
     if members := schema.get("anyOf") or schema.get("oneOf"):
         return _union(schema, members, place)
@@ -164,7 +164,7 @@ def _keeps_null(schema: Obj) -> bool:
 
 
 def _union(schema: Obj, members: list[Obj], place: _Place) -> Obj:
-    outer = {key: value for key, value in schema.items() if key not in ("anyOf", "oneOf")}
+    outer = without(schema, "anyOf", "oneOf")
     others = [member for member in members if member.get("type") != "null"]
     nullable = len(others) < len(members) and _keeps_null(schema)
     if len(others) == 1:
@@ -259,5 +259,5 @@ def _as_quantity(name: str, field: Obj, model: str) -> Obj:
         return field | {"additionalProperties": quantity}
     is_scalar = name in quantities.SCALARS or (name == "value" and model.endswith(quantities.METRIC_TYPES))
     if is_scalar and field.get("type") == "string":
-        return {key: value for key, value in field.items() if key != "type"} | quantity
+        return without(field, "type") | quantity
     return field
