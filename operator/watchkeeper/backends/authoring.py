@@ -15,10 +15,6 @@ from watchkeeper.project.watches.content import Content
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 
-# Every starter runs this image in one Deployment.
-STARTER_IMAGE = "nginxinc/nginx-unprivileged:1.29-alpine"
-STARTER_RULE = rule("apps", ["deployments"], MANAGE)
-
 
 @dataclass(frozen=True, kw_only=True)
 class StarterOptions:
@@ -47,6 +43,10 @@ class NewContent:
 
 @dataclass(frozen=True)
 class Starter:
+    # Every starter runs this image in one Deployment.
+    IMAGE = "nginxinc/nginx-unprivileged:1.29-alpine"
+    RULE = rule("apps", ["deployments"], MANAGE)
+
     write: Callable[[Project, Kind, str], NewContent]  # The text is the stem of the new files' names.
     name: str | None = None  # The name of fetched content, which gives the kind's default name.
 

@@ -46,10 +46,9 @@ class Provider(ABC):
 
     async def start(self) -> None:
         """Raises UserError. It must not need the cluster to answer."""
-        return
 
     async def close(self) -> None:
-        return
+        """It is called even if `start` failed."""
 
     @abstractmethod
     async def executor(self, watch: Watch) -> Executor:

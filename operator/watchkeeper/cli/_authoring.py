@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from watchkeeper.cli._options import FILE, duration, output_option, search_path_options, shown, together
+from watchkeeper.cli._options import FILE, duration, output_option, path_options, shown, together
 
 if TYPE_CHECKING:
     from watchkeeper.manager.settings import Settings
@@ -21,7 +21,7 @@ authoring_flags = together(
     click.option("--verbose", "-v", is_flag=True, help="Show the operator's log."),
     shown("--watches-file", type=FILE, default="watches.yaml", help="Its folder is the project."),
     shown("--engine", type=click.Choice(["fast", "stock"]), default="fast", help="How Ansible is launched."),
-    search_path_options,
+    path_options,
     click.option("--ansible-args", default="", help="More arguments for ansible-playbook."),
 )
 step_timeout = shown("--timeout", type=duration, default="60s", help="How long a check may wait.")

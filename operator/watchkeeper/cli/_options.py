@@ -40,7 +40,7 @@ cluster_options = together(
     click.option("--kubeconfig", type=FILE, help="In place of KUBECONFIG, or of a pod's account."),
     click.option("--context", help="The kubeconfig's context to use.  [default: the current one]"),
 )
-search_path_options = together(
+path_options = together(
     click.option("--ansible-roles-path", help="In place of ANSIBLE_ROLES_PATH."),
     click.option("--ansible-collections-path", help="In place of ANSIBLE_COLLECTIONS_PATH."),
 )

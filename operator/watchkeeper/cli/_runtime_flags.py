@@ -5,15 +5,7 @@ from pathlib import Path
 
 import click
 
-from watchkeeper.cli._options import (
-    FILE,
-    cluster_options,
-    duration,
-    search_path_options,
-    shown,
-    switch,
-    together,
-)
+from watchkeeper.cli._options import FILE, cluster_options, duration, path_options, shown, switch, together
 
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING, "error": logging.ERROR}
 _TIME_ENCODINGS = ("rfc3339", "rfc3339nano", "iso8601", "epoch", "millis", "nanos")
@@ -65,7 +57,7 @@ runtime_flags = together(
     _option("--proxy-port", type=click.IntRange(0, 65535), default=0, help="[default: a free one]"),
     shown("--engine", type=_choice("fast", "stock"), default="fast", help="How Ansible is launched."),
     shown("--ansible-verbosity", type=click.IntRange(0, 7), default=2),
-    search_path_options,
+    path_options,
     _option("--ansible-args", default="", help="More arguments for ansible-playbook."),
     shown("--ansible-log-events", type=_choice("tasks", "everything", "nothing"), default="tasks"),
     switch("--suppress-override-values", default=False, help="Keep Helm's overrideValues out of Events."),

@@ -2,12 +2,12 @@
 
 import logging
 import os
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from watchkeeper.backends.provider import BackendSettings
 from watchkeeper.kube.credentials.loading import CredentialSource
+from watchkeeper.kube.kinds import DNS_1123_LABEL
 from watchkeeper.kube.leases import Timing
 from watchkeeper.manager.settings import LOOPBACK, Address, ElectionSettings, Settings, WebhookSettings
 from watchkeeper.support.errors import UserError
@@ -15,7 +15,6 @@ from watchkeeper.support.logs import LogSettings
 
 Flags = Mapping[str, Any]
 
-_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _PERIODS = {"ansible-operator": 36_000.0, "helm-operator": 60.0}  # Upstream's defaults, for every entry.
 
 
@@ -31,7 +30,7 @@ def chosen_namespaces(flags: Flags) -> tuple[str, ...] | None:
     if text is None:
         return None
     names = tuple(dict.fromkeys(name for part in text.split(",") if (name := part.strip())))
-    if bad := [name for name in names if not _NAMESPACE.fullmatch(name)]:
+    if bad := [name for name in names if not DNS_1123_LABEL.fullmatch(name)]:
         raise UserError(
             f"{bad[0]!r} is not a namespace's name; give --namespace or WATCH_NAMESPACE "
             "names separated by commas, or an empty value for all"

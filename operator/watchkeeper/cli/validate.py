@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
-from watchkeeper.cli._options import search_path_options, shown
+from watchkeeper.cli._options import path_options, shown
 from watchkeeper.support.errors import UserError
 
 
 @click.command("validate")
 @shown("--watches-file", type=click.Path(path_type=Path), default="watches.yaml", help="The file.")
-@search_path_options
+@path_options
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 def command(watches_file: Path, strict: bool, **paths: str | None) -> None:
     """Check watches.yaml and all that it names, with no cluster."""

@@ -1,6 +1,7 @@
 """What the controller asks of a backend."""
 
 import asyncio
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -25,12 +26,12 @@ async def _ignore(message: str) -> None:
 class Run:
     """One attempt to make the cluster match one resource. Logs made during it are masked and name it."""
 
-    id: str
     resource: Obj  # The run's own copy.
     causes: tuple[Cause, ...]
     session: Session  # Every call of the run goes through its `client`, and into its `ledger`.
     write_kubeconfig: Callable[[Path], None]  # Writes a kubeconfig with which a subprocess joins the session.
     record_event: Callable[[EventType, str, str], None]  # Takes type, reason and message. It masks.
+    id: str = field(default_factory=lambda: str(secrets.randbits(63)))
     plan: bool = False  # Every write is a dry run. Wait for nothing, and leave all outside the cluster alone.
     # Gives an object's resourceVersion from a watch, or None if it is gone or no working watch covers it.
     watched_version: Callable[[Ref], int | None] = lambda _: None
@@ -111,15 +112,12 @@ class Executor(ABC):
 
     def mark_started(self, status: Status) -> None:
         """Edit the status before a run that is not a mere re-check. An unchanged status is not written."""
-        return
 
     def mark_finished(self, status: Status, outcome: Outcome) -> None:
         """Edit the status after a run. It is called again if the write conflicts.
 
         The outcome is a plain Outcome if the controller made it: a timeout, a crash or a refusal.
         """
-        return
 
     def forget(self, ref: Ref) -> None:
         """Drop what is kept for a resource that is gone or no longer ours."""
-        return

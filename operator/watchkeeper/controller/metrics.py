@@ -32,13 +32,11 @@ _WORKED = histogram("workqueue_work_duration_seconds", "Time from leaving the qu
 _WAITED_BY_PRIORITY = histogram(
     "watchkeeper_queue_wait_seconds",
     "Time in the queue, for changes and re-checks.",
-    (*_CONTROLLER, "priority"),
+    ("controller", "priority"),
 )
 _STARTED = counter("watchkeeper_runs_started", "Runs by their first cause.", ("controller", "cause"))
 _CREATED_AT = gauge(
-    "resource_created_at_seconds",
-    "When each resource was created.",
-    ("name", "namespace", "group", "version", "kind"),
+    "resource_created_at_seconds", "When each resource was created.", ("name", "namespace", *GVK._fields)
 )
 
 
@@ -87,14 +85,13 @@ class QueueCollector(Collector):
         self._queue = queue
 
     def collect(self) -> Iterable[Metric]:
-        def family(name: str, text: str, labels: tuple[str, ...]) -> GaugeMetricFamily:
-            return GaugeMetricFamily(name, text, labels=labels)
-
-        limit = family("controller_runtime_max_concurrent_reconciles", "Most runs at once.", _CONTROLLER)
-        active = family("controller_runtime_active_workers", "Runs under way.", _CONTROLLER)
-        depth = family("workqueue_depth", "Resources that wait for a run.", (*_QUEUE, "priority"))
-        unfinished = family("workqueue_unfinished_work_seconds", "Age of all runs under way.", _QUEUE)
-        longest = family("workqueue_longest_running_processor_seconds", "Age of the oldest run.", _QUEUE)
+        by_controller = functools.partial(GaugeMetricFamily, labels=_CONTROLLER)
+        by_queue = functools.partial(GaugeMetricFamily, labels=_QUEUE)
+        limit = by_controller("controller_runtime_max_concurrent_reconciles", "Most runs at once.")
+        active = by_controller("controller_runtime_active_workers", "Runs under way.")
+        depth = by_queue("workqueue_depth", "Resources that wait for a run.", labels=(*_QUEUE, "priority"))
+        unfinished = by_queue("workqueue_unfinished_work_seconds", "Age of all runs under way.")
+        longest = by_queue("workqueue_longest_running_processor_seconds", "Age of the oldest run.")
         for gvk, lane in list(self._queue.lanes.items()):
             name = controller_name(gvk)
             ages = [time.monotonic() - since for since in list(lane.running.values())]

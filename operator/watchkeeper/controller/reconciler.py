@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import secrets
 import time
 from collections.abc import Callable, Container
 from datetime import UTC, datetime
@@ -254,7 +253,6 @@ class Reconciler:
                     await self._status.waiting(self._writer(resource), ledger.mask(message))
 
                 run = Run(
-                    id=str(secrets.randbits(63)),
                     resource=codec.loads(codec.snapshot(resource)),
                     causes=tuple(work.causes),
                     session=session,

@@ -64,21 +64,13 @@ class Watchers:
     def running(
         self, gvk: GVK, namespace: str, sink: Sink, *, list_metadata_only: bool = False
     ) -> Iterator[Watcher]:
-        watcher = Watcher(
-            self._connection,
-            self._client,
-            gvk,
-            namespace,
-            sink,
-            list_metadata_only=list_metadata_only,
-            listing=self._listing[gvk],
-        )
+        watcher = Watcher(self._connection, self._client, gvk, namespace, sink, listing=self._listing[gvk])
+        watcher.list_metadata_only = list_metadata_only
         task = self._tasks.spawn(self._run(watcher), f"watch {gvk}")
         self._wanted += 1
         if self._wanted == descriptors.room_for_watches() + 1:
-            log.error(
-                f"Further children are repaired only at the period: {descriptors.shortage(self._wanted)}"
-            )
+            cause = descriptors.shortage(self._wanted)
+            log.error(f"Further children are repaired only at the period: {cause}")
         try:
             yield watcher
         finally:

@@ -116,14 +116,10 @@ def _is_discovery(address: str, body: bytes) -> bool:
         case ["api"] | ["apis", _]:
             return isinstance(content.get("versions"), list)
     resources = content.get("resources") or []
-    return (
-        content.get("groupVersion") == unquote("/".join(path[1:]))
-        and "resources" in content
-        and isinstance(resources, list)
-        and all(
-            isinstance(each, dict) and {"name", "kind", "namespaced"} <= each.keys() for each in resources
-        )
-    )
+    is_list = "resources" in content and isinstance(resources, list)
+    if not is_list or content.get("groupVersion") != unquote("/".join(path[1:])):
+        return False
+    return all(isinstance(each, dict) and {"name", "kind", "namespaced"} <= each.keys() for each in resources)
 
 
 def _metadata(obj: Any) -> Obj:

@@ -4,6 +4,7 @@ import asyncio
 import functools
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import urlencode
 
@@ -12,7 +13,7 @@ import orjson
 from watchkeeper.kube.connection import Connection
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.discovery import Discovery
-from watchkeeper.kube.errors import ApiError, suppress_status
+from watchkeeper.kube.errors import suppress_status
 from watchkeeper.kube.objects import GVK, Obj, Ref
 from watchkeeper.kube.transport import (
     APPLY_PATCH,
@@ -30,15 +31,13 @@ Propagation = Literal["Background", "Foreground", "Orphan"]
 _PAGE_SIZE = 250
 
 
+@dataclass(eq=False, repr=False)
 class Client:
     """Raises KubeError. The namespace given for a cluster-scoped kind is ignored."""
 
-    def __init__(
-        self, transport: Transport, discovery: Discovery, field_manager: str = "watchkeeper"
-    ) -> None:
-        self.transport = transport
-        self.discovery = discovery
-        self.field_manager = field_manager
+    transport: Transport
+    discovery: Discovery
+    field_manager: str = "watchkeeper"
 
     async def get(self, ref: Ref) -> Obj:
         return await self.call("GET", await self._path(ref))
@@ -61,10 +60,9 @@ class Client:
         """Yield one consistent list page by page. No namespace means all; selectors are kubectl's."""
         path = (await self.discovery.resource(gvk)).path(namespace)
         params = {"labelSelector": labels, "fieldSelector": fields, "limit": str(page_size)}
+        accept = METADATA_LIST if metadata_only else JSON
         while True:
-            page = await self.call(
-                "GET", path, params=params, accept=METADATA_LIST if metadata_only else JSON
-            )
+            page = await self.call("GET", path, params=params, accept=accept)
             page["items"] = page.get("items") or []
             for item in page["items"]:  # Items of built-in kinds come without these.
                 item["apiVersion"], item["kind"] = gvk.api_version, gvk.kind
@@ -125,13 +123,10 @@ class Client:
         options: Obj = {"propagationPolicy": propagation}
         if uid or version:
             options["preconditions"] = {"uid": uid, "resourceVersion": version}
-        try:
+        with suppress_status(404, *([409] if uid or version else [])):
             await self.call("DELETE", await self._path(ref), options)
-        except ApiError as error:
-            if error.status == 404 or ("preconditions" in options and error.status == 409):
-                return False
-            raise
-        return True
+            return True
+        return False
 
     async def call(
         self,

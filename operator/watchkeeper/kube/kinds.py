@@ -7,6 +7,7 @@ from typing import NamedTuple
 from watchkeeper.kube import built_in
 from watchkeeper.kube.objects import GVK, Obj
 
+DNS_1123_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")  # What a namespace may be called.
 DNS_1035_LABEL = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")  # What a plural or a Service may be called.
 
 # Kubernetes' own current kinds by name. A bare `Event` is that of the core group.

@@ -1,5 +1,6 @@
 """Names for kinds and objects. Objects themselves are plain dicts."""
 
+import base64
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
@@ -94,3 +95,11 @@ def without(fields: Mapping[str, Any], *keys: str) -> Obj:
 
 def with_metadata(obj: Obj, **fields: object) -> Obj:
     return obj | {"metadata": obj["metadata"] | fields}
+
+
+def is_secret(obj: Obj) -> bool:
+    return (obj.get("apiVersion"), obj.get("kind")) == (SECRET.api_version, SECRET.kind)
+
+
+def as_secret_data(texts: Obj) -> dict[str, str]:
+    return {key: base64.b64encode(str(text).encode()).decode() for key, text in texts.items()}

@@ -17,6 +17,7 @@ _TOKEN_SECONDS = 60.0
 _ALLOWED_SECONDS = 300.0
 _DENIED_SECONDS = 30.0
 _ANSWERS_KEPT = 1024
+_UNAUTHORIZED = "Unauthorized: send a service account's bearer token"
 
 
 class AccessReviews:
@@ -28,15 +29,10 @@ class AccessReviews:
     def protect(self, route: Route) -> Route:
         async def protected(request: web.BaseRequest) -> web.Response:
             scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-            verb = request.method.lower()
+            verb, is_bearer = request.method.lower(), scheme.lower() == "bearer" and token.isascii()
             try:
-                user = (
-                    await self._user(token.strip()) if scheme.lower() == "bearer" and token.isascii() else {}
-                )
-                if not user:
-                    return web.Response(
-                        status=401, text="Unauthorized: send a service account's bearer token"
-                    )
+                if not (user := await self._user(token.strip() if is_bearer else "")):
+                    return web.Response(status=401, text=_UNAUTHORIZED)
                 if not await self._may(user, verb, request.path):
                     rule = f"{{nonResourceURLs: [{request.path}], verbs: [{verb}]}}"
                     return web.Response(status=403, text=f"Forbidden: {user.get('username')} lacks {rule}")

@@ -59,10 +59,8 @@ async def build_manager(
         capacity = Capacity.detect()
         if shortage := capacity.shortage(watches):
             log.warning(shortage)
-        wanted = max(
-            (concurrency_of(each, settings, capacity) for each in watches if each.content), default=1
-        )
-        runs = settings.max_concurrent_runs or capacity.runs_in_all(watches, wanted)
+        limits = [concurrency_of(each, settings, capacity) for each in watches if each.content]
+        runs = settings.max_concurrent_runs or capacity.runs_in_all(watches, max(limits, default=1))
         coordinator = None
         if election := settings.election:
             lease = Ref(LEASE, election.namespace or connection.credentials.namespace, election.lease_name)
@@ -83,7 +81,7 @@ async def build_manager(
         runtime.tasks.on_crash = on_crash
         stack.push_async_callback(runtime.close)
         own_registrar = registrar(client) if registrar else None
-        yield Manager(settings, watches, runtime, providers, capacity, runs, coordinator, own_registrar)
+        yield Manager(settings, watches, runtime, providers, capacity, coordinator, own_registrar)
 
 
 async def run_operator(settings: Settings, watches: Sequence[Watch]) -> None:

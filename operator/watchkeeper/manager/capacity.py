@@ -21,11 +21,8 @@ class Capacity:
     @classmethod
     def detect(cls, cgroup: Path = Path("/sys/fs/cgroup")) -> "Capacity":
         cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        quota = _numbers(cgroup / "cpu.max") or [
-            *_numbers(cgroup / "cpu/cpu.cfs_quota_us"),
-            *_numbers(cgroup / "cpu/cpu.cfs_period_us"),
-        ]
-        if len(quota) == 2:
+        in_v1 = _numbers(cgroup / "cpu/cpu.cfs_quota_us") + _numbers(cgroup / "cpu/cpu.cfs_period_us")
+        if len(quota := _numbers(cgroup / "cpu.max") or in_v1) == 2:
             cpus = min(cpus, math.ceil(quota[0] / quota[1]))
         limits = _numbers(cgroup / "memory.max") or _numbers(cgroup / "memory/memory.limit_in_bytes")
         return cls(cpus, limits[0] if limits and limits[0] < 1 << 60 else None)

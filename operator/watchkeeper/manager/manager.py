@@ -45,7 +45,6 @@ class Manager:
     runtime: Runtime
     providers: Providers
     capacity: Capacity
-    max_concurrent_runs: int
     coordinator: Coordinator | None
     registrar: Registrar | None
     controllers: dict[GVK, Controller] = field(default_factory=dict)
@@ -79,7 +78,7 @@ class Manager:
                 f"Watching {', '.join(gvk.kind for gvk in self.controllers) or 'nothing'} "
                 f"in {', '.join(self.settings.namespaces) or 'all namespaces'}",
                 version=__version__,
-                max_concurrent_runs=self.max_concurrent_runs,
+                max_concurrent_runs=runtime.max_concurrent_runs,
             )
             yield
 
@@ -108,10 +107,8 @@ class Manager:
         log.info("Stopping once the runs under way have finished")
         if self.coordinator:
             self.coordinator.begin_leaving()
-        waits = [
-            asyncio.create_task(self.runtime.scheduler.stop(self.settings.shutdown_grace)),
-            asyncio.create_task(signals.get()),
-        ]
+        stopping = self.runtime.scheduler.stop(self.settings.shutdown_grace)
+        waits = [asyncio.create_task(stopping), asyncio.create_task(signals.get())]
         await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
         for wait in waits:
             wait.cancel()
@@ -144,10 +141,8 @@ class Manager:
     async def _serve_endpoints(self, stack: AsyncExitStack) -> None:
         settings, runtime = self.settings, self.runtime
         if address := settings.health_address:
-            routes = {
-                "/healthz": probe(lambda: stuck_watch(runtime.watchers.open)),
-                "/readyz": probe(Readiness(self._readiness_problem)),
-            }
+            liveness = probe(lambda: stuck_watch(runtime.watchers.open))
+            routes = {"/healthz": liveness, "/readyz": probe(Readiness(self._readiness_problem))}
             await stack.enter_async_context(listening(router(routes), address, "--health-probe-bind-address"))
         if address := settings.metrics_address:
             route: Route = metrics
@@ -173,11 +168,8 @@ def concurrency_of(watch: Watch, settings: Settings, capacity: Capacity) -> int:
 
 def read_project(settings: Settings) -> Project:
     """Read watches.yaml anew, and log its warnings."""
-    project = Project.beside(
-        settings.watches_file,
-        roles_path=settings.backends.ansible_roles_path,
-        collections_path=settings.backends.ansible_collections_path,
-    )
+    roles, collections = settings.backends.ansible_roles_path, settings.backends.ansible_collections_path
+    project = Project.beside(settings.watches_file, roles_path=roles, collections_path=collections)
     for warning in project.loaded_watches().warnings:
         log.warning(warning)
     return project

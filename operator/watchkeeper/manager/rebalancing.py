@@ -98,7 +98,6 @@ def _observe_members(
         if name in poll.members:
             observed[name] = last.after(poll.members[name], poll.answered_at)
         else:  # A replica whose Lease was deleted may not know it yet, so it gets one more duration.
-            observed[name] = (
-                last if last.spec is None else Observation(None, poll.answered_at, timing.duration)
-            )
+            reprieve = Observation(None, poll.answered_at, timing.duration)
+            observed[name] = last if last.spec is None else reprieve
     return observed

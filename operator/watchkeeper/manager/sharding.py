@@ -12,30 +12,14 @@ from dataclasses import replace
 
 import structlog
 
+from watchkeeper.kube import leases
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.leases import (
-    LEASE,
-    HeldLease,
-    Timing,
-    blank_lease,
-    clock,
-    held_by,
-    holder_of,
-    new_identity,
-    store,
-)
+from watchkeeper.kube.leases import LEASE, HeldLease, Timing, clock, held_by, holder_of
 from watchkeeper.kube.objects import Ref
+from watchkeeper.manager import rebalancing
 from watchkeeper.manager.coordination import LEADING, ControllerSet, Coordinator
-from watchkeeper.manager.rebalancing import (
-    GROUP_HOLDER,
-    LEAVING,
-    Poll,
-    Seen,
-    is_member,
-    rebalance,
-    without_member,
-)
+from watchkeeper.manager.rebalancing import GROUP_HOLDER, LEAVING, Poll, Seen, rebalance
 from watchkeeper.manager.slots import SLOTS, slot_of, with_table
 from watchkeeper.support.metrics import gauge
 from watchkeeper.support.tasks import Tasks
@@ -77,10 +61,10 @@ class Sharding(Coordinator):
 
     async def _try_to_acquire(self) -> HeldLease:
         """Join under a new name, since the others may already have shared out the slots of the old one."""
-        lease = blank_lease(self._lease._replace(name=self._member_prefix + secrets.token_hex(5)))
+        lease = leases.blank_lease(self._lease._replace(name=self._member_prefix + secrets.token_hex(5)))
         lease["metadata"]["labels"] = {_MEMBER_OF: self._group}
         sent_at = clock()
-        created = await self._client.create(held_by(lease, new_identity(), self._timing.duration))
+        created = await self._client.create(held_by(lease, leases.new_identity(), self._timing.duration))
         return HeldLease(self._client, created, sent_at, self._timing)
 
     async def _step(self, member: HeldLease, controllers: ControllerSet) -> None:
@@ -112,7 +96,11 @@ class Sharding(Coordinator):
             return frozenset(), 0.0
         # The list comes after the table was read, so every replica in the table has made its Lease by then.
         listed = await self._client.list(LEASE, self._lease.namespace, labels=f"{_MEMBER_OF}={self._group}")
-        members = {each["metadata"]["name"]: each for each in listed if is_member(each, self._member_prefix)}
+        members = {
+            each["metadata"]["name"]: each
+            for each in listed
+            if rebalancing.is_member(each, self._member_prefix)
+        }
         step = rebalance(
             self._seen,
             Poll(lease, members, asked_at, clock()),
@@ -128,7 +116,7 @@ class Sharding(Coordinator):
         if step.write is not None:
             sent_at = clock()
             renewed = held_by(with_table(lease, step.write), GROUP_HOLDER, self._timing.duration)
-            if await store(self._client, renewed):
+            if await leases.store(self._client, renewed):
                 slots, valid_until = step.slots, sent_at + self._timing.renew_deadline
         for name in step.dead:
             seen = members[name]["metadata"]  # A renewal since the list shows that it is alive after all.
@@ -151,6 +139,6 @@ class Sharding(Coordinator):
         own, uid = Ref.of(self._member.lease), self._member.lease["metadata"]["uid"]
         self._member = None
         while (lease := await self._client.find(self._lease)) and holder_of(lease) == GROUP_HOLDER:
-            if await store(self._client, without_member(lease, own.name, self._timing)):
+            if await leases.store(self._client, rebalancing.without_member(lease, own.name, self._timing)):
                 break
         await self._client.delete(own, uid=uid)

@@ -17,11 +17,9 @@ if TYPE_CHECKING:
 
 
 def is_requested() -> bool:
-    endpoint = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or os.environ.get(
-        "OTEL_EXPORTER_OTLP_ENDPOINT"
-    )
+    has_endpoint = any(map(os.getenv, ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")))
     disabled = os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true"
-    return bool(endpoint) and not disabled and os.environ.get("OTEL_TRACES_EXPORTER") != "none"
+    return has_endpoint and not disabled and os.environ.get("OTEL_TRACES_EXPORTER") != "none"
 
 
 @contextmanager
@@ -51,36 +49,28 @@ def _trace(tracer: "Tracer", finished: FinishedRun) -> None:
     from opentelemetry.trace import SpanKind, StatusCode, set_span_in_context
 
     run, ledger, started = finished.run, finished.run.session.ledger, finished.started_at.timestamp()
-    facts = {
-        "k8s.namespace.name": run.ref.namespace,
-        "watchkeeper.name": run.ref.name,
-        "watchkeeper.job": run.id,
-    }
-    facts["watchkeeper.cause"] = "; ".join(map(str, run.causes))
-    root = tracer.start_span(
-        f"reconcile {run.ref.gvk.kind}", attributes=facts, start_time=_nanoseconds(started)
-    )
+    facts = _naming(run.ref.namespace, run.ref.name)
+    facts |= {"watchkeeper.job": run.id, "watchkeeper.cause": "; ".join(map(str, run.causes))}
+    root = tracer.start_span(f"reconcile {run.ref.gvk.kind}", attributes=facts, start_time=_ns(started))
     parent = set_span_in_context(root)
     for step in finished.outcome.steps:
         began = step.started_at or started
-        span = tracer.start_span(ledger.mask(step.name), parent, start_time=_nanoseconds(began))
-        span.end(_nanoseconds(began + step.seconds))
+        span = tracer.start_span(ledger.mask(step.name), parent, start_time=_ns(began))
+        span.end(_ns(began + step.seconds))
     for call in ledger.timeline:
         target = call.target
-        about: dict[str, str | int] = {
-            "k8s.namespace.name": target.namespace,
-            "watchkeeper.name": target.name,
-        }
-        about["http.response.status_code"] = call.status
+        about = _naming(target.namespace, target.name) | {"http.response.status_code": call.status}
         name = f"{target.verb} {target.resource}"
-        span = tracer.start_span(
-            name, parent, SpanKind.CLIENT, about, start_time=_nanoseconds(call.started_at)
-        )
-        span.end(_nanoseconds(call.ended_at))
+        span = tracer.start_span(name, parent, SpanKind.CLIENT, about, start_time=_ns(call.started_at))
+        span.end(_ns(call.ended_at))
     if finished.outcome.failure is not None:
         root.set_status(StatusCode.ERROR, finished.outcome.failure)
-    root.end(_nanoseconds(started + finished.seconds))
+    root.end(_ns(started + finished.seconds))
 
 
-def _nanoseconds(seconds: float) -> int:
+def _naming(namespace: str, name: str) -> dict[str, str | int]:
+    return {"k8s.namespace.name": namespace, "watchkeeper.name": name}
+
+
+def _ns(seconds: float) -> int:
     return int(seconds * 1e9)

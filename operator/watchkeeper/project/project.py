@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import re
-import subprocess
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -136,9 +135,8 @@ class Project:
         paths = self.files.entries(main.rpartition("/")[0])
         # Other files may be templates that are not YAML yet.
         beside = [path for path in paths if re.search(b"roleRef|verbs", self.files.read_bytes(path))]
-        return ProjectRoles.of(
-            self.root, main, {path: self.objects(path) for path in sorted({main, *beside})}
-        )
+        objects = {path: self.objects(path) for path in sorted({main, *beside})}
+        return ProjectRoles.of(self.root, main, objects)
 
     def dockerfile(self) -> Path:
         for name in layouts.DOCKERFILES:
@@ -155,8 +153,7 @@ class Project:
     def _written_manifests(self) -> list[Obj]:
         for folder in (self.root / each for each in layouts.KUSTOMIZE_FOLDERS):
             if any((folder / name).exists() for name in ("kustomization.yaml", "kustomization.yml")):
-                command = [str(programs.find("kubectl")), "kustomize", str(folder)]
-                built = subprocess.run(command, capture_output=True, text=True)
+                built = programs.run(programs.find("kubectl"), "kustomize", folder)
                 if built.returncode:
                     raise UserError(f"kustomize cannot build {folder}: {built.stderr.strip()}")
                 return parse_objects(built.stdout, str(folder))
@@ -271,8 +268,7 @@ def _checked_crd(path: str, obj: Obj) -> Obj:
         raise UserError(f"{path}: a CRD needs spec.group, spec.names.kind and spec.names.plural")
     crd = as_v1(obj)
     versions = crd["spec"].get("versions")
-    if not (
-        isinstance(versions, list) and versions and all(isinstance(v, dict) and "name" in v for v in versions)
-    ):
+    listed = versions if isinstance(versions, list) else []
+    if not listed or not all(isinstance(each, dict) and "name" in each for each in listed):
         raise UserError(f"{path}: a CRD needs spec.versions, a list in which each has a name")
     return crd

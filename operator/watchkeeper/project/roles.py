@@ -91,9 +91,8 @@ class ProjectRoles:
         What the content has `declared` is not required, but neither is it called unused.
         """
         by_holding, by_escalating = self._compare(least, declared), self._compare(escalating, declared)
-        lacked = {
-            verb for rules in by_escalating.missing.values() for rule in rules for verb in rule["verbs"]
-        }
+        missing = by_escalating.missing.values()
+        lacked = {verb for rules in missing for rule in rules for verb in rule["verbs"]}
         return by_holding if lacked & {"escalate", "bind"} or not by_holding.missing else by_escalating
 
     def _compare(self, needed: Rules, declared: Permissions) -> Comparison:

@@ -168,12 +168,8 @@ class Document:
         if node is None:
             return self.text + text
         before, after = self.text[: node.start_mark.index], self.text[node.end_mark.index :]
-        return (
-            before
-            + ("\n" if before[-1:] not in ("", "\n") else "")
-            + text
-            + after.lstrip(" ").removeprefix("\n")
-        )
+        line_end = "" if before[-1:] in ("", "\n") else "\n"
+        return before + line_end + text + after.lstrip(" ").removeprefix("\n")
 
     def _end(self, next_token: int, column: int) -> int:
         """Return where a block ends: before the blank lines and comments that lead to the next token."""

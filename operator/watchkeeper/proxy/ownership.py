@@ -144,7 +144,7 @@ def marked(
 
 
 def without_mark(obj: Obj) -> Obj:
-    return _with(obj, annotations={key: text for key, text in annotations(obj).items() if key != OWNED_BY})
+    return _with(obj, annotations=without(annotations(obj), OWNED_BY))
 
 
 def patch_of_marks(obj: Obj, wanted: Obj) -> Obj:

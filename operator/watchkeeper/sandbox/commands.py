@@ -1,7 +1,6 @@
 """The command lines of the servers. File names are relative to the sandbox's folder."""
 
 import functools
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -94,8 +93,8 @@ def api_server(port: int, etcd_port: int, admission_plugins: Sequence[str]) -> l
 @functools.cache
 def _without_streaming_lists() -> tuple[str, ...]:
     """They need a newer etcd than conda-forge's. With them on, a watch that names no version times out."""
-    usage = subprocess.run([programs.find("kube-apiserver"), "--help"], capture_output=True).stdout
-    return ("--feature-gates=WatchList=false",) if b"WatchList=true|false" in usage else ()
+    usage = programs.run(programs.find("kube-apiserver"), "--help").stdout
+    return ("--feature-gates=WatchList=false",) if "WatchList=true|false" in usage else ()
 
 
 def controller_manager(*, workloads: bool) -> list[str]:

@@ -56,10 +56,8 @@ def configure(settings: LogSettings) -> None:
         level = "error" if level == "exception" else level
         if logging.getLevelNamesMapping().get(level.upper(), logging.ERROR) < settings.stacktrace_level:
             entry.pop("exc_info", None)
-        entry = {
-            **structlog.contextvars.get_contextvars(),
-            **structlog.processors.format_exc_info(None, level, entry),
-        }
+        context = structlog.contextvars.get_contextvars()
+        entry = {**context, **structlog.processors.format_exc_info(None, level, entry)}
         if mask := _mask.get():
             entry = {key: _masked(value, mask) for key, value in entry.items()}
         message = str(entry.pop("event", ""))
@@ -112,9 +110,8 @@ def _json(entry: Entry) -> str:
     try:
         return orjson.dumps(entry, default=str, option=orjson.OPT_NON_STR_KEYS).decode()
     except orjson.JSONEncodeError:  # The entry has broken text, a huge number, or deep nesting.
-        return orjson.dumps(
-            {key: str(value).encode(errors="replace").decode() for key, value in entry.items()}
-        ).decode()
+        texts = {key: str(value).encode(errors="replace").decode() for key, value in entry.items()}
+        return orjson.dumps(texts).decode()
 
 
 def _line(level: str, message: str, entry: Entry) -> str:
@@ -137,6 +134,5 @@ def _line(level: str, message: str, entry: Entry) -> str:
         message,
         styled(details, "bright_black"),
     )
-    return "\n    ".join(
-        [" ".join(filter(None, parts)), *(line for block in blocks for line in block.splitlines())]
-    )
+    below = (line for block in blocks for line in block.splitlines())
+    return "\n    ".join([" ".join(filter(None, parts)), *below])

@@ -3,7 +3,6 @@
 import http.client
 import json
 import sys
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Self
 from prometheus_client.parser import text_string_to_metric_families
 
 from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.waiting import Poll
 from watchkeeper.sandbox import Sandbox
 from watchkeeper.sandbox.environment import confined_environment
 from watchkeeper.sandbox.processes import CONNECTION_ERRORS, LOOPBACK, Workspace, end, free_ports
@@ -107,12 +107,11 @@ class Operator:
         self.temp_folder.mkdir(exist_ok=True)
         env = {**self._inherited, "TMPDIR": str(self.temp_folder), "PYTHONUNBUFFERED": "1", **self._env}
         self._process = self._workspace.spawn(_LOG, self._command, env=env, cwd=self.project)
-        deadline = time.monotonic() + _START_SECONDS
-        while self.exit_code is None and time.monotonic() < deadline:
+        poll = Poll(_START_SECONDS, longest=0.1)
+        while self.exit_code is None and poll.again_blocking():
             with suppress(*CONNECTION_ERRORS):
                 if self.probe("/readyz") == 200:
                     return
-            time.sleep(0.1)
         fault = "did not become ready" if self.exit_code is None else f"exited with status {self.exit_code}"
         raise UserError(f"the operator {fault}. Its log:\n{self.logs}")
 

@@ -20,9 +20,8 @@ from watchkeeper.webhooks.reviews import ADMISSION, BadReview, encodable
 log = structlog.get_logger("webhooks")
 
 _NEEDED = {"CREATE": ["object"], "UPDATE": ["object", "oldObject"], "DELETE": ["oldObject"], "CONNECT": []}
-_TIME_TO_REFUSE = (
-    0.3  # Our refusal, which names the slow webhook, must arrive before the API server gives up.
-)
+# Our refusal, which names the slow webhook, must arrive before the API server gives up.
+_TIME_TO_REFUSE = 0.3
 _WHO_AM_I = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
 _BOOKKEEPING = ("finalizers", "managedFields", "generation", "resourceVersion")
 

@@ -2,10 +2,10 @@
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from watchkeeper.kube.objects import GVK, Obj
+from watchkeeper.kube.objects import GVK, Obj, Ref
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.project.watches.webhooks import Webhook
 
@@ -40,6 +40,10 @@ class Names:
 
     def configuration(self, webhook_type: str) -> str:
         return f"{self.project}-{webhook_type}-webhook-configuration"
+
+    def configurations(self, watches: Sequence[Watch]) -> list[Ref]:
+        used = (each for each in CONFIGURATION_KINDS if webhooks_of(watches, each))
+        return [Ref(CONFIGURATION_KINDS[each], "", self.configuration(each)) for each in used]
 
     def hosts(self, namespace: str) -> list[str]:
         return [f"{self.service}.{namespace}.svc", f"{self.service}.{namespace}.svc.cluster.local"]

@@ -20,7 +20,7 @@ from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.backoff import backoff
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.tasks import Tasks
-from watchkeeper.webhooks.configurations import CONFIGURATION_KINDS, OPERATOR_LABEL, Names, webhooks_of
+from watchkeeper.webhooks.configurations import OPERATOR_LABEL, Names, webhooks_of
 from watchkeeper.webhooks.rotation import Keyring
 from watchkeeper.webhooks.tls import ServingCertificate
 
@@ -127,11 +127,7 @@ class ManagedCertificates:
 
     async def _targets(self) -> tuple[list[Obj], list[KubeError]]:
         """Return the objects into which our CA is injected. An error for one doesn't stop the rest."""
-        refs = [
-            Ref(gvk, "", self._names.configuration(webhook_type))
-            for webhook_type, gvk in CONFIGURATION_KINDS.items()
-            if webhooks_of(self._watches, webhook_type)
-        ]
+        refs = self._names.configurations(self._watches)
         found, problems = [], []
         for gvk, _ in webhooks_of(self._watches, "conversion"):
             try:

@@ -211,7 +211,7 @@ def test_proxy_url_is_used_even_for_loopback(seen, servers):
     [
         ({}, {"proxy_url": "socks5://me:hunter2@127.0.0.1:0"}, "proxy-url names a socks5 proxy"),
         ({}, {"pinned_key": "hunter2"}, "pinned-key in the cluster 'main' is not supported"),
-        ({"token-file": "hunter2"}, {}, "token-file in the user 'main' .* did you mean tokenFile"),
+        ({"token-file": "hunter2"}, {}, "token-file in the user 'main' .* did you mean 'tokenFile'"),
         (plugin(timeout="hunter2"), {}, r"exec\.timeout in the user"),
         ({"token": ["hunter2"]}, {}, "token in the user 'main' must be text"),
         ({"token": "hunter2\nX-Other: 1"}, {}, "line break"),

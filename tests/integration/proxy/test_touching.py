@@ -31,7 +31,7 @@ async def prune(owner, session, recorded):
     owner["metadata"]["annotations"] = {
         "watchkeeper.dev/inventory": json.dumps({"v1": {"v1/ConfigMap": places}})
     }
-    run = Run("1", owner, (), session, lambda _: None, lambda *_: None)
+    run = Run(owner, (), session, lambda _: None, lambda *_: None)
     await carry_out(Watch(CONFIG_MAP, None, prune=True), Idle(), session.policy, run)
 
 

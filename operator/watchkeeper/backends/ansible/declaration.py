@@ -24,9 +24,8 @@ _is_file, _is_folder = os.path.isfile, os.path.isdir
 
 _DEFAULT_COLLECTIONS = ("/usr/share/ansible/collections", "~/.ansible/collections")
 _COLLECTION_ROLE = re.compile(r"(\w+)\.(\w+)\.([\w-]+)")
-_SNAKE_CASES = {word: "all" if value else "none" for word, value in BOOLEANS.items()} | {
-    mode: mode for mode in ("top-level", "legacy")
-}
+_SNAKE_CASES = {word: "all" if value else "none" for word, value in BOOLEANS.items()}
+_SNAKE_CASES |= {"top-level": "top-level", "legacy": "legacy"}
 
 
 @dataclass(frozen=True)
@@ -82,10 +81,8 @@ class Role(PathContent):
         places = _role_places(search, name)
         found = next(filter(_is_folder, places), None)
         if found is None and parts:
-            install = f"ansible-galaxy collection install {parts[1]}.{parts[2]}"
-            section.error(
-                cls.key, f"{quote(name)} is in no installed collection; check it, or run `{install}`"
-            )
+            fix = f"check it, or run `ansible-galaxy collection install {parts[1]}.{parts[2]}`"
+            section.error(cls.key, f"{quote(name)} is in no installed collection; {fix}")
         elif found is None:
             section.error(cls.key, not_found(name, places))
         return cls(found or places[0])
@@ -93,11 +90,9 @@ class Role(PathContent):
 
 def _collection_places(search: SearchPath, namespace: str, collection: str, role: str) -> Iterator[Path]:
     variable = os.environ.get("ANSIBLE_COLLECTIONS_PATH") or os.environ.get("ANSIBLE_COLLECTIONS_PATHS")
+    configured = _split(search.collections or variable) or _DEFAULT_COLLECTIONS
     # Ansible also searches sys.path, which is where the `ansible` distribution keeps its collections.
-    for folder in (
-        *(_split(search.collections or variable) or _DEFAULT_COLLECTIONS),
-        *filter(None, sys.path),
-    ):
+    for folder in (*configured, *filter(None, sys.path)):
         for place in search.places(folder):
             top = place if place.name == "ansible_collections" else place / "ansible_collections"
             yield top / namespace / collection / "roles" / role

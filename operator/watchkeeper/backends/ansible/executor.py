@@ -88,13 +88,12 @@ class AnsibleExecutor(Executor):
             metrics.record_run(self._watch.gvk, time.monotonic() - started, succeeded=succeeded)
         metrics.record_tasks(self._watch.gvk, report.tasks)
         mask = run.session.ledger.mask
+        steps = [Step(mask(task.name), task.seconds, task.ended_at - task.seconds) for task in report.tasks]
         return AnsibleOutcome(
             failure=report.failure,
             requeue_after=_next_run(report, run.resource) if succeeded else None,
             doubt=mask(report.doubt) if succeeded and report.doubt else None,
-            steps=[
-                Step(mask(task.name), task.seconds, task.ended_at - task.seconds) for task in report.tasks
-            ],
+            steps=steps,
             recap=report.recap,
             task_locations=[task.location for task in report.tasks],
             task_messages="\n".join(mask(task.summarize_failure()) for task in report.failed_tasks),
@@ -134,9 +133,8 @@ class AnsibleExecutor(Executor):
         finally:  # The output of a run that timed out says where it hung.
             if output := transcript.text():
                 keep = _annotated_number(run.resource, "max-runner-artifacts")
-                self._artifacts.save(
-                    ref, run.id, output, self._options.max_runner_artifacts if keep is None else keep
-                )
+                keep = self._options.max_runner_artifacts if keep is None else keep
+                self._artifacts.save(ref, run.id, output, keep)
                 if os.environ.get("ANSIBLE_DEBUG_LOGS", "").lower() in ("1", "t", "true"):
                     task_log.print_whole(output)
 

@@ -39,10 +39,8 @@ def reachable_files(content: Role | Playbook, roles_flag: str | None) -> Iterato
 def sources_of(content: Role | Playbook, roles_flag: str | None) -> set[Path]:
     """Return the files that the content may use, with the whole folder in place of a role's files."""
     files = (file for file, _ in reachable_files(content, roles_flag) if content.path not in file.parents)
-    return {
-        content.path,
-        *(next((up for up in file.parents if up.parent.name == "roles"), file) for file in files),
-    }
+    places = {next((up for up in file.parents if up.parent.name == "roles"), file) for file in files}
+    return places | {content.path}
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -65,11 +63,8 @@ def wants_legacy_meta(watch: Watch, roles_flag: str | None = None) -> bool:
     """Tell whether it is written for operator-sdk 0.x, whose `meta` became `ansible_operator_meta`."""
     if (chosen := AnsibleOptions.of(watch).legacy_meta) is not None:
         return chosen
-    return any(
-        _META.search(text)
-        for content in contents_of(watch)
-        for _, text in reachable_files(content, roles_flag)
-    )
+    texts = (text for content in contents_of(watch) for _, text in reachable_files(content, roles_flag))
+    return any(map(_META.search, texts))
 
 
 def contents_of(watch: Watch) -> list[Role | Playbook]:

@@ -22,6 +22,7 @@ from watchkeeper.support.errors import UserError
 from watchkeeper.support.logs import Mask
 
 _CUT_MARGIN = 16_000  # In characters, this is more than a private key with its chain of certificates.
+_KUBECONFIG_VARIABLES = ("K8S_AUTH_KUBECONFIG", "KUBECONFIG")
 
 
 class AnsibleRunner:
@@ -87,12 +88,7 @@ class AnsibleRunner:
                 folder=folder,
                 unsafe_vars=unsafe_vars,
                 extravars=extravars or {},
-                env={
-                    "K8S_AUTH_KUBECONFIG": str(kubeconfig),
-                    "KUBECONFIG": str(kubeconfig),
-                    **self.env,
-                    **(env or {}),
-                },
+                env=dict.fromkeys(_KUBECONFIG_VARIABLES, str(kubeconfig)) | self.env | dict(env or {}),
                 inventory_name=inventory_name,
                 roles_path=self._roles_path(content),
                 verbosity=verbosity,

@@ -3,10 +3,8 @@
 from watchkeeper.kube.objects import Obj, annotations
 
 PREFIX = "helm.sdk.operatorframework.io/"
-_BOOLEANS = {
-    **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True),
-    **dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False),
-}
+_BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True)
+_BOOLEANS |= dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False)
 
 
 def forces_upgrade(resource: Obj) -> bool:

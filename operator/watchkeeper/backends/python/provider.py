@@ -3,7 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-from watchkeeper.backends.provider import Environment, Provider
+from watchkeeper.backends.provider import Provider
 from watchkeeper.backends.python.executor import PythonExecutor
 from watchkeeper.backends.python.importing import forget_project
 from watchkeeper.backends.python.program import load_program
@@ -18,13 +18,10 @@ if TYPE_CHECKING:
 
 
 class PythonProvider(Provider):
-    def __init__(self, environment: Environment) -> None:
-        super().__init__(environment)
-        # Calls that outlived their runs are kept here, so that a reload does not forget them.
-        self._blocked: dict[Ref, Job] = {}
-
     async def start(self) -> None:
         forget_project()  # A module that was imported earlier may have made a client for another cluster.
+        # Calls that outlived their runs are kept here, so that a reload does not forget them.
+        self._blocked: dict[Ref, Job] = {}
 
     async def executor(self, watch: Watch) -> Executor:
         program = await asyncio.to_thread(load_program, watch)  # Imports may take seconds.

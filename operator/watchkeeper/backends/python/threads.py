@@ -185,9 +185,8 @@ class ThreadWatch:
 
     def __init__(self) -> None:
         hook = threading.excepthook  # A library may have set its own since the last run.
-        self._crashes = threading.excepthook = (
-            hook if isinstance(hook, _CrashCounter) else _CrashCounter(hook)
-        )
+        self._crashes = hook if isinstance(hook, _CrashCounter) else _CrashCounter(hook)
+        threading.excepthook = self._crashes
         self._crashes_before = self._crashes.count
         self._before = set(threading.enumerate())
 
@@ -197,7 +196,5 @@ class ThreadWatch:
 
     @property
     def any_left_running(self) -> bool:
-        return any(
-            thread not in self._before and not thread.name.startswith(_OUR_THREADS)
-            for thread in threading.enumerate()
-        )
+        new = set(threading.enumerate()) - self._before
+        return any(not thread.name.startswith(_OUR_THREADS) for thread in new)

@@ -117,9 +117,8 @@ class Dependents:
         owned = obj is not None and self.owner.owns(obj) and self._in_scope(ref)
         is_child = owned and watch.watch_dependent_resources
         wants_status = owned and ref.gvk in self._status_kinds
-        is_read = (
-            sighting.action is Action.READ and watch.watch_read_resources and ref.gvk in (SECRET, CONFIG_MAP)
-        )
+        follows_reads = watch.watch_read_resources and ref.gvk in (SECRET, CONFIG_MAP)
+        is_read = follows_reads and sighting.action is Action.READ
 
         dependent = self.tracked.get(ref)
         if dependent is None:

@@ -36,9 +36,6 @@ class Cause:
         return self.reason in (Reason.PERIOD, Reason.STARTUP)
 
     def __str__(self) -> str:
-        details = (
-            f": {self.source}" if self.source else "",
-            f" ({', '.join(self.fields)})" if self.fields else "",
-            f" by {self.manager}" if self.manager else "",
-        )
-        return self.reason + "".join(details)
+        source = f": {self.source}" if self.source else ""
+        fields = f" ({', '.join(self.fields)})" if self.fields else ""
+        return self.reason + source + fields + (f" by {self.manager}" if self.manager else "")

@@ -22,11 +22,8 @@ def cause_of_change(watch: Watch, old: Obj | None, new: Obj, *, listed: bool) ->
         return None
     paths = changed_fields(fingerprint(old), fingerprint(new))
     if generation is not None:
-        paths = [
-            path
-            for path in paths
-            if path[:2] == ("metadata", "annotations") or path[0] not in ("metadata", "status")
-        ]
+        noise = "metadata", "status"
+        paths = [path for path in paths if path[0] not in noise or path[:2] == ("metadata", "annotations")]
     if not paths and (not new_generation or watch.gvk.is_built_in):
         return None
     manager = manager_of(new["metadata"].get("managedFields") or [], paths)

@@ -6,13 +6,8 @@ from watchkeeper.controller.status.conditions import ConditionStatus, Status
 from watchkeeper.kube.objects import Obj
 
 # A Ready condition with any other reason is the content's own, and is left alone.
-IN_PROGRESS, WAITING, SUCCEEDED, FAILED, REFUSED = OUR_REASONS = (
-    "RunInProgress",
-    "RunWaiting",
-    "RunSucceeded",
-    "RunFailed",
-    "RunRefused",
-)
+OUR_REASONS = ("RunInProgress", "RunWaiting", "RunSucceeded", "RunFailed", "RunRefused")
+IN_PROGRESS, WAITING, SUCCEEDED, FAILED, REFUSED = OUR_REASONS
 SUCCESS_MESSAGE = "The last run succeeded"
 
 

@@ -43,9 +43,8 @@ def identify(user: Entry, cluster: Entry) -> Identity:
     issued = run_plugin(user, cluster)
     # A plugin may be slow or prompt, so with no expiry it runs again only after a 401.
     seconds = math.inf if issued.expires_at is None else max(1.0, (issued.expires_at - time.time()) * 0.8)
-    return Identity(
-        f"Bearer {issued.token}" if issued.token else None, issued.certificate, issued.key, seconds
-    )
+    authorization = f"Bearer {issued.token}" if issued.token else None
+    return Identity(authorization, issued.certificate, issued.key, seconds)
 
 
 def impersonation_headers(user: Entry) -> tuple[tuple[str, str], ...]:

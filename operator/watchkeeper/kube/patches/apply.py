@@ -28,9 +28,8 @@ class Schema:
         return cls()
 
     def property(self, name: str) -> "Schema":
-        return self._at(
-            (self.node.get("properties") or {}).get(name) or self.node.get("additionalProperties")
-        )
+        named = (self.node.get("properties") or {}).get(name)
+        return self._at(named or self.node.get("additionalProperties"))
 
     def item(self) -> "Schema":
         return self._at(self.node.get("items"))

@@ -9,10 +9,7 @@ from typing import Any, cast
 import yaml
 
 PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-BOOLEANS = {
-    **dict.fromkeys(("true", "yes", "y", "on"), True),
-    **dict.fromkeys(("false", "no", "n", "off"), False),
-}
+BOOLEANS = dict.fromkeys(("true", "yes", "y", "on"), True) | dict.fromkeys(("false", "no", "n", "off"), False)
 NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float"))
 NO_BREAK_SPACE = "a no-break space (U+00A0), as web pages have; replace it with a plain space"
@@ -66,9 +63,8 @@ def documents(content: str | bytes, *, typed_by_hand: bool = False) -> Iterator[
 
 def has_misplaced_space(event: yaml.Event) -> bool:
     """Tell whether this is unquoted text with a no-break space where YAML's own syntax has a space."""
-    return (
-        isinstance(event, yaml.ScalarEvent) and not event.style and bool(_MISPLACED_SPACE.match(event.value))
-    )
+    text = event.value if isinstance(event, yaml.ScalarEvent) and not event.style else ""
+    return bool(_MISPLACED_SPACE.match(text))
 
 
 def causes(error: yaml.MarkedYAMLError, lines: list[str]) -> list[tuple[int, str]]:

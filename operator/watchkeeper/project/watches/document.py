@@ -89,9 +89,8 @@ def _decode(data: bytes, problems: Problems) -> str:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        problems.stop(
-            line, f"byte 0x{data[error.start]:02x} is not {encoding.upper()}; save the file as UTF-8"
-        )
+        byte = f"0x{data[error.start]:02x}"
+        problems.stop(line, f"byte {byte} is not {encoding.upper()}; save the file as UTF-8")
     # Files that were joined together keep a byte order mark at the start of each part.
     text = re.sub(r"(?m)^\ufeff+", "", re.sub(r"\r+\n?", "\n", text))
     if control := yaml.reader.Reader.NON_PRINTABLE.search(text):

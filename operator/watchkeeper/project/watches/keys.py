@@ -172,6 +172,7 @@ Text = Annotated[str | None, AS_TEXT]
 Texts = Annotated[
     tuple[str, ...], read_by(Section.texts), WithJsonSchema({"type": "array", "items": _SCALAR})
 ]
+TextMap = Annotated[Mapping[str, str], read_by(Section.text_map), TEXT_MAP_SCHEMA]
 Duration = Annotated[float | None, read_by(Section.duration), WithJsonSchema(_DURATION)]  # In seconds.
 Data = Annotated[Mapping[str, Any], read_by(Section.data)]
 Location = Annotated[str, Inline(lambda section, _: section.location)]  # `watches.yaml:LINE`

@@ -54,20 +54,18 @@ class KindKeys(Keys):
             group, _, version = self.version.rpartition("/")
             section.error("version", f"has a group in it; write `group: {group}` and `version: {version}`")
         for key, value in self.gvk()._asdict().items():
+            shown = quote(value)
             if "${" in value:
-                section.error(
-                    key, f"{quote(value)} has a variable that is not set; set it, or write the value"
-                )
+                section.error(key, f"{shown} has a variable that is not set; set it, or write the value")
             elif not re.fullmatch(r"([\w./-]*\w)?", value, re.ASCII):
-                section.error(
-                    key, f"{quote(value)} is not a name; write it as `kubectl api-resources` shows it"
-                )
+                section.error(key, f"{shown} is not a name; write it as `kubectl api-resources` shows it")
         if self.kind[:1].islower():
             section.warn("kind", f"letter case counts in a kind; check {quote(self.kind)}")
         return self
 
 
 _Kind = Annotated[GVK, Inline(lambda section, _: KindKeys.read(section).gvk(), lambda: [KindKeys])]
+_ListedKind = Annotated[GVK, ValidateAs(KindKeys, KindKeys.gvk)]
 
 
 @dataclass(frozen=True)
@@ -159,9 +157,7 @@ class Watch(Keys):
     """After a successful run, delete the owned objects that it no longer touched."""
     own_on_apply: Flag = True
     """Own the objects that server-side apply creates."""
-    blacklist: Annotated[frozenset[Annotated[GVK, ValidateAs(KindKeys, KindKeys.gvk)]], list_of(KindKeys)] = (
-        frozenset()
-    )
+    blacklist: Annotated[frozenset[_ListedKind], list_of(KindKeys)] = frozenset()
     """Kinds whose objects are owned but not watched."""
     triggers: Annotated[tuple[Trigger, ...], list_of(Trigger)] = ()
     """More reasons to run."""
@@ -179,10 +175,8 @@ class Watch(Keys):
     @property
     def contents(self) -> list[Content]:
         """All that the entry runs: to reconcile, to finalize, and for its webhooks."""
-        finalizing = self.finalizer and self.finalizer.content
-        return [
-            each for each in (self.content, finalizing, *(hook.content for hook in self.webhooks)) if each
-        ]
+        finalizing = self.finalizer.content if self.finalizer else None
+        return list(filter(None, (self.content, finalizing, *(hook.content for hook in self.webhooks))))
 
     @classmethod
     def prepare(cls, section: Section) -> None:

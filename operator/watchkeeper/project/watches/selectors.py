@@ -8,16 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import ValidateAs
 
 from watchkeeper.kube.selectors import Operator, Requirement, Selector
-from watchkeeper.project.watches.keys import (
-    TEXT_MAP_SCHEMA,
-    Choice,
-    Keys,
-    Texts,
-    list_of,
-    mapping_of,
-    read_by,
-    required,
-)
+from watchkeeper.project.watches.keys import Choice, Keys, TextMap, Texts, list_of, mapping_of, required
 from watchkeeper.project.watches.problems import quote
 from watchkeeper.project.watches.section import Section
 
@@ -52,9 +43,7 @@ class Expression(Keys):
 class LabelSelector(Keys):
     """Selects the objects that meet all of it."""
 
-    match_labels: Annotated[Mapping[str, str], read_by(Section.text_map), TEXT_MAP_SCHEMA] = field(
-        default_factory=dict
-    )
+    match_labels: TextMap = field(default_factory=dict)
     """Labels that must have these values."""
     match_expressions: Annotated[tuple[Expression, ...], list_of(Expression)] = ()
     """Further requirements."""

@@ -57,6 +57,13 @@ def find(name: str, *, major: int | None = None) -> Path:
     return path
 
 
+def run(*command: str | Path, timeout: float | None = None) -> subprocess.CompletedProcess[str]:
+    """Run a program to its end with no input, and keep what it prints."""
+    return subprocess.run(
+        command, input="", capture_output=True, text=True, errors="replace", timeout=timeout
+    )
+
+
 def cache_folder() -> Path:
     if chosen := os.environ.get("WATCHKEEPER_CACHE_DIR"):
         return Path(chosen).absolute()
@@ -72,20 +79,13 @@ def _installed(name: str) -> Iterator[Path]:
 def _major_version(path: Path, program: Program) -> int | None:
     """Ask the program for its version. None means that it is a shim with nothing usable behind it."""
     try:
-        answer = subprocess.run(
-            [path, *program.version_arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_PROBE_SECONDS,
-            check=True,
-        ).stdout
+        answer = run(path, *program.version_arguments, timeout=_PROBE_SECONDS)
     except (OSError, subprocess.SubprocessError):
         return None
-    if "-dispatcher" in answer:  # gcloud's kubectl asks the cluster which other kubectl to run.
+    # gcloud's kubectl is a dispatcher, which asks the cluster which other kubectl to run.
+    if answer.returncode or "-dispatcher" in answer.stdout:
         return None
-    version = re.search(r"(\d+)\.\d+", answer)
+    version = re.search(r"(\d+)\.\d+", answer.stdout)
     return int(version[1]) if version else None
 
 

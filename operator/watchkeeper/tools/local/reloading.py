@@ -54,11 +54,8 @@ class Reloader:
                 return
 
     def _folders(self) -> set[Path]:
-        roots = {
-            self._file.parent,
-            *(content.folder.resolve() for watch in self._manager.watches for content in watch.contents),
-        }
-        return {folder for root in roots for folder in _source_folders(root)}
+        roots = {content.folder.resolve() for watch in self._manager.watches for content in watch.contents}
+        return {folder for root in roots | {self._file.parent} for folder in _source_folders(root)}
 
     async def _reload(self, paths: set[Path]) -> None:
         manager = self._manager

@@ -8,11 +8,10 @@ import orjson
 
 from watchkeeper.kube import codec
 from watchkeeper.kube.discovery import ApiResource
-from watchkeeper.kube.objects import Obj, with_metadata
+from watchkeeper.kube.objects import Obj, as_secret_data, is_secret, with_metadata, without
 from watchkeeper.kube.transport import JSON, Request, Response
 from watchkeeper.proxy import bodies, protobuf
 from watchkeeper.support.timestamps import timestamp
-from watchkeeper.tools.plan.differences import with_encoded_data
 from watchkeeper.tools.plan.reads import View
 
 _MISSING = re.compile(r'([a-z]+)[\w.]* "([^"]+)" not found')
@@ -106,3 +105,10 @@ def _as_written(request: Request, resource: ApiResource) -> Obj:
             raise Refused(Response.refusal(422, "metadata.name or metadata.generateName is required"))
         metadata["name"] = metadata["generateName"] + secrets.token_hex(3)[:5]
     return with_encoded_data(obj | {"metadata": metadata})
+
+
+def with_encoded_data(obj: Obj) -> Obj:
+    """Move a Secret's `stringData` into `data`, as the API server does."""
+    if not is_secret(obj) or not isinstance(texts := obj.get("stringData"), dict):
+        return obj
+    return without(obj, "stringData") | {"data": (obj.get("data") or {}) | as_secret_data(texts)}

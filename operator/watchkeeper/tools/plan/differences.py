@@ -1,6 +1,5 @@
 """How two versions of an object differ, and how that is shown with no Secret value in it."""
 
-import base64
 import difflib
 import json
 import re
@@ -8,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from watchkeeper.kube.objects import LAST_APPLIED, SECRET, Obj, annotations, without
+from watchkeeper.kube.objects import LAST_APPLIED, Obj, annotations, is_secret, without
 from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.proxy.masking import MASK, Masker
 
@@ -68,23 +67,15 @@ def masked_object(obj: Obj, mask: Masker) -> Obj:
 
 def masked_value(obj: Obj, path: str, value: Any, mask: Masker) -> Any:
     """Mask a part of an object. A Secret's values are hidden however short they are."""
-    if value is not None and _is_secret(obj) and re.split(r"[.\[]", path)[0] in _SECRET_SECTIONS:
+    if value is not None and is_secret(obj) and re.split(r"[.\[]", path)[0] in _SECRET_SECTIONS:
         return dict.fromkeys(value, MASK) if isinstance(value, dict) else MASK
     return mask.deep(value)
 
 
 def learn_secrets(obj: Obj, mask: Masker) -> None:
     mask.keep(str((obj.get("metadata") or {}).get("name", "")))
-    if _is_secret(obj):
+    if is_secret(obj):
         mask.learn(obj)
-
-
-def with_encoded_data(obj: Obj) -> Obj:
-    """Move a Secret's `stringData` into `data`, as the API server does."""
-    if not _is_secret(obj) or not isinstance(texts := obj.get("stringData"), dict):
-        return obj
-    encoded = {key: base64.b64encode(str(text).encode()).decode() for key, text in texts.items()}
-    return without(obj, "stringData") | {"data": (obj.get("data") or {}) | encoded}
 
 
 def field_path(path: str, key: str) -> str:
@@ -96,15 +87,14 @@ def inline(value: Any) -> str:
 
 
 def _compare(path: str, old: Any, new: Any) -> Iterator[tuple[str, Any, Any]]:
+    old_items, new_items = _by_name(old), _by_name(new)
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             yield from _compare(field_path(path, key), old.get(key), new.get(key))
-    elif (
-        (old_items := _by_name(old)) and (new_items := _by_name(new)) and _in_same_order(old_items, new_items)
-    ):
+    elif old_items and new_items and _in_same_order(old_items, new_items):
         for name in old_items | new_items:
             yield from _compare(f"{path}[{name}]", old_items.get(name), new_items.get(name))
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new) and not _by_name(old):
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new) and not old_items:
         for index, pair in enumerate(zip(old, new, strict=True)):
             yield from _compare(f"{path}[{index}]", *pair)
     elif old != new or isinstance(old, bool) != isinstance(new, bool):
@@ -123,10 +113,6 @@ def _by_name(value: Any) -> dict[str, Any]:
 
 def _in_same_order(old: dict[str, Any], new: dict[str, Any]) -> bool:
     return [name for name in old if name in new] == [name for name in new if name in old]
-
-
-def _is_secret(obj: Obj) -> bool:
-    return (obj.get("apiVersion"), obj.get("kind")) == (SECRET.api_version, SECRET.kind)
 
 
 def _is_block(value: Any) -> bool:

@@ -1,7 +1,6 @@
 """Runs resources' content against the overlay."""
 
 import functools
-import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -66,7 +65,6 @@ async def _run(manager: Manager, watch: Watch, resource: Obj, plan: Plan, mask: 
         session.ledger.mask = mask  # One run may quote the Secret of another.
         mask.keep(owner.ref.name, owner.ref.namespace)
         run = Run(
-            id=str(secrets.randbits(63)),
             resource=resource,
             causes=(Cause(Reason.REQUESTED),),
             session=session,

@@ -10,16 +10,9 @@ from watchkeeper.kube.patches.apply import Schema, patched, without_dropped
 from watchkeeper.kube.patches.merge_patch import apply_merge_patch, merge_patch
 from watchkeeper.kube.transport import APPLY_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Request, Response
 from watchkeeper.proxy import bodies
-from watchkeeper.tools.plan.creating import (
-    Refused,
-    accepted,
-    carrying,
-    is_protobuf,
-    object_in,
-    try_creating,
-    with_identity,
-)
-from watchkeeper.tools.plan.differences import STAMPS, content_of, with_encoded_data
+from watchkeeper.tools.plan import creating
+from watchkeeper.tools.plan.creating import Refused, accepted, is_protobuf, object_in, with_identity
+from watchkeeper.tools.plan.differences import STAMPS, content_of
 from watchkeeper.tools.plan.reads import View, scale_of, without_params
 from watchkeeper.tools.plan.state import Planned, answer
 
@@ -49,8 +42,8 @@ class WritableView(View):
         is_unchecked = key.name and await self.kinds.why_no_dry_run(self.target)
         if (earlier or is_unchecked) and await self._at(name=key.name)._find():
             return key.refusal(409, "AlreadyExists", "already exists")
-        obj, unverified = await try_creating(self, request, replaces=bool(earlier))
-        written = _unstamped(obj) if is_protobuf(request) else with_encoded_data(sent)
+        obj, unverified = await creating.try_creating(self, request, replaces=bool(earlier))
+        written = _unstamped(obj) if is_protobuf(request) else creating.with_encoded_data(sent)
         key = key._replace(name=obj["metadata"]["name"])
         self.state[key] = Planned(
             earlier.live if earlier else None, obj, written=written, unverified=unverified
@@ -73,7 +66,7 @@ class WritableView(View):
                 self.state[key] = planned  # Otherwise the API server can judge the next write by itself.
             response = answer(planned.latest)
         if is_apply and (kept := self.state.get(key)):
-            applied = {request.params.get("fieldManager", ""): with_encoded_data(object_in(request))}
+            applied = {request.params.get("fieldManager", ""): creating.with_encoded_data(object_in(request))}
             self.state[key] = replace(kept, applied=kept.applied | applied)
         return response
 
@@ -139,7 +132,9 @@ class WritableView(View):
         if request.method != "PUT":
             wanted = await self._wanted(request, planned)
             patch = merge_patch(_unstamped(planned.live or wanted), _unstamped(wanted))
-            request = carrying(without_params(request, "force"), patch)._replace(content_type=MERGE_PATCH)
+            request = creating.carrying(without_params(request, "force"), patch)._replace(
+                content_type=MERGE_PATCH
+            )
             return await self.dry_run.send(request)
         for _ in range(_TRIES):  # Another controller may write between our look and the dry run.
             live = await self._live() or planned.latest
@@ -157,9 +152,9 @@ class WritableView(View):
             written = _unstamped(
                 apply_merge_patch(written, change) | {"apiVersion": self.resource.gvk.api_version}
             )
-            request = carrying(without_params(request, "force"), written)
+            request = creating.carrying(without_params(request, "force"), written)
         request = with_identity(request, name=self.target.name, resourceVersion="")
-        obj, unverified = await try_creating(self, request, replaces=bool(planned.live))
+        obj, unverified = await creating.try_creating(self, request, replaces=bool(planned.live))
         old_uid, new_uid = (each["metadata"]["uid"].encode() for each in (planned.latest, obj))
         obj = orjson.loads(answer(obj).body.replace(new_uid, old_uid))
         written = _unstamped(obj) if is_protobuf(request) else written
@@ -168,12 +163,12 @@ class WritableView(View):
     async def _wanted(self, request: Request, planned: Planned) -> Obj:
         """Work out the object that an update or a patch asks for."""
         if request.method == "PUT":
-            return with_encoded_data(object_in(request))
+            return creating.with_encoded_data(object_in(request))
         current, patch = planned.latest, bodies.decode(request.body, request.media_type)
         needs_schema = request.media_type in (STRATEGIC_PATCH, APPLY_PATCH)
         schema = await self.kinds.schema(self.resource.gvk) if needs_schema else Schema()
         if request.media_type == APPLY_PATCH and not self.target.subresource:
-            patch = with_encoded_data(object_in(request))
+            patch = creating.with_encoded_data(object_in(request))
             if earlier := planned.applied.get(request.params.get("fieldManager", "")):
                 kept = {"metadata": {"name": "", "namespace": ""} | patch["metadata"]}
                 current = without_dropped(current, earlier, patch | kept, schema)
@@ -181,7 +176,7 @@ class WritableView(View):
                 current = without_dropped(
                     current, planned.live, accepted(await self.dry_run.send(request)), schema
                 )
-        return with_encoded_data(_patched(current, patch, request.media_type, schema))
+        return creating.with_encoded_data(_patched(current, patch, request.media_type, schema))
 
     async def _scale(self, request: Request, planned: Planned) -> Response:
         if "replicas" not in (planned.latest.get("spec") or {}):

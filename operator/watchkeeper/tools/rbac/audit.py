@@ -75,14 +75,10 @@ class RoleAudit:
             login=partial(self._account_with, rules),
             admission_plugins=_STRICT_ADMISSION,
         )
-        denied = {
-            f"The role does not allow {target.verb} on {target.resource}."
-            for session in run.sessions
-            for target in session.ledger.denied
-        }
-        return sorted(denied | run.refused_watches) + [
-            f"Under the role, {each.title} fails." for each in run.failed
-        ]
+        targets = (target for session in run.sessions for target in session.ledger.denied)
+        denied = {f"The role does not allow {target.verb} on {target.resource}." for target in targets}
+        failed = [f"Under the role, {each.title} fails." for each in run.failed]
+        return sorted(denied | run.refused_watches) + failed
 
     def _account_with(self, rules: Rules, sandbox: Sandbox) -> Path:
         sandbox.ensure_namespace(_OWN_NAMESPACE)

@@ -53,10 +53,10 @@ class NewApi(StarterOptions):
             if backend.default_api:
                 group = project.full_group(backend.default_api[0]) if group is None else group
                 version = version or backend.default_api[1]
-            if kind is None or version is None:
-                raise UserError(
-                    f"give {'--kind, such as Memcached' if kind is None else '--version, such as v1'}"
-                )
+            if kind is None:
+                raise UserError("give --kind, such as Memcached")
+            if version is None:
+                raise UserError("give --version, such as v1")
             gvk = GVK(project.domain if group is None else group, version, kind)
             _add_api(project, custom_kind(gvk, self.plural, namespaced=self.namespaced), starter)
 
@@ -72,12 +72,8 @@ def usual_backend(project: Project, gvk: GVK | None = None) -> str:
 
 
 def _add_api(project: Project, kind: Kind, starter: Starter) -> None:
-    gvk = kind.gvk
-    same_kind = {
-        watch.gvk: watch
-        for watch in project.watches()
-        if watch.content and (watch.gvk.group, watch.gvk.kind) == (gvk.group, gvk.kind)
-    }
+    gvk, reconciled = kind.gvk, (watch for watch in project.watches() if watch.content)
+    same_kind = {watch.gvk: watch for watch in reconciled if watch.gvk._replace(version=gvk.version) == gvk}
     found = project.find_crd(gvk.group, gvk.kind)
     is_served = found and any(version.get("name") == gvk.version for version in found[1]["spec"]["versions"])
     if (gvk in same_kind or is_served) and not project.files.force:

@@ -2,7 +2,7 @@
 
 import re
 
-from watchkeeper.kube.kinds import DNS_1035_LABEL, Kind, plural_of
+from watchkeeper.kube.kinds import DNS_1035_LABEL, DNS_1123_LABEL, Kind, plural_of
 from watchkeeper.kube.objects import GVK
 from watchkeeper.support.errors import UserError
 
@@ -10,8 +10,7 @@ from watchkeeper.support.errors import UserError
 _LONGEST_PROJECT = 47
 _LONGEST_KIND = 45
 
-_DOMAIN_PART = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
-_DOMAIN = re.compile(rf"{_DOMAIN_PART}(\.{_DOMAIN_PART})*")
+_DOMAIN = re.compile(rf"{DNS_1123_LABEL.pattern}(\.{DNS_1123_LABEL.pattern})*")
 _VERSION = re.compile(r"v[0-9]{1,9}((alpha|beta)[0-9]{1,9})?")
 _KIND = re.compile(r"[A-Z][A-Za-z0-9]*")
 

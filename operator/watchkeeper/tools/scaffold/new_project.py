@@ -76,11 +76,8 @@ def _write_common(project: Project) -> None:
     files.create("requirements.yml", _TEMPLATES.render("project/requirements.yml"))
     dockerfile = _TEMPLATES.render("project/Dockerfile", base_image=f"watchkeeper:{__version__}")
     files.create(project.layout.dockerfile, dockerfile)
-    for path, template in (
-        ("README.md", "README.md"),
-        (".gitignore", "gitignore"),
-        (".dockerignore", "gitignore"),
-    ):
+    templates = {"README.md": "README.md", ".gitignore": "gitignore", ".dockerignore": "gitignore"}
+    for path, template in templates.items():
         if not files.exists(path):
             files.create(path, _TEMPLATES.render(f"project/{template}", project=project))
 

@@ -70,9 +70,8 @@ def _holds(project: Project, path: str, objects: list[Obj]) -> bool:
 
 
 def _sync_kustomize(project: Project, wanted: WebhookManifests, selector: Obj) -> None:
-    had_webhooks = project.files.exists(path := "config/webhook/service.yaml") and (
-        project.files.read(path).startswith(_HEADER)
-    )
+    service = "config/webhook/service.yaml"
+    had_webhooks = project.files.exists(service) and project.files.read(service).startswith(_HEADER)
     if not (wanted.needed or had_webhooks):
         return
     policy = {"podSelector": {"matchLabels": selector}, "ingress": [{"ports": [{"port": WEBHOOK_PORT}]}]}

@@ -46,10 +46,8 @@ class WebhookManifests:
     def configurations(self) -> list[Obj]:
         """Return the mutating and the validating configuration, each only if it has a webhook."""
         plurals = {watch.gvk: self.kinds[watch.gvk].plural for watch in self.watches}
-        service = {
-            "name": self._written(self._names.service),
-            "namespace": "system" if self.kustomize else self._namespace,
-        }
+        namespace = "system" if self.kustomize else self._namespace
+        service = {"name": self._written(self._names.service), "namespace": namespace}
         made = []
         for webhook_type in CONFIGURATION_KINDS:
             if webhooks := webhooks_of(self.watches, webhook_type):
@@ -96,11 +94,7 @@ class WebhookManifests:
             return needed
         needed.own.append(rule("", ["secrets"], ["create"]))  # RBAC can't limit a create to a name.
         needed.own.append(rule("", ["secrets"], (*READ, "update"), [self._names.secret]))
-        carriers = [
-            (gvk, self._names.configuration(webhook_type))
-            for webhook_type, gvk in CONFIGURATION_KINDS.items()
-            if webhooks_of(self.watches, webhook_type)
-        ]
+        carriers = [(ref.gvk, ref.name) for ref in self._names.configurations(self.watches)]
         carriers += [(CRD, f"{self.kinds[gvk].plural}.{gvk.group}") for gvk in self.conversions()]
         for gvk, name in carriers:
             needed.cluster.append(rule(gvk.group, [self.kinds[gvk].plural], (*READ, "patch"), [name]))

@@ -124,11 +124,8 @@ class Harness:
             for runs in self._runs.values()
             if runs and runs[-1].outcome.failure is not None and only in (None, runs[-1].run.ref)
         ]
-        latest = {
-            session.owner.ref: session.ledger
-            for session in self.sessions
-            if session.owner and only in (None, session.owner.ref)
-        }
+        owned = ((session.owner.ref, session.ledger) for session in self.sessions if session.owner)
+        latest = {ref: ledger for ref, ledger in owned if only in (None, ref)}
         for lane in self.manager.runtime.scheduler.queue.lanes.values():
             for ref in lane.running.keys() & latest.keys():
                 task = f", in the task {latest[ref].step!r}" if latest[ref].step else ""

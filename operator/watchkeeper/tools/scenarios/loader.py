@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+from watchkeeper.kube.kinds import DNS_1123_LABEL
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.yaml.documents import checked_objects, read_objects, without_nulls
 from watchkeeper.project.watches.document import ListNode, MapNode, Node, Scalar, is_null, read_documents
@@ -26,7 +27,6 @@ _CONDITION_KEYS = ("status", "reason", "message")
 _STATUSES = ("True", "False", "Unknown")
 _STEPS_KEY = re.compile(r"""^[\ufeff\ufffd]*["']?steps?["']?\s*:""", re.MULTILINE | re.IGNORECASE)
 _SUBJECT = re.compile(r"(?:(?P<api_version>(?:[\w.-]+/)?v\w+)/)?(?P<kind>[\w.-]+)/(?P<name>[^/\s]+)")
-_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 def find_scenarios(folder: Path) -> list[Path]:
@@ -137,7 +137,7 @@ def _subject(section: Section, verb: str) -> Subject:
 
 def _namespace(section: Section) -> str | None:
     name = section.text("namespace")
-    if name and not _NAMESPACE.fullmatch(name):
+    if name and not DNS_1123_LABEL.fullmatch(name):
         section.error(
             "namespace", f"{quote(name)} is not a namespace's name; use lower-case letters, digits and `-`"
         )

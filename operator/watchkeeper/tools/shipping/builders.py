@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from watchkeeper.support import programs
 from watchkeeper.support.errors import UserError
 
 BUILDERS = ("docker", "podman", "buildah")
@@ -31,7 +32,7 @@ class Builder:
     def inspect(self, image: str) -> str | None:
         """Return the builder's description of a local image, or None if it has no such image."""
         verb = ["inspect", "--type=image"] if self.name == "buildah" else ["image", "inspect"]
-        answer = subprocess.run([self.name, *verb, image], capture_output=True, text=True)
+        answer = programs.run(self.name, *verb, image)
         return None if answer.returncode else answer.stdout
 
     def build(self, image: str, dockerfile: Path, context: Path, arguments: Sequence[str]) -> None:
@@ -52,9 +53,7 @@ class Builder:
         if not shutil.which(self.name):
             return "is not installed"
         try:  # A client may be installed without its daemon or virtual machine.
-            answer = subprocess.run(
-                [self.name, "info"], capture_output=True, text=True, timeout=_PROBE_SECONDS
-            )
+            answer = programs.run(self.name, "info", timeout=_PROBE_SECONDS)
         except (OSError, subprocess.TimeoutExpired) as error:
             return f"does not work ({error})"
         reason = next((line for line in answer.stderr.splitlines() if line.strip()), "no reason given")

@@ -50,9 +50,8 @@ def write_bundle(project: Project, options: BundleOptions) -> None:
     path = f"{_MANIFESTS}/{package}.clusterserviceversion.yaml"
     labels = _labels(project, package, options)
     earlier = _read(project, path)
-    version = (options.version or str((earlier.get("spec") or {}).get("version") or "0.0.1")).removeprefix(
-        "v"
-    )
+    previous = str((earlier.get("spec") or {}).get("version") or "0.0.1")
+    version = (options.version or previous).removeprefix("v")
     if not _SEMVER.fullmatch(version):
         raise UserError(f"{version!r} is not a semantic version; give one such as 0.1.0 or 1.0.0-rc.1")
     base = _read(project, f"config/manifests/bases/{package}.clusterserviceversion.yaml") or earlier

@@ -4,18 +4,14 @@ from collections.abc import Callable
 
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.crds import without_service_conversion
-from watchkeeper.kube.errors import ApiError, UnknownKind
+from watchkeeper.kube.errors import ApiError, UnknownKind, suppress_status
 from watchkeeper.kube.kinds import BY_NAME
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
 from watchkeeper.kube.waiting import Poll, wait_until_established
 from watchkeeper.project.roles import bound_accounts
 from watchkeeper.support.errors import UserError
-from watchkeeper.tools.shipping.provenance import (
-    DEPLOY_MANAGER,
-    INSTALL_MANAGER,
-    marked_preexisting,
-    was_deployed,
-)
+from watchkeeper.tools.shipping import provenance
+from watchkeeper.tools.shipping.provenance import DEPLOY_MANAGER, INSTALL_MANAGER
 from watchkeeper.tools.shipping.release import WEBHOOK_KINDS, Release, webhook_clients, webhook_services
 from watchkeeper.tools.shipping.rollout import retry_stuck_pods, wait_for_rollout
 
@@ -41,10 +37,8 @@ async def deploy(client: Client, release: Release, timeout: float | None, say: S
     await retry_stuck_pods(client, release.deployment)
     for obj in release.objects:
         if obj["kind"] == "ClusterRoleBinding":
-            obj["subjects"] = [
-                *obj.get("subjects", ()),
-                *await other_installations(client, obj, release.namespace),
-            ]
+            others = await other_installations(client, obj, release.namespace)
+            obj["subjects"] = [*obj.get("subjects", ()), *others]
         if obj["kind"] not in WEBHOOK_KINDS:
             await _apply(client, obj, say, is_operator=obj is release.deployment)
     await wait_until_established(client, release.of_kind(CRD.kind))
@@ -80,8 +74,8 @@ async def _apply(client: Client, obj: Obj, say: Say, *, is_operator: bool = Fals
     """Mark an object that someone else made, so that undeploy leaves it. The Deployment is never marked."""
     try:
         before = await client.find(Ref.of(obj))
-        is_others = before is not None and not is_operator and not was_deployed(before, obj)
-        after = await client.apply(marked_preexisting(obj) if is_others else obj)
+        is_others = before is not None and not is_operator and not provenance.was_deployed(before, obj)
+        after = await client.apply(provenance.marked_preexisting(obj) if is_others else obj)
     except ApiError as error:
         raise UserError(f"cannot apply {describe(obj)}: {error}") from error
     if before is None:
@@ -108,16 +102,12 @@ async def _check_kinds_are_served(client: Client, release: Release) -> None:
 async def _ensure_namespace(client: Client, release: Release, say: Say) -> None:
     if any(obj["metadata"]["name"] == release.namespace for obj in release.of_kind(NAMESPACE.kind)):
         return
-    try:
-        if await client.find(Ref(NAMESPACE, "", release.namespace)):
-            return
-    except ApiError as error:
-        if error.status == 403:  # Someone with rights in one namespace may not be allowed to look at it.
-            return
-        raise
-    await _apply(
-        client, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": release.namespace}}, say
-    )
+    found: object = True
+    with suppress_status(403):  # Someone with rights in one namespace may not be allowed to look at it.
+        found = await client.find(Ref(NAMESPACE, "", release.namespace))
+    if not found:
+        namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": release.namespace}}
+        await _apply(client, namespace, say)
 
 
 async def _wait_until_trusted(client: Client, callers: list[Obj], timeout: float) -> None:

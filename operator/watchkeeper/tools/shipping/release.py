@@ -1,9 +1,9 @@
 """A project's manifests, made ready for one namespace and image."""
 
-import re
 from dataclasses import dataclass
 from typing import Self
 
+from watchkeeper.kube.kinds import DNS_1123_LABEL
 from watchkeeper.kube.objects import CRD, Obj, annotations
 from watchkeeper.project.manifests import INJECT_CA
 from watchkeeper.project.project import Project
@@ -15,7 +15,6 @@ WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration
 # What a pod needs comes before the Deployment, and webhooks, which need the pod, after it.
 _ORDER = {"Namespace": -2, CRD.kind: -1, "Deployment": 1, **dict.fromkeys(WEBHOOK_KINDS, 2)}
 _PLACEHOLDERS = ("REPLACE_IMAGE", "controller:latest")
-_NAMESPACE_NAME = re.compile(r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?")
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Release:
         deployment = _operator_deployment(objects)
         written = deployment["metadata"].get("namespace")
         namespace = namespace or written or default_namespace
-        if not _NAMESPACE_NAME.fullmatch(namespace):
+        if not DNS_1123_LABEL.fullmatch(namespace):
             raise UserError(f"{namespace!r} is not a namespace name; use lower-case letters, digits and '-'")
         accounts = {obj["metadata"]["name"] for obj in objects if obj["kind"] == "ServiceAccount"}
         for obj in objects:
@@ -65,10 +64,8 @@ def webhook_services(obj: Obj) -> list[Obj]:
 def webhook_clients(obj: Obj) -> list[Obj]:
     """Return each clientConfig that names a Service, in a webhook configuration or a CRD."""
     conversion = (obj["spec"].get("conversion") or {}) if obj["kind"] == CRD.kind else {}
-    webhooks = (
-        (obj.get("webhooks") or ()) if obj["kind"] in WEBHOOK_KINDS else [conversion.get("webhook") or {}]
-    )
-    return [each["clientConfig"] for each in webhooks if (each.get("clientConfig") or {}).get("service")]
+    hooks = obj.get("webhooks") if obj["kind"] in WEBHOOK_KINDS else [conversion.get("webhook") or {}]
+    return [each["clientConfig"] for each in hooks or () if (each.get("clientConfig") or {}).get("service")]
 
 
 def _containers(deployment: Obj) -> list[Obj]:

@@ -7,14 +7,15 @@ from urllib.parse import urlencode
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.kinds import BY_NAME
-from watchkeeper.kube.objects import EVENT, Obj, Ref, annotations, is_deleting
+from watchkeeper.kube.objects import EVENT, POD, Obj, Ref, annotations, is_deleting
 from watchkeeper.kube.transport import Request
 from watchkeeper.kube.waiting import Poll
+from watchkeeper.proxy.ownership import references
 from watchkeeper.support.durations import format_duration
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.shipping.provenance import was_deployed
 
-_POD, _REPLICA_SET = BY_NAME["Pod"], BY_NAME["ReplicaSet"]
+_REPLICA_SET = BY_NAME["ReplicaSet"]
 _REVISION = "deployment.kubernetes.io/revision"
 _LOG_LINES = 20
 _PUSH = (
@@ -67,9 +68,8 @@ def _is_rolled_out(deployment: Obj) -> bool:
 
 
 def _is_observed(deployment: Obj) -> bool:
-    return bool(
-        deployment.get("status", {}).get("observedGeneration") == deployment["metadata"]["generation"]
-    )
+    observed = deployment.get("status", {}).get("observedGeneration")
+    return bool(observed == deployment["metadata"]["generation"])
 
 
 async def _newest_pods(client: Client, deployment: Obj) -> tuple[Obj, list[Obj]]:
@@ -79,16 +79,14 @@ async def _newest_pods(client: Client, deployment: Obj) -> tuple[Obj, list[Obj]]
     revision = annotations(deployment).get(_REVISION) if _is_observed(deployment) else None
     for replica_set in await client.list(_REPLICA_SET, meta["namespace"], labels=selector):
         if _is_owned(replica_set, deployment) and annotations(replica_set).get(_REVISION) == revision:
-            pods = await client.list(_POD, meta["namespace"], labels=selector)
+            pods = await client.list(POD, meta["namespace"], labels=selector)
             living = [pod for pod in pods if _is_owned(pod, replica_set) and not is_deleting(pod)]
             return replica_set, sorted(living, key=lambda pod: not _stuck_reasons(pod))
     return {}, []
 
 
 def _is_owned(child: Obj, owner: Obj) -> bool:
-    return any(
-        each["uid"] == owner["metadata"]["uid"] for each in child["metadata"].get("ownerReferences", ())
-    )
+    return any(each["uid"] == owner["metadata"]["uid"] for each in references(child))
 
 
 def _container_statuses(pod: Obj) -> list[Obj]:
@@ -127,7 +125,7 @@ async def _explain_pod(client: Client, pod: Obj) -> list[str]:
 
 async def _log_tail(client: Client, pod: Ref, container: str) -> str:
     with suppress(KubeError):
-        path = (await client.discovery.resource(_POD)).path(pod.namespace, pod.name, "log")
+        path = (await client.discovery.resource(POD)).path(pod.namespace, pod.name, "log")
         query = urlencode({"container": container, "tailLines": _LOG_LINES})
         response = await client.transport.send(Request("GET", path, query, accept="*/*"))
         if response.ok:

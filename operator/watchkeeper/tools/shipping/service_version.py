@@ -10,6 +10,7 @@ from watchkeeper.tools.shipping.release import WEBHOOK_KINDS, Release, operator_
 
 _TARGET_NAMESPACES = "metadata.annotations['olm.targetNamespaces']"
 _CERT_PATH, _OLM_CERTIFICATES = "--webhook-cert-path", "/tmp/k8s-webhook-server/serving-certs"
+_INSTALL_MODES = ("OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces")
 _WEBHOOK_FIELDS = (
     *("admissionReviewVersions", "failurePolicy", "matchPolicy", "objectSelector", "reinvocationPolicy"),
     *("rules", "sideEffects", "timeoutSeconds"),
@@ -116,13 +117,9 @@ def _install_modes(written: list[Obj], webhooks: list[Obj]) -> list[Obj]:
     # A CRD has one conversion webhook for the whole cluster, so OLM allows only one such operator.
     has_conversion = any(hook["type"] == "ConversionWebhook" for hook in webhooks)
     chosen = {mode.get("type"): mode.get("supported") for mode in written}
-    return [
-        {
-            "type": mode,
-            "supported": mode == "AllNamespaces" if has_conversion else bool(chosen.get(mode, True)),
-        }
-        for mode in ("OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces")
-    ]
+    if has_conversion:
+        chosen = {mode: mode == "AllNamespaces" for mode in _INSTALL_MODES}
+    return [{"type": mode, "supported": bool(chosen.get(mode, True))} for mode in _INSTALL_MODES]
 
 
 def _webhooks(release: Release) -> list[Obj]:
@@ -134,19 +131,12 @@ def _webhooks(release: Release) -> list[Obj]:
         for hook in configuration.get("webhooks") or ():
             path = ((hook.get("clientConfig") or {}).get("service") or {}).get("path", "/")
             fields = {key: hook[key] for key in _WEBHOOK_FIELDS if key in hook}
-            definitions.append(
-                {"type": kind, "generateName": hook["name"], "webhookPath": path} | server | fields
-            )
+            head = {"type": kind, "generateName": hook["name"], "webhookPath": path}
+            definitions.append(head | server | fields)
     for crd in release.of_kind(CRD.kind):
         for service in webhook_services(crd):
-            name = crd["metadata"]["name"]
-            definitions.append(
-                {
-                    "type": "ConversionWebhook",
-                    "generateName": f"c{name}",
-                    "webhookPath": service.get("path", "/"),
-                }
-                | server
-                | {"conversionCRDs": [name], "admissionReviewVersions": ["v1"], "sideEffects": "None"}
-            )
+            name, path = crd["metadata"]["name"], service.get("path", "/")
+            head = {"type": "ConversionWebhook", "generateName": f"c{name}", "webhookPath": path}
+            fields = {"conversionCRDs": [name], "admissionReviewVersions": ["v1"], "sideEffects": "None"}
+            definitions.append(head | server | fields)
     return definitions

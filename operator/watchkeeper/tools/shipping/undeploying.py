@@ -36,11 +36,8 @@ async def undeploy(client: Client, release: Release, *, delete_crds: bool, timeo
     await removal.remove_webhooks()
     if deployment:  # The pods keep their permissions until they are gone, to finish runs and free the Lease.
         await removal.delete([deployment], "Foreground")
-    rest = [
-        obj
-        for obj in reversed(release.objects)
-        if obj is not release.deployment and obj["kind"] not in (CRD.kind, NAMESPACE.kind)
-    ]
+    others = (obj for obj in reversed(release.objects) if obj is not release.deployment)
+    rest = [obj for obj in others if obj["kind"] not in (CRD.kind, NAMESPACE.kind)]
     # Roles and accounts come last, when only other people's bindings and pods are left to use them.
     for obj in sorted(rest, key=lambda obj: obj["kind"] in (*_BOUND_BY, "ServiceAccount")):
         await removal.remove(obj)
@@ -104,9 +101,8 @@ class _Removal:
         """Delete objects that were read from the cluster, and wait. One that was recreated stays."""
         poll = Poll(self.timeout)
         uids = {Ref.of(obj): obj["metadata"]["uid"] for obj in objects}
-        for ref in [
-            ref for ref in uids if await self.client.delete(ref, uid=uids[ref], propagation=propagation)
-        ]:
+        going = [ref for ref in uids if await self.client.delete(ref, uid=uids[ref], propagation=propagation)]
+        for ref in going:
             while (live := await self.client.find(ref)) and live["metadata"]["uid"] == uids[ref]:
                 if not await poll.again():
                     raise UserError(

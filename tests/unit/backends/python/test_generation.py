@@ -49,7 +49,7 @@ def test_a_type_that_a_crd_cannot_express_is_named(project, field, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("columns=[Column('A', '.spec.inner_part')]", "did you mean innerPart"),
+        ("columns=[Column('A', '.spec.inner_part')]", "did you mean 'innerPart'"),
         ("columns=[Column('A', 'spec.innerPart')]", "must start with a dot"),
         ("scale=Scale()", "the model has no replicas"),
         ("scale=Scale('.spec.innerPart')", "must be a spec integer"),

@@ -21,7 +21,7 @@ OLD = History([{"result": "succeeded"}] * 2, revision="old")
 
 def after(reason=Reason.PERIOD, failure=None, revision="old", keep=5, deleting=None, **told):
     resource = {"metadata": {"deletionTimestamp": deleting}}
-    run = Run("1", resource, (Cause(reason),), SimpleNamespace(ledger=Ledger()), print, print, **told)
+    run = Run(resource, (Cause(reason),), SimpleNamespace(ledger=Ledger()), print, print, **told)
     finished = FinishedRun(run, Outcome(failure), datetime.now(UTC), 0.1)
     dependents = SimpleNamespace(rewrote_any=False)
     return next_history(OLD, finished, Watch(CONFIG_MAP, Role(Path())), dependents, revision, keep)

@@ -69,11 +69,8 @@ def spec_schema(watch: Watch, project: Path, notes: list[str]) -> Obj | None:
         required = sorted({*schema.get("required", ()), *part.get("required", ())})
         schema |= {"type": "object", "properties": schema.get("properties", {}) | part["properties"]}
         schema |= {"required": required} if required else {}
-    if (
-        schema
-        and "required" not in schema
-        and any("default" in each for each in schema["properties"].values())
-    ):
+    has_defaults = schema and any("default" in each for each in schema["properties"].values())
+    if schema and has_defaults and "required" not in schema:
         schema["default"] = {}  # Defaults apply only inside an object that is there.
     return schema
 
@@ -165,9 +162,9 @@ class _Converter:
         """Return the key in the spec that reaches the role as this variable: camelCase, if that does."""
         first, *rest = variable.split("_")
         camel = first + "".join(word.capitalize() for word in rest)
-        spec = {"a": {camel: 0}} if is_nested else {camel: 0}
-        arrived = snake_case_keys(spec, self._snake_case)
-        return camel if variable in (arrived["a"] if is_nested else arrived) else variable
+        mode = self._snake_case
+        arrived = [_variable(camel, mode)] if is_nested else snake_case_keys({camel: None}, mode)
+        return camel if variable in arrived else variable
 
     def _option(self, option: Obj, where: str, *, is_preset: bool) -> Obj:
         schema = self._typed(option.get("type") or "str", option, where)

@@ -9,14 +9,7 @@ from watchkeeper.backends.ansible.authoring import argument_specs, syntax, tasks
 from watchkeeper.backends.ansible.declaration import AnsibleOptions, Playbook, Role
 from watchkeeper.backends.ansible.reachable import sources_of
 from watchkeeper.backends.ansible.variables import resource_variable, variables_for
-from watchkeeper.backends.authoring import (
-    STARTER_IMAGE,
-    STARTER_RULE,
-    Authoring,
-    NewContent,
-    Starter,
-    StarterOptions,
-)
+from watchkeeper.backends.authoring import Authoring, NewContent, Starter, StarterOptions
 from watchkeeper.kube.kinds import Kind
 from watchkeeper.kube.objects import GVK, Obj
 from watchkeeper.project.project import Project
@@ -64,7 +57,7 @@ class AnsibleAuthoring(Authoring):
 
 def _write_starter(options: StarterOptions, project: Project, kind: Kind, stem: str) -> NewContent:
     has_role = options.generate_role or not options.generate_playbook
-    values = {"kind": kind, "stem": stem, "image": STARTER_IMAGE, "has_role": has_role}
+    values = {"kind": kind, "stem": stem, "image": Starter.IMAGE, "has_role": has_role}
     entry, paths = {"role": stem}, []
     if has_role:
         _TEMPLATES.render_folder(project.files, "role", f"roles/{stem}", **values)
@@ -74,4 +67,4 @@ def _write_starter(options: StarterOptions, project: Project, kind: Kind, stem: 
         project.files.create(path, _TEMPLATES.render("playbook.yml", **values))
         entry = {"playbook": path}
         paths.append(options.playbook_path or "playbooks/")
-    return NewContent(entry, paths, permissions=Permissions(watched=[STARTER_RULE]))
+    return NewContent(entry, paths, permissions=Permissions(watched=[Starter.RULE]))

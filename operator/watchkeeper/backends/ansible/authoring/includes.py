@@ -64,9 +64,7 @@ class Includes:
         name = text_of(node) or text_of(fields_of(node).get("file"))
         files = [file for file in _matches(name, place.folders) if file.is_file()]
         if not files and _is_plain(name):
-            self.errors.append(
-                f"{_location(node, place)}: {name} was not found; create it, or correct the name"
-            )
+            self._error(node, place, f"{name} was not found; create it, or correct the name")
         for file in files:
             self._task_file(file, place)
 
@@ -74,16 +72,13 @@ class Includes:
         fields = fields_of(node)
         name = text_of(node) or text_of(fields.get("role") or fields.get("name"))
         beside = [place.role.path.parent] if place.role else []
-        folders = [
-            *(folder / "roles" for folder in place.folders),
-            *self._roles_path,
-            *beside,
-            *place.folders,
-        ]
-        paths = [path for path in _matches(name, folders) if path.is_dir()]
+        nearby = (folder / "roles" for folder in place.folders)
+        paths = list(
+            filter(Path.is_dir, _matches(name, [*nearby, *self._roles_path, *beside, *place.folders]))
+        )
         may_be_in_collection = "." in name or place.collections or (place.role and place.role.collection_name)
         if not paths and _is_plain(name) and not may_be_in_collection and not beside:
-            self.errors.append(f"{_location(node, place)}: the role {name} was not found; put it in roles/")
+            self._error(node, place, f"the role {name} was not found; put it in roles/")
         for path in paths:
             own = place.role if place.role and place.role.path == path else Role(path)
             self._role(own, text_of(fields.get("tasks_from")) or "main", place)
@@ -104,6 +99,9 @@ class Includes:
             place = replace(parent, file=file, folders=(file.parent, *parent.folders))
             self.found.append(place)
             self._tasks(self._read(file), place)
+
+    def _error(self, node: yaml.Node, place: Place, message: str) -> None:
+        self.errors.append(f"{place.file}:{node.start_mark.line + 1}: {message}")
 
     def _read(self, file: Path) -> yaml.Node | None:
         if file in self._seen:
@@ -148,10 +146,6 @@ def _holds_tasks(file: Path) -> bool:
 
 def _is_plain(name: str) -> bool:
     return bool(name) and "{" not in name and "=" not in name
-
-
-def _location(node: yaml.Node, place: Place) -> str:
-    return f"{place.file}:{node.start_mark.line + 1}"
 
 
 def items_of(node: yaml.Node | None) -> list[yaml.Node]:

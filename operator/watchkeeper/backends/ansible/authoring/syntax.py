@@ -26,12 +26,8 @@ _NEEDS_A_RESOURCE = re.compile(r"is undefined|has no attribute")
 
 def check(project: Project, watches: Sequence[Watch]) -> list[str]:
     """Return the errors in the watches' roles and playbooks, each as `file:line: cause`."""
-    contents = {
-        content: watch
-        for watch in watches
-        for content in watch.contents
-        if isinstance(content, Role | Playbook)
-    }
+    used = {content: watch for watch in watches for content in watch.contents}
+    contents = {content: watch for content, watch in used.items() if isinstance(content, Role | Playbook)}
 
     async def check_all(folder: Path) -> list[str]:
         env = search_paths.engine_environment(project.collections_path)
@@ -64,12 +60,10 @@ async def _check(
         roles_path=roles_path,
         args=["--syntax-check"],
     )
-    first = [
-        {"import_playbook": str(content.path)} if isinstance(content, Playbook) else play_for(content, False)
-    ]
+    first = play_for(content, False) if isinstance(content, Role) else {"import_playbook": str(content.path)}
     waiting = includes.found
     while True:  # Ansible stops at the first error, so the file at fault is left out of the next round.
-        probe.write_bytes(orjson.dumps([*first, *map(_play_importing, waiting)]))
+        probe.write_bytes(orjson.dumps([first, *map(_play_importing, waiting)]))
         ending = await engine.run(launch, lambda _event: None)
         if ending.code == 0:
             return errors
@@ -95,9 +89,8 @@ def _play_importing(included: Place) -> Obj:
 def _template_errors(content: Role | Playbook, includes: Includes) -> Iterator[str]:
     environment = jinja2.Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"])
     beside = [content.path.parent] if isinstance(content, Playbook) else []
-    for file in (
-        file for home in (*beside, *includes.roles) for file in sorted(home.glob("templates/**/*.j2"))
-    ):
+    files = [file for home in (*beside, *includes.roles) for file in sorted(home.glob("templates/**/*.j2"))]
+    for file in files:
         try:
             if not (text := file.read_text(encoding="utf-8", errors="replace")).startswith("#jinja2:"):
                 environment.parse(text)

@@ -21,12 +21,8 @@ _NOT_LISTED = {"hosts", "fail", "meta", "import_tasks", "include_tasks", "import
 
 def tasks_not_run(project: Project, watches: Sequence[Watch], outcomes: Sequence[object]) -> list[str]:
     """Return each task as `file:line: name`."""
-    locations = {
-        location.rpartition(":")
-        for outcome in outcomes
-        if isinstance(outcome, AnsibleOutcome)
-        for location in outcome.task_locations
-    }
+    ours = (outcome for outcome in outcomes if isinstance(outcome, AnsibleOutcome))
+    locations = {location.rpartition(":") for outcome in ours for location in outcome.task_locations}
     ran = {(Path(file).resolve(), line) for file, _, line in locations}
     files: list[Path] = []
     for content in (content for watch in watches for content in contents_of(watch)):

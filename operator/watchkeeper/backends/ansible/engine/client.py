@@ -8,6 +8,7 @@ from pathlib import Path
 
 import structlog
 
+from watchkeeper.kube.objects import without
 from watchkeeper.support.errors import UserError
 
 from .connection import Server, ServerLost
@@ -79,12 +80,8 @@ class Engine:
         raise UserError(_KEEPS_DYING)
 
     def _profile_for(self, launch: Launch) -> Profile:
-        profile = self._profile
-        if settings := {
-            name: value
-            for name, value in launch.env.items()
-            if name.startswith(_READ_AT_START) and name not in _SET_FOR_EACH_RUN
-        }:
+        profile, env = self._profile, without(launch.env, *_SET_FOR_EACH_RUN)
+        if settings := {name: value for name, value in env.items() if name.startswith(_READ_AT_START)}:
             profile = replace(profile, env=tuple(sorted((dict(profile.env) | settings).items())))
         if profile.engine == "fast" and (beside := launch.playbook.parent / "collections").is_dir():
             profile = replace(profile, playbook_collections=beside.absolute())

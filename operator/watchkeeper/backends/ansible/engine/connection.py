@@ -39,9 +39,8 @@ class Server:
 
     @property
     def lost(self) -> bool:
-        return self._control.fileno() < 0 or (
-            self._process is not None and self._process.returncode is not None
-        )
+        has_exited = self._process is not None and self._process.returncode is not None
+        return has_exited or self._control.fileno() < 0
 
     async def ready(self) -> str:
         """Wait until the server takes commands, and return its warning, if any."""

@@ -13,7 +13,7 @@ from watchkeeper.backends.ansible.output.failures import readable
 from watchkeeper.backends.ansible.output.metrics import gvk_label
 from watchkeeper.backends.ansible.output.report import RESULTS, action_of, task_name
 from watchkeeper.backends.provider import BackendSettings
-from watchkeeper.kube.objects import Ref
+from watchkeeper.kube.objects import Ref, without
 from watchkeeper.support.durations import format_duration
 from watchkeeper.support.logs import Mask, masked_by
 
@@ -112,8 +112,6 @@ class TaskLog:
 
 def _debug_text(values: dict[str, Any], mask: Mask) -> str:
     noise = ("changed", "failed", "item", "ansible_loop_var")
-    shown = {
-        key: value for key, value in values.items() if key not in noise and not key.startswith("_ansible")
-    }
+    shown = without(values, *noise, *(key for key in values if key.startswith("_ansible")))
     value = shown.get("msg", shown)
     return mask(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))

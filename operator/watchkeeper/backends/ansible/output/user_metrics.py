@@ -60,9 +60,7 @@ class UserMetrics:
 
     def update(self, request: Any) -> None:
         """Apply what `osdk_metric` posted, or raise ValueError."""
-        types = (
-            [name for name in _TYPES if request.get(name) is not None] if isinstance(request, dict) else []
-        )
+        types = [name for name in _TYPES if isinstance(request, dict) and request.get(name) is not None]
         if len(types) != 1 or not isinstance(request[types[0]], dict):
             raise ValueError(f"give exactly one of {', '.join(_TYPES)}")
         [type_] = types

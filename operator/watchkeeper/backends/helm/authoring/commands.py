@@ -8,14 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from watchkeeper.backends.authoring import (
-    STARTER_IMAGE,
-    STARTER_RULE,
-    Authoring,
-    NewContent,
-    Starter,
-    StarterOptions,
-)
+from watchkeeper.backends.authoring import Authoring, NewContent, Starter, StarterOptions
 from watchkeeper.backends.helm.authoring.fetching import KUBE_VERSION, SourceChart, fetch_chart
 from watchkeeper.backends.helm.authoring.permissions import chart_permissions
 from watchkeeper.backends.helm.authoring.values_schema import spec_schema
@@ -56,11 +49,9 @@ class HelmAuthoring(Authoring):
     def starter(self, options: StarterOptions) -> Iterator[Starter]:
         if options.helm_chart is None:
             yield Starter(_write_chart)
-        else:
-            with fetch_chart(
-                options.helm_chart, options.helm_chart_repo, options.helm_chart_version
-            ) as chart:
-                yield Starter(functools.partial(_copy_chart, chart), chart.name)
+            return
+        with fetch_chart(options.helm_chart, options.helm_chart_repo, options.helm_chart_version) as chart:
+            yield Starter(functools.partial(_copy_chart, chart), chart.name)
 
 
 def check(watch: Watch) -> list[str]:
@@ -87,11 +78,11 @@ async def _check(watch: Watch, home: Path) -> None:
 
 def _write_chart(project: Project, kind: Kind, stem: str) -> NewContent:
     folder = f"helm-charts/{stem}"
-    repository, _, tag = STARTER_IMAGE.partition(":")
+    repository, _, tag = Starter.IMAGE.partition(":")
     Templates(__package__).render_folder(
         project.files, "chart", folder, kind=kind, stem=stem, repository=repository, tag=tag
     )
-    permissions = _scoped(kind, Permissions(watched=[STARTER_RULE, rule("", ["services"], MANAGE)]))
+    permissions = _scoped(kind, Permissions(watched=[Starter.RULE, rule("", ["services"], MANAGE)]))
     defaults = project.files.read(f"{folder}/values.yaml")
     return NewContent({"chart": folder}, ["helm-charts/"], defaults, "replicaCount", permissions)
 

@@ -94,14 +94,7 @@ def fetch_chart(
 
 def helm(*arguments: str | Path) -> str:
     try:
-        result = subprocess.run(
-            [programs.find("helm"), *arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_HELM_SECONDS,
-        )
+        result = programs.run(programs.find("helm"), *arguments, timeout=_HELM_SECONDS)
     except subprocess.TimeoutExpired:
         raise UserError(f"`helm {arguments[0]}` took over {_HELM_SECONDS} s; check your network") from None
     if result.returncode:
@@ -162,11 +155,9 @@ def _unpack(archive: Path, target: Path) -> None:
 
 def _fetch_dependencies(chart: SourceChart, source: Path, depth: int) -> None:
     """Unlike `helm dependency build`, this needs no `helm repo add` and leaves the source untouched."""
-    listed = (
-        chart.metadata.get("dependencies") or chart.mapping("requirements.yaml").get("dependencies") or ()
-    )
+    listed = chart.metadata.get("dependencies") or chart.mapping("requirements.yaml").get("dependencies")
     inside = chart.folder / "charts"
-    for dependency in listed:
+    for dependency in listed or ():
         if not isinstance(dependency, dict) or not dependency.get("name"):
             raise UserError("each dependency in the chart's Chart.yaml needs a name")
         name, repository = str(dependency["name"]), str(dependency.get("repository") or "")

@@ -21,7 +21,7 @@ _TEXT = "tag:yaml.org,2002:str"
 
 def missing(files: Mapping[str, bytes]) -> frozenset[str]:
     """`files` has the chart's LISTS, and each subchart's Chart.yaml."""
-    documents = {name: _document(name, data) for name, data in files.items()}
+    documents = {name: first_mapping(name, data) for name, data in files.items()}
     present = {str(document.get("name")) for name, document in documents.items() if name not in LISTS}
     listed = (documents.get(name, {}).get("dependencies") for name in LISTS)
     entries = (entry for each in listed if isinstance(each, list) for entry in each)
@@ -49,7 +49,7 @@ def add_placeholders(view: Path, names: Collection[str]) -> None:
         path.write_text(yaml.serialize(root) if root else "", "utf-8")
 
 
-def _document(name: str, data: bytes) -> Obj:
+def first_mapping(name: str, data: bytes) -> Obj:
     documents = load_documents(data.decode("utf-8-sig", "replace"), name)
     return next((document for document in documents if isinstance(document, dict)), {})
 

@@ -14,7 +14,6 @@ from tempfile import TemporaryDirectory
 
 from watchkeeper.backends.helm.chart import dependencies
 from watchkeeper.backends.helm.chart.capabilities import Mentions
-from watchkeeper.kube.yaml.documents import load_documents
 from watchkeeper.support.errors import UserError
 
 _CRD_FILE = re.compile(r"(charts/[^/]+/)*crds/.+")
@@ -89,9 +88,8 @@ class ChartFolder:
 
     def _name(self) -> str:
         path = self.path / "Chart.yaml"
-        for document in load_documents(path.read_text("utf-8-sig", "replace"), str(path)):
-            if isinstance(document, dict) and document.get("name"):
-                return str(document["name"])
+        if name := dependencies.first_mapping(str(path), path.read_bytes()).get("name"):
+            return str(name)
         raise UserError(f"{path} names no chart; add `name:`")
 
 

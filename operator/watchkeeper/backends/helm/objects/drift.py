@@ -1,6 +1,5 @@
 """How a live object differs from what the chart says, as the API server would see it. It does no I/O."""
 
-import base64
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from watchkeeper.backends.helm.objects import lists
 from watchkeeper.backends.helm.objects.lists import FieldPath
 from watchkeeper.kube import codec
 from watchkeeper.kube.helm_marks import RELEASE_NAME, RELEASE_NAMESPACE
-from watchkeeper.kube.objects import GVK, SECRET, Obj, Ref, without
+from watchkeeper.kube.objects import GVK, SECRET, Obj, Ref, as_secret_data, without
 from watchkeeper.kube.patches.merge_patch import merge_patch
 from watchkeeper.kube.yaml.documents import without_nulls
 
@@ -40,8 +39,7 @@ def as_written(obj: Obj, ref: Ref, release: str, release_namespace: str) -> Obj:
     marks = {RELEASE_NAME: release, RELEASE_NAMESPACE: release_namespace}
     metadata.setdefault("annotations", {}).update(marks)
     if ref.gvk == SECRET and (texts := wanted.pop("stringData", None)):
-        encoded = {key: base64.b64encode(str(text).encode()).decode() for key, text in texts.items()}
-        wanted["data"] = wanted.get("data", {}) | encoded
+        wanted["data"] = wanted.get("data", {}) | as_secret_data(texts)
     return wanted
 
 

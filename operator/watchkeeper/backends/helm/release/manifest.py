@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.objects import Obj, is_secret
 from watchkeeper.kube.yaml.documents import load_documents
 from watchkeeper.kube.yaml.writing import dump_plain, json_as_yaml
 from watchkeeper.proxy import bodies
@@ -24,8 +24,8 @@ class Manifest:
         self.is_parsed = all(objects is not None for _, objects in self._parts)
 
     def register_secrets(self, mask: Masker) -> None:
-        mask.keep(*(str(obj["metadata"].get("name", "")) for obj in self.objects if not _is_secret(obj)))
-        mask.learn([obj for obj in self.objects if _is_secret(obj)])
+        mask.keep(*(str(obj["metadata"].get("name", "")) for obj in self.objects if not is_secret(obj)))
+        mask.learn([obj for obj in self.objects if is_secret(obj)])
 
     def rewritten(self, change: Callable[[Obj], Obj | None]) -> str:
         """Return the text with each object changed, or left out for None. The rest stays as it is."""
@@ -63,10 +63,6 @@ def _objects_in(document: Any) -> Iterator[Obj]:
         yield document
 
 
-def _is_secret(obj: Obj) -> bool:
-    return bool(obj["kind"] == "Secret" and obj["apiVersion"] == "v1")
-
-
 def _shown(part: str, objects: list[Obj] | None, mask: Masker) -> str:
     if objects is None or (not objects and re.search(r"^kind:\W*Secret", part, re.M)):
         return "# Left out, since it can't be searched for Secret data.\n"
@@ -82,7 +78,7 @@ def _shown(part: str, objects: list[Obj] | None, mask: Masker) -> str:
 def _hidden(obj: Obj, mask: Masker) -> Obj:
     identity = _identity(obj)
     hidden: Obj = mask.deep(obj)
-    for section in ("data", "stringData") if _is_secret(obj) else ():
+    for section in ("data", "stringData") if is_secret(obj) else ():
         if isinstance(hidden.get(section), dict):
             hidden[section] = dict.fromkeys(hidden[section], MASK)
     return hidden | identity | {"metadata": hidden.get("metadata", {}) | identity["metadata"]}

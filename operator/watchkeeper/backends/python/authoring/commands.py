@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 
-from watchkeeper.backends.authoring import STARTER_IMAGE, Authoring, NewContent, Starter, StarterOptions
+from watchkeeper.backends.authoring import Authoring, NewContent, Starter, StarterOptions
 from watchkeeper.backends.python.authoring.definitions import crds_of
 from watchkeeper.backends.python.authoring.new_version import add_model_version
 from watchkeeper.backends.python.declaration import Handler
@@ -81,7 +81,7 @@ def check(watch: Watch) -> list[str]:
 
 def _write_starter(project: Project, kind: Kind, stem: str) -> NewContent:
     class_name = kind.gvk.kind + ("Kind" if kind.gvk.kind in _TAKEN_IN_HANDLER else "")
-    source = _TEMPLATES.render("handler.py", kind=kind, class_name=class_name, image=STARTER_IMAGE)
+    source = _TEMPLATES.render("handler.py", kind=kind, class_name=class_name, image=Starter.IMAGE)
     return _write_module(project, stem, "reconcile", source)
 
 

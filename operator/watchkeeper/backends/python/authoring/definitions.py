@@ -162,9 +162,8 @@ def _column(column: Column, schema: Obj) -> Obj:
     found = "date" if field.get("format") == "date-time" else field.get("type")
     type_ = column.type or (found if found in ("integer", "number", "boolean", "date") else "string")
     optional = {"description": column.description, "priority": int(column.wide)}
-    return {"name": column.name, "type": type_, "jsonPath": column.path} | {
-        key: value for key, value in optional.items() if value
-    }
+    given = {key: value for key, value in optional.items() if value}
+    return {"name": column.name, "type": type_, "jsonPath": column.path} | given
 
 
 def _scale(scale: Scale, schema: Obj) -> Obj:

@@ -24,12 +24,9 @@ _BOUNDS = {
     *("minItems", "maxItems", "minProperties", "maxProperties"),
 }
 # Formats that mean the same to Pydantic and to Kubernetes. `duration`, for one, does not.
-_FORMATS = {
-    name: name for name in ("date", "date-time", "email", "ipv4", "ipv6", "uri", "int32", "int64")
-} | {
-    **dict.fromkeys(("uuid", "uuid1", "uuid3", "uuid4", "uuid5"), "uuid"),
-    **dict.fromkeys(("byte", "base64"), "byte"),
-}
+_FORMATS = {name: name for name in ("date", "date-time", "email", "ipv4", "ipv6", "uri", "int32", "int64")}
+_FORMATS |= dict.fromkeys(("uuid", "uuid1", "uuid3", "uuid4", "uuid5"), "uuid")
+_FORMATS |= dict.fromkeys(("byte", "base64"), "byte")
 _NOT_IN_RE2 = re.compile(r"(?<!\\)(?:\\\\)*(?:\(\?<?[=!]|\(\?P=|\\[1-9])")
 _ORDER = ("description", "type", "format", "default", "enum", "nullable")
 
@@ -153,9 +150,8 @@ def _description(text: str, place: _Place) -> str:
 
 
 def _defaults_of(schema: Obj) -> Obj:
-    return {
-        name: field["default"] for name, field in schema.get("properties", {}).items() if "default" in field
-    }
+    fields = schema.get("properties", {})
+    return {name: field["default"] for name, field in fields.items() if "default" in field}
 
 
 def _keeps_null(schema: Obj) -> bool:
@@ -236,17 +232,15 @@ def _array(schema: Obj, place: _Place) -> Obj:
 
 def _object(schema: Obj, place: _Place) -> Obj:
     # Rules for keys can't be expressed; the model still checks them.
-    values = schema.get("additionalProperties") or next(
-        iter(schema.get("patternProperties", {}).values()), None
-    )
+    by_pattern = next(iter(schema.get("patternProperties", {}).values()), None)
+    values = schema.get("additionalProperties") or by_pattern
     if "properties" not in schema:
         if isinstance(values, dict) and values:
             return {"type": "object", "additionalProperties": _convert(values, place.at(".*"))}
         return {"type": "object", PRESERVE_UNKNOWN: True}
     inside = replace(place, official=schema.get(_OFFICIAL))
-    properties = {
-        name: _convert(field, inside.at(f".{name}")) for name, field in schema["properties"].items()
-    }
+    fields = schema["properties"].items()
+    properties = {name: _convert(field, inside.at(f".{name}")) for name, field in fields}
     if inside.official:
         properties = {name: _as_quantity(name, field, inside.official) for name, field in properties.items()}
     converted = {"type": "object", "properties": properties, "required": schema.get("required")}

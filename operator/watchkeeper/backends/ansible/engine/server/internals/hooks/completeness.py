@@ -96,10 +96,8 @@ def _omission(task: Any, result: dict[str, Any]) -> str | None:
         return "was skipped in check mode"
     if task.args.get("continue_on_error"):
         applied = result.get("result")
-        if any(
-            "error" in each
-            for each in (result, *(applied.get("results", ()) if isinstance(applied, dict) else ()))
-        ):
+        items = applied.get("results", ()) if isinstance(applied, dict) else ()
+        if any("error" in each for each in (result, *items)):
             return "had an error that continue_on_error passed over"
     return None
 
