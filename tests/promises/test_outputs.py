@@ -32,7 +32,7 @@ EDITS = (
     ("support/logs.py", '"ts"', '"time"'),
     ("cli/explain.py", "echo_json(found)", "echo_json(found | {'reads': len(found['reads'])})"),
     ("devtools/plan/report.py", 'if key != "ref"', 'if key not in ("ref", "pruned")'),
-    ("backends/ansible/executor.py", '"ANSIBLE_DEBUG_LOGS"', '"ANSIBLE_LOGS"'),
+    ("backends/ansible/backend.py", '"ANSIBLE_DEBUG_LOGS"', '"ANSIBLE_LOGS"'),
     ("cli/_runtime_settings.py", "(8081, 8080)", "(8081, 8082)"),
 )
 STOP_AT_ONCE = "import os, signal\ndef reconcile(resource, client): os.kill(os.getpid(), signal.SIGTERM)\n"

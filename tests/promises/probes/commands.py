@@ -11,8 +11,9 @@ WORDS = ("true", "false", "debug", "info", "warn", "error", "panic")
 
 
 def accepts(parameter, value, context):
+    """A value must pass both the parameter's type and its callback."""
     try:
-        parameter.type.convert(value, parameter, context)
+        parameter.process_value(context, (value,) if parameter.multiple or parameter.nargs == -1 else value)
     except click.UsageError:
         return False
     return True
