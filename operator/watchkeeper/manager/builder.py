@@ -87,10 +87,8 @@ async def build_manager(
 async def run_operator(settings: Settings, watches: Sequence[Watch]) -> None:
     """Run as a pod does, until a signal comes."""
     async with build_manager(settings, watches) as manager, manager.running():
-        used = manager.runtime.connection.credentials
-        structlog.get_logger("kube").info(
-            "Using a cluster", context=used.context or "in-cluster", server=used.route
-        )
+        used, kube_log = manager.runtime.connection.credentials, structlog.get_logger("kube")
+        kube_log.info("Using a cluster", context=used.context or "in-cluster", server=used.route)
         await manager.run_until_signal()
 
 

@@ -33,9 +33,8 @@ def binding(role_kind: str, role_name: str, name: str, project: str, account: st
     if role_kind == "ClusterRole":
         subject["namespace"] = "default"  # The API demands one; kustomize and `operator deploy` replace it.
     reference = {"apiGroup": RBAC_GROUP, "kind": role_kind, "name": role_name}
-    return resource(
-        f"{RBAC_GROUP}/v1", f"{role_kind}Binding", name, project, roleRef=reference, subjects=[subject]
-    )
+    fields = {"roleRef": reference, "subjects": [subject]}
+    return resource(f"{RBAC_GROUP}/v1", f"{role_kind}Binding", name, project, **fields)
 
 
 def deployment(

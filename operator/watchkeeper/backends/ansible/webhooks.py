@@ -9,7 +9,7 @@ from watchkeeper.backends.ansible.declaration import Playbook, Role
 from watchkeeper.backends.ansible.engine import Event
 from watchkeeper.backends.ansible.output.report import Report, Task, action_of, task_name
 from watchkeeper.backends.ansible.runner import AnsibleRunner
-from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.objects import Obj, without
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.project.watches.webhooks import Webhook
 from watchkeeper.proxy.session import Session
@@ -63,9 +63,8 @@ class PlaybookRunner(Runner):
         return Verdict(warnings=warnings, changed=_with_hidden_keys(changed, request.get("object")))
 
     async def convert(self, obj: Obj, api_version: str, session: Session) -> object:
-        report = await self._run_content(
-            {"conversion": {"object": obj, "desired_api_version": api_version}}, session
-        )
+        conversion = {"object": obj, "desired_api_version": api_version}
+        report = await self._run_content({"conversion": conversion}, session)
         if report.failure is not None:
             raise UserError(report.failure)
         if "converted_object" not in report.facts:
@@ -87,7 +86,7 @@ class PlaybookRunner(Runner):
                 elif action == "set_fact" and "censored" in result:
                     run_log.warning(f"`no_log` hides the facts of {task_name(details)!r} from the answer")
 
-        variables = {name: value for name, value in self._vars.items() if name not in data}
+        variables = without(self._vars, *data)
         return await self._runner.run(
             self._content, session, data, extravars=variables, env=_ENV, nice=0, on_event=on_event
         )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from watchkeeper.controller.annotations import RECORD_FIELD, RECORDS
 from watchkeeper.kube import codec
-from watchkeeper.kube.objects import Obj, without
+from watchkeeper.kube.objects import LAST_APPLIED, Obj, annotations, labels, without
 from watchkeeper.proxy.ownership import OWNED_BY
 
 FieldPath = tuple[str, ...]
@@ -18,7 +18,7 @@ _IGNORED_ANNOTATIONS = (
     "deployment.kubernetes.io/",
     "deprecated.daemonset.template.generation",
     "endpoints.kubernetes.io/",
-    "kubectl.kubernetes.io/last-applied-configuration",
+    LAST_APPLIED,
     "pv.kubernetes.io/",
     "volume.beta.kubernetes.io/storage-provisioner",
     "volume.kubernetes.io/",
@@ -66,13 +66,12 @@ def field_names(paths: list[FieldPath], most: int = 5) -> tuple[str, ...]:
 
 
 def _fields(obj: Obj) -> Iterator[tuple[FieldPath, object]]:
-    metadata = obj["metadata"]
-    for key, value in (metadata.get("labels") or {}).items():
+    for key, value in labels(obj).items():
         yield ("metadata", "labels", key), value
-    for key, value in (metadata.get("annotations") or {}).items():
+    for key, value in annotations(obj).items():
         if not key.startswith(_IGNORED_ANNOTATIONS):
             yield ("metadata", "annotations", key), value
-    if deleted_at := metadata.get("deletionTimestamp"):
+    if deleted_at := obj["metadata"].get("deletionTimestamp"):
         yield ("metadata", "deletionTimestamp"), deleted_at
     for section, content in obj.items():
         if section in ("apiVersion", "kind", "metadata"):

@@ -9,18 +9,13 @@ from enum import Enum
 from typing import NamedTuple
 
 from watchkeeper.kube import helm_marks
-from watchkeeper.kube.objects import GVK, Obj, annotations, is_deleting, labels
+from watchkeeper.kube.objects import CRD, GVK, Obj, annotations, is_deleting, labels
 from watchkeeper.proxy.ownership import OWNERSHIP, PRIMARY, Owner, mode_of, references
 
 PRUNE = "watchkeeper.dev/prune"  # This names both a finalizer and an annotation on a child.
 
-_HOLD_DATA = {
-    ("", "PersistentVolumeClaim"),
-    ("", "PersistentVolume"),
-    ("", "Secret"),
-    ("", "Namespace"),
-    ("apiextensions.k8s.io", "CustomResourceDefinition"),
-}
+_HOLD_DATA = {("", kind) for kind in ("PersistentVolumeClaim", "PersistentVolume", "Secret", "Namespace")}
+_HOLD_DATA |= {(CRD.group, CRD.kind)}
 # These tools keep their own list of objects, and leave an unchanged one alone, so no run touches it.
 _TOOLS_BY_MARK = {
     helm_marks.RELEASE_NAME: "Helm",

@@ -139,14 +139,12 @@ class TrackedObject:
         if before.fields is None:
             appeared = after.fields is not None and self.is_read
             return Cause(Reason.READ_CHANGED, self.ref, after.version) if appeared else None
+        is_followed = self.is_child or self.is_read
         if after.fields is None or after.uid != before.uid:
             gone = Reason.CHILD_DELETED if self.is_child else self._reason
-            return Cause(gone, self.ref, after.version) if self.is_child or self.is_read else None
-        paths = [
-            path
-            for path in changes.changed_fields(before.fields, after.fields)
-            if (self.wants_status if path == STATUS else self.is_child or self.is_read)
-        ]
+            return Cause(gone, self.ref, after.version) if is_followed else None
+        changed = changes.changed_fields(before.fields, after.fields)
+        paths = [path for path in changed if (self.wants_status if path == STATUS else is_followed)]
         if not paths:
             return None
         manager = changes.manager_of(after.managed_fields or [], paths)

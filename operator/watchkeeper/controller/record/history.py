@@ -49,9 +49,8 @@ def next_history(
     if run.kept:
         summary["kept"] = _with_reasons(run.kept, KEPT_REPORTED)
     if slowest := sorted(outcome.steps, key=lambda step: -step.seconds)[:_STEPS_KEPT]:
-        summary["slowest"] = [
-            f"{round(step.seconds * 1000)}ms {shorten(ledger.mask(step.name), 120)}" for step in slowest
-        ]
+        named = ((step.seconds, shorten(ledger.mask(step.name), 120)) for step in slowest)
+        summary["slowest"] = [f"{round(seconds * 1000)}ms {name}" for seconds, name in named]
     assert watch.content is not None
     entry = {"content": watch.content.key} | watch.content.backend().recorded(watch)
     owns, reads = _objects(finished, old, dependents) if ledger.objects else (old.owns, old.reads)

@@ -180,10 +180,9 @@ class LocalRegistrar:
     async def _canary_answers(self) -> bool:
         token = self._canary.token
         metadata = {"name": f"watchkeeper-canary-{token}", "labels": {_CANARY_LABEL: token}}
+        namespace = {"apiVersion": "v1", "kind": NAMESPACE.kind, "metadata": metadata}
         try:
-            await self._client.create(
-                {"apiVersion": "v1", "kind": NAMESPACE.kind, "metadata": metadata}, dry_run=True
-            )
+            await self._client.create(namespace, dry_run=True)
         except ApiError as error:
             if f"heard {token}" in str(error):
                 return True

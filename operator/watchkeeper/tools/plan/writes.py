@@ -45,9 +45,8 @@ class WritableView(View):
         obj, unverified = await creating.try_creating(self, request, replaces=bool(earlier))
         written = _unstamped(obj) if is_protobuf(request) else creating.with_encoded_data(sent)
         key = key._replace(name=obj["metadata"]["name"])
-        self.state[key] = Planned(
-            earlier.live if earlier else None, obj, written=written, unverified=unverified
-        )
+        live = earlier.live if earlier else None
+        self.state[key] = Planned(live, obj, written=written, unverified=unverified)
         return answer(obj, 201)
 
     async def _change(self, request: Request) -> Response:
@@ -149,9 +148,8 @@ class WritableView(View):
         if not is_protobuf(request):
             # What the last dry run made up, such as a cluster IP or a Job's selector, must not be sent back.
             change = merge_patch(planned.latest, await self._wanted(request, planned))
-            written = _unstamped(
-                apply_merge_patch(written, change) | {"apiVersion": self.resource.gvk.api_version}
-            )
+            written = _unstamped(apply_merge_patch(written, change))
+            written["apiVersion"] = self.resource.gvk.api_version
             request = creating.carrying(without_params(request, "force"), written)
         request = with_identity(request, name=self.target.name, resourceVersion="")
         obj, unverified = await creating.try_creating(self, request, replaces=bool(planned.live))
@@ -173,9 +171,8 @@ class WritableView(View):
                 kept = {"metadata": {"name": "", "namespace": ""} | patch["metadata"]}
                 current = without_dropped(current, earlier, patch | kept, schema)
             elif not planned.is_new and not planned.unverified:  # The manager's fields are in the cluster.
-                current = without_dropped(
-                    current, planned.live, accepted(await self.dry_run.send(request)), schema
-                )
+                applied = accepted(await self.dry_run.send(request))
+                current = without_dropped(current, planned.live, applied, schema)
         return creating.with_encoded_data(_patched(current, patch, request.media_type, schema))
 
     async def _scale(self, request: Request, planned: Planned) -> Response:

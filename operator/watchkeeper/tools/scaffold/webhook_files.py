@@ -74,16 +74,15 @@ def _sync_kustomize(project: Project, wanted: WebhookManifests, selector: Obj) -
     had_webhooks = project.files.exists(service) and project.files.read(service).startswith(_HEADER)
     if not (wanted.needed or had_webhooks):
         return
-    policy = {"podSelector": {"matchLabels": selector}, "ingress": [{"ports": [{"port": WEBHOOK_PORT}]}]}
+    spec = {"podSelector": {"matchLabels": selector}, "ingress": [{"ports": [{"port": WEBHOOK_PORT}]}]}
+    policy = resource(
+        "networking.k8s.io/v1", "NetworkPolicy", "allow-webhook-traffic", project.name, spec=spec
+    )
     contents = {
         "webhook/service.yaml": [wanted.service(selector)],
         "webhook/manifests.yaml": wanted.configurations(),
         "certmanager/certificate.yaml": wanted.cert_manager_objects(),
-        "network-policy/allow-webhook-traffic.yaml": [
-            resource(
-                "networking.k8s.io/v1", "NetworkPolicy", "allow-webhook-traffic", project.name, spec=policy
-            )
-        ],
+        "network-policy/allow-webhook-traffic.yaml": [policy],
     }
     for path, objects in contents.items():
         folder, _, name = f"config/{path}".rpartition("/")
@@ -118,9 +117,8 @@ def _sync_pod(deployment: Document, wanted: WebhookManifests) -> bool:
         _set_items(deployment, [*_POD, "volumes"], volumes, [volume])
     if wanted.needed:
         if all(port.get("containerPort") != WEBHOOK_PORT for port in deployment.items(*container, "ports")):
-            deployment.append(
-                [*container, "ports"], [{"name": "webhook-server", "containerPort": WEBHOOK_PORT}]
-            )
+            port = {"name": "webhook-server", "containerPort": WEBHOOK_PORT}
+            deployment.append([*container, "ports"], [port])
         for owner in ((), ("spec", "template")):  # The selector stays, since it can't be changed.
             deployment.put([*owner, "metadata", "labels", OPERATOR_LABEL], wanted.project)
     return is_own

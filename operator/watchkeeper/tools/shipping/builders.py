@@ -36,9 +36,8 @@ class Builder:
         return None if answer.returncode else answer.stdout
 
     def build(self, image: str, dockerfile: Path, context: Path, arguments: Sequence[str]) -> None:
-        self._run(
-            f"build {image}", "build", f"--file={dockerfile}", f"--tag={image}", *arguments, str(context)
-        )
+        options = [f"--file={dockerfile}", f"--tag={image}", *arguments]
+        self._run(f"build {image}", "build", *options, str(context))
 
     def push(self, image: str, arguments: Sequence[str]) -> None:
         if self.inspect(image) is None:

@@ -86,9 +86,8 @@ def _base_sources() -> dict[str, Path]:
     home = _PACKAGE.parent.parent
     if _PACKAGE.parent.name != "operator" or not all((home / name).is_file() for name in _BUILD_FILES):
         distribution = importlib.metadata.distribution("watchkeeper")
-        home = Path(
-            str(distribution.locate_file(f"watchkeeper-{distribution.version}.dist-info/extra_metadata"))
-        )
+        folder = f"watchkeeper-{distribution.version}.dist-info/extra_metadata"
+        home = Path(str(distribution.locate_file(folder)))
     files = {name: home / name for name in _BUILD_FILES}
     for path in sorted(_PACKAGE.rglob("*")):
         if path.is_file() and "__pycache__" not in path.parts:
