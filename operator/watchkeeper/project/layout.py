@@ -9,6 +9,7 @@ PROJECT_FILE = "PROJECT"
 CRD_FOLDERS = ("deploy/crds", "config/crd/bases", "crds", "deploy")
 SAMPLE_FOLDERS = ("deploy/crds", "config/samples")
 KUSTOMIZE_FOLDERS = ("config/default", "deploy")
+PREREQUISITE_FOLDER = "tests/crds"
 MANIFEST_FOLDER = "deploy"
 DOCKERFILES = ("Dockerfile", "build/Dockerfile", "Containerfile")
 

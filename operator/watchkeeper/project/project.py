@@ -101,12 +101,15 @@ class Project:
             # Other files may be templates that are not YAML yet. UTF-16 has a zero beside each letter.
             if CRD.kind.encode() not in self.files.read_bytes(path).replace(b"\0", b""):
                 continue
-            for obj in map(without_nulls, self.objects(path)):
+            for obj in self._installable(path):
                 if obj["kind"] == CRD.kind:
-                    if not isinstance(obj.get("spec"), dict):
-                        raise UserError(f"{self.root / path}: the CRD {obj['metadata']['name']} has no spec")
-                    crds.setdefault(obj["metadata"]["name"], as_v1(obj))
+                    crds.setdefault(obj["metadata"]["name"], obj)
         return list(crds.values())
+
+    def prerequisites(self) -> list[Obj]:
+        """Return what tests/crds/ holds: what a sandbox lacks of the clusters that the operator is for."""
+        paths = self._manifest_files((layouts.PREREQUISITE_FOLDER,))
+        return [obj for path in paths for obj in self._installable(path)]
 
     def samples(self) -> list[Obj]:
         """Return the sample resources as `kubectl apply` sends them, but with no namespace."""
@@ -143,6 +146,12 @@ class Project:
             if (self.root / name).is_file():
                 return self.root / name
         raise UserError(f"{self.root} has no Dockerfile or build/Dockerfile; {_WRONG_FOLDER}")
+
+    def _installable(self, path: str) -> Iterator[Obj]:
+        for obj in map(without_nulls, self.objects(path)):
+            if obj["kind"] == CRD.kind and not isinstance(obj.get("spec"), dict):
+                raise UserError(f"{self.root / path}: the CRD {obj['metadata']['name']} has no spec")
+            yield as_v1(obj) if obj["kind"] == CRD.kind else obj
 
     def _manifest_files(self, folders: tuple[str, ...]) -> Iterator[str]:
         for folder in folders:

@@ -1,8 +1,8 @@
 """Upgrades (exec, attach, cp, port-forward), carried as bytes so that WebSocket and SPDY both work."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from email.parser import BytesHeaderParser
 
 from aiohttp import web
@@ -97,23 +97,34 @@ async def _pipe(
     server_writer: asyncio.StreamWriter,
     may_send: Callable[[], bool],
 ) -> None:
-    transport = request.transport
-    if transport is None:
+    if request.transport is None:
         return
-    # Take the connection from aiohttp, whose parser knows no SPDY.
+    async with taken_over(request) as (reader, writer):
+        writer.write(head)
+        directions = (reader, server_writer), (server_reader, writer)
+        tasks = [asyncio.create_task(_copy(source, sink, may_send)) for source, sink in directions]
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+
+
+@asynccontextmanager
+async def taken_over(
+    request: web.BaseRequest,
+) -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter]]:
+    """Take the connection from aiohttp, whose parser knows no SPDY, and close it afterwards."""
+    if (transport := request.transport) is None:
+        raise ConnectionResetError
     http, reader = transport.get_protocol(), asyncio.StreamReader()
     protocol = asyncio.StreamReaderProtocol(reader)
     transport.set_protocol(protocol)
     protocol.connection_made(transport)
     writer = asyncio.StreamWriter(transport, protocol, reader, asyncio.get_running_loop())
-    writer.write(head)
-    directions = (reader, server_writer), (server_reader, writer)
-    tasks = [asyncio.create_task(_copy(source, sink, may_send)) for source, sink in directions]
     try:
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        yield reader, writer
     finally:
-        for task in tasks:
-            task.cancel()
         writer.close()
         asyncio.get_running_loop().call_soon(http.connection_lost, None)
 

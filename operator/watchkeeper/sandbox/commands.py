@@ -21,6 +21,23 @@ _CONTROLLERS = (
     "ttl-after-finished",
 )
 _WORKLOAD_CONTROLLERS = ("cronjob", "deployment", "job", "replicaset", "statefulset")
+_NODE_CONTROLLERS = (
+    "daemonset",
+    "disruption",
+    "endpoint",
+    "endpointslice",
+    "ephemeral-volume",
+    "replicationcontroller",
+)
+
+SCHEDULER_FILE = "scheduler.json"
+SCHEDULER = {
+    "apiVersion": "kubescheduler.config.k8s.io/v1",
+    "kind": "KubeSchedulerConfiguration",
+    "clientConnection": {"kubeconfig": "kubeconfig", "qps": 500, "burst": 1000},
+    "leaderElection": {"leaderElect": False},
+    "podMaxBackoffSeconds": 1,
+}
 
 EGRESS_FILE, _EGRESS_SOCKET = "egress.json", "egress.sock"
 _BY_PROXY = {"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": _EGRESS_SOCKET}}}
@@ -75,6 +92,9 @@ def api_server(port: int, etcd_port: int, admission_plugins: Sequence[str]) -> l
         "--tls-cert-file=server.crt",
         "--tls-private-key-file=server.key",
         "--client-ca-file=ca.crt",
+        "--kubelet-certificate-authority=ca.crt",
+        "--kubelet-client-certificate=server.crt",
+        "--kubelet-client-key=server.key",
         "--token-auth-file=tokens.csv",
         "--authorization-mode=RBAC",
         "--service-account-issuer=https://kubernetes.default.svc",
@@ -98,7 +118,19 @@ def _without_streaming_lists() -> tuple[str, ...]:
 
 
 def controller_manager(*, workloads: bool) -> list[str]:
-    controllers = _CONTROLLERS + (_WORKLOAD_CONTROLLERS if workloads else ())
+    return _controller_manager(_CONTROLLERS + (_WORKLOAD_CONTROLLERS if workloads else ()))
+
+
+def node_controllers(*, workloads: bool) -> list[str]:
+    """A second manager runs while there is a node, so that a sandbox can gain one and lose it again."""
+    return _controller_manager(_NODE_CONTROLLERS + (_WORKLOAD_CONTROLLERS if workloads else ()))
+
+
+def scheduler() -> list[str]:
+    return [str(programs.find("kube-scheduler")), f"--config={SCHEDULER_FILE}", "--secure-port=0"]
+
+
+def _controller_manager(controllers: Sequence[str]) -> list[str]:
     return [
         str(programs.find("kube-controller-manager")),
         "--kubeconfig=kubeconfig",

@@ -1,21 +1,24 @@
 """Start, use and stop the sandbox."""
 
 import base64
+import functools
 import http.client
 import json
 import os
 import secrets
 import ssl
 import subprocess
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
+
+import structlog
 
 from watchkeeper.kube.blocking import BlockingConnection
 from watchkeeper.kube.crds import without_service_conversion
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
-from watchkeeper.kube.objects import GVK, NAMESPACE, Obj, Ref
+from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
 from watchkeeper.kube.transport import Request
 from watchkeeper.kube.waiting import Poll, wait_until_established
 from watchkeeper.project.project import Project
@@ -25,14 +28,20 @@ from watchkeeper.sandbox.processes import CONNECTION_ERRORS, LOOPBACK, Workspace
 from watchkeeper.support import certificates
 from watchkeeper.support.errors import UserError
 
+if TYPE_CHECKING:
+    from watchkeeper.sandbox.node.node import SimulatedNode
+
+log = structlog.get_logger("sandbox")
+
 _START_SECONDS = 180
 _START_ATTEMPTS = 3
 _POLL_SECONDS = 0.1
 _ETCD, _API_SERVER, _CONTROLLER_MANAGER = "etcd", "kube-apiserver", "kube-controller-manager"
+_SCHEDULER, _NODE_CONTROLLERS = "kube-scheduler", "node-controller-manager"
 
 
 class Sandbox:
-    """A private etcd, kube-apiserver and kube-controller-manager. Everything is real, but pods don't run.
+    """A private etcd, kube-apiserver and kube-controller-manager. Pods run only in `simulated_node`.
 
     `tokens` holds a static token for `admin`, for `guest`, who has no rights, and for each of `users`, which
     maps names to groups. Without `workloads`, nothing acts on Deployments, StatefulSets and Jobs, so a status
@@ -83,13 +92,50 @@ class Sandbox:
         return {name: process.pid for name, process in (self._servers | controllers).items()}
 
     def install_project(self, project: Path) -> list[Obj]:
-        """Install the CRDs of a project folder, and return them once they are served."""
-        return self.install_crds(Project(project).crds())
+        """Install what is in tests/crds/ and then the project's CRDs. Return those once they are served."""
+        found = Project(project)
+        return self.install(found.prerequisites(), found.crds())
+
+    def install(self, prerequisites: Sequence[Obj], crds: Sequence[Obj]) -> list[Obj]:
+        """Install the CRDs among the prerequisites, then the project's own, and then the other objects."""
+        self.install_crds(obj for obj in prerequisites if GVK.of(obj) == CRD)
+        installed = self.install_crds(crds)
+        for obj in sorted(prerequisites, key=lambda obj: GVK.of(obj) != NAMESPACE):
+            if GVK.of(obj) != CRD:
+                self.apply(obj, "default")
+        return installed
+
+    @contextmanager
+    def simulated_node(self, *, say: Callable[[str], None] | None = None) -> Iterator["SimulatedNode"]:
+        """Let pods run, in every namespace, until the block ends. They are removed then.
+
+        `say` is told once of each thing that is skipped or not answered. By default those are logged.
+        """
+        from watchkeeper.sandbox.node.node import SimulatedNode  # Most sandboxes never have one.
+
+        if _SCHEDULER in self._servers:
+            raise UserError(
+                "this sandbox has its simulated node already; give that one more rules with add_rules"
+            )
+        node = SimulatedNode(self._admin, functools.cache(say or log.warning))
+        self._write(commands.SCHEDULER_FILE, json.dumps(commands.SCHEDULER).encode())
+        programs = {
+            _NODE_CONTROLLERS: commands.node_controllers(workloads=not self._workloads),
+            _SCHEDULER: commands.scheduler(),
+        }
+        with ExitStack() as stack:
+            stack.callback(lambda: self._admin.run(node.stop()))
+            for name, command in programs.items():
+                self._servers[name] = self._spawn(name, command)
+                stack.callback(lambda name: end(self._servers.pop(name), grace_seconds=0), name)
+            self._admin.run(node.start(self._mutual_tls(ssl.Purpose.CLIENT_AUTH)))
+            self._wait(lambda: self._admin.run(node.has_run_a_pod()), *programs)
+            yield node
 
     def install_crds(self, crds: Iterable[Obj]) -> list[Obj]:
         installed = [self.apply(without_service_conversion(crd), "") for crd in crds]
         self._admin.run(wait_until_established(self._admin.client, installed, _START_SECONDS))
-        self._wait(_API_SERVER, lambda: all(map(self._is_served, installed)))
+        self._wait(lambda: all(map(self._is_served, installed)), _API_SERVER)
         return installed
 
     def apply_samples(self, project: Path, namespace: str = "default") -> list[Obj]:
@@ -147,7 +193,7 @@ class Sandbox:
     def start_etcd(self) -> None:
         self._run(_ETCD, commands.etcd(self._etcd_port, self._peer_port), self._etcd_revision)
         if _API_SERVER in self._servers and self._servers[_API_SERVER].poll() is None:
-            self._wait(_API_SERVER, self._api_server_is_ready)
+            self._wait(self._api_server_is_ready, _API_SERVER)
 
     def restart_etcd(self) -> None:
         self.stop_etcd()
@@ -201,17 +247,17 @@ class Sandbox:
 
     def _run(self, name: str, command: list[str], is_ready: Callable[[], object]) -> None:
         self._servers[name] = self._spawn(name, command)
-        self._wait(name, is_ready)
+        self._wait(is_ready, name)
 
-    def _wait(self, server: str, is_ready: Callable[[], object]) -> None:
+    def _wait(self, is_ready: Callable[[], object], *servers: str) -> None:
         poll = Poll(_START_SECONDS, _POLL_SECONDS)
-        while self._servers[server].poll() is None:
+        while not (stopped := [name for name in servers if self._servers[name].poll() is not None]):
             with suppress(UserError, KubeError, *CONNECTION_ERRORS):
                 if is_ready():
                     return
             if not poll.again_blocking():
                 break
-        fault = "stopped" if self._servers[server].poll() is not None else "did not become ready"
+        server, fault = (stopped[0], "stopped") if stopped else (servers[0], "did not become ready")
         last_lines = "\n".join(self._workspace.log(server).splitlines()[-15:])
         raise UserError(f"the sandbox's {server} {fault}. Its log ends with:\n{last_lines}")
 
@@ -222,9 +268,14 @@ class Sandbox:
     def _etcd_revision(self) -> str:
         return str(self._call_etcd("/v3/kv/range", {"key": _base64(b"/")})["header"]["revision"])
 
-    def _call_etcd(self, path: str, body: Obj) -> Obj:
-        tls = ssl.create_default_context(cafile=self.ca_file)
+    def _mutual_tls(self, purpose: ssl.Purpose) -> ssl.SSLContext:
+        tls = ssl.create_default_context(purpose, cafile=self.ca_file)
+        tls.verify_mode = ssl.CERT_REQUIRED  # Other users of this machine can reach loopback too.
         tls.load_cert_chain(self._workspace.folder / "server.crt", self._workspace.folder / "server.key")
+        return tls
+
+    def _call_etcd(self, path: str, body: Obj) -> Obj:
+        tls = self._mutual_tls(ssl.Purpose.SERVER_AUTH)
         with closing(http.client.HTTPSConnection(LOOPBACK, self._etcd_port, timeout=20, context=tls)) as etcd:
             etcd.request("POST", path, json.dumps(body))
             response = etcd.getresponse()

@@ -43,6 +43,11 @@ class Problems:
         if self._errors:
             raise self.report()
 
+    def raise_any(self) -> None:
+        """For files of tests, in which a key that is ignored would let a check pass."""
+        if self._errors or self._warnings:
+            raise self.report()
+
     def report(self) -> UserError:
         # A warning often explains an error: a misspelt `playbok` is why the entry has nothing to run.
         lines = self._lines(self._errors) + self._lines(self._warnings, "warning: ")

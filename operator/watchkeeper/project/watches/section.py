@@ -60,10 +60,16 @@ class Section:
                 self.warn(key, f"{key} is ignored: {reason}; remove it")
                 del self._pairs[key]
 
-    def text(self, key: str) -> str | None:
-        """Return the value, or None if it is absent or empty."""
+    def node(self, key: str) -> Node | None:
+        return self._pairs[key][1] if key in self else None
+
+    def verbatim(self, key: str) -> str | None:
         node = self._get(key, Scalar, "a single value (quote it if it starts with `{` or `[`)")
-        return (self.expand(node.text).strip() or None) if node else None
+        return self.expand(node.text) if node else None
+
+    def text(self, key: str) -> str | None:
+        """Return the value without the space around it, or None if it is absent or empty."""
+        return (self.verbatim(key) or "").strip() or None
 
     def required(self, key: str, example: str) -> str:
         value = self.text(key)
@@ -142,7 +148,7 @@ class Section:
         return found
 
     def is_empty(self, key: str) -> bool:
-        node = self._pairs[key][1] if key in self else None
+        node = self.node(key)
         return node is None or (isinstance(node, ListNode) and all(map(is_null, node.items)))
 
     def _items(self, key: str, wanted: str) -> tuple[Node, ...]:
