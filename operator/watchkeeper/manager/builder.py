@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import structlog
 
 from watchkeeper.backends.provider import Environment, Providers
-from watchkeeper.controller.queue.scheduler import SoleReplica
+from watchkeeper.controller.queue.scheduler import Authority, SoleReplica
 from watchkeeper.controller.runtime import Runtime
 from watchkeeper.kube.client import Client, connect
 from watchkeeper.kube.leases import LEASE
@@ -37,12 +37,13 @@ async def build_manager(
     *,
     transport: Callable[[Transport], Interceptor] | None = None,
     registrar: Callable[[Client], Registrar] | None = None,
+    authority: Authority | None = None,
 ) -> AsyncIterator[Manager]:
     """Yield a manager that does nothing until `Manager.running` is entered.
 
     `transport` is given the connection. What it returns gets every call of the operator and of its runs,
     apart from the operator's own watches. `registrar` is given the operator's client. Without one, the
-    webhooks are served but not registered.
+    webhooks are served but not registered. `authority` says which resources may run where no Lease does.
     """
     limit_fragmentation()
     _make_room_for_watches(settings, watches)
@@ -72,7 +73,7 @@ async def build_manager(
             connection,
             client,
             proxy,
-            coordinator or SoleReplica(),
+            coordinator or authority or SoleReplica(),
             namespaces=settings.namespaces,
             max_concurrent_runs=runs,
             inject_owner=settings.inject_owner_ref,
