@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 import structlog
 
 from watchkeeper.controller.annotations import PAUSED, SKIP_FINALIZER, is_set, period_of
-from watchkeeper.controller.children import health
 from watchkeeper.controller.children.owner_references import repair_recorded
 from watchkeeper.controller.children.pruning import next_inventory
 from watchkeeper.controller.execution import carry_out, execute, policy_for
@@ -101,8 +100,7 @@ class Reconciler:
         return is_written
 
     async def report_health(self, resource: Obj, state: ResourceState) -> None:
-        mark = functools.partial(health.mark, problems=state.dependents.problems())
-        await self._status.edit(self._writer(resource), resource, mark)
+        await self._status.edit(self._writer(resource), resource, state.dependents.mark_health)
 
     async def _write_pending(self, writer: ResourceWriter, state: ResourceState) -> None:
         if not await self._records.write(writer, state.pending):

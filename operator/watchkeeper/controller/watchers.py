@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import structlog
@@ -24,7 +24,7 @@ _LISTS_AT_ONCE = 8  # For each kind.
 
 class Watchers:
     def __init__(self, connection: Connection, client: Client, tasks: Tasks) -> None:
-        self.open: set[Watcher] = set()
+        self.open: set[Watcher] = set()  # Those that the operator needs, so not the optional ones.
         self._connection = connection
         self._client = client
         self._tasks = tasks
@@ -75,6 +75,19 @@ class Watchers:
             yield watcher
         finally:
             self._wanted -= 1
+            task.cancel()
+
+    @contextmanager
+    def optional(
+        self, gvk: GVK, namespace: str, sink: Sink, *, fields: str, on_problem: Callable[[], None]
+    ) -> Iterator[Watcher]:
+        """Run a watch that no probe or role depends on. The caller must keep their number small."""
+        watcher = Watcher(self._connection, self._client, gvk, namespace, sink, listing=self._listing[gvk])
+        watcher.fields, watcher.on_problem = fields, on_problem
+        task = self._tasks.spawn(watcher.run(), f"watch {gvk}")
+        try:
+            yield watcher
+        finally:
             task.cancel()
 
     async def _run(self, watcher: Watcher) -> None:

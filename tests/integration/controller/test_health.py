@@ -5,11 +5,22 @@ import json
 import pytest
 
 from helpers import Kind
-from scripted_operator import annotate, claim, deployment, new, runs, scripted_project, volume_for
+from pod_statuses import READY, RUNNING, container, crash_loop, ended, having, unpullable, waiting
+from scripted_operator import (
+    annotate,
+    claim,
+    deployment,
+    grant,
+    new,
+    runs,
+    scripted_project,
+    volume_for,
+    warnings,
+)
 from watchkeeper.testing import condition, consistently, eventually
 
 GROUP = Kind().group
-PLAIN, ONCE, UNRECORDED = (Kind(name, GROUP) for name in ("Plain", "Once", "Unrecorded"))
+PLAIN, ONCE, UNRECORDED, NARROW = (Kind(name, GROUP) for name in ("Plain", "Once", "Unrecorded", "Narrow"))
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +58,62 @@ def test_healthy_follows_the_children_with_no_run(operator, cluster):
     cluster.create(volume_for(cluster.get(claim("data"))))
     assert condition(cluster.wait_condition(resource, "Healthy"), "Ready")["status"] == "True"
     assert runs(operator, resource) == 1
+
+
+def pod_of(cluster, name, image="example/app"):
+    def find():
+        pods = cluster.list("Pod", labels=f"app={name}")
+        return next((pod for pod in pods if pod["spec"]["containers"][0]["image"] == image), None)
+
+    return eventually(find)
+
+
+def is_not_written(cluster, resource, seconds=0.5):
+    version = resource["metadata"]["resourceVersion"]
+    consistently(lambda: cluster.get(resource)["metadata"]["resourceVersion"] == version, seconds)
+
+
+def test_a_pods_reason_is_shown_with_no_run_and_no_needless_write(operator, cluster):
+    resource = cluster.wait_ready(cluster.create(new(PLAIN, applying(deployment("web")))))
+    pod, down = pod_of(cluster, "web"), f"Deployment {cluster.namespace}/web: 0 of 1 pods are ready"
+    cluster.set_status(pod, having(container(waiting("ContainerCreating"))))
+    is_not_written(cluster, resource)
+
+    cluster.set_status(pod, unpullable())
+    health_becomes(cluster, resource, f'{down} (ImagePullBackOff: Back-off pulling image "x")')
+    cluster.set_status(pod, having(container(crash_loop("10s"), ended(1))))
+    looping = f"{down} (CrashLoopBackOff: container main ended with Error, exit code 1)"
+    health_becomes(cluster, resource, looping)
+    resource = cluster.get(resource)
+    for state in (crash_loop("20s"), RUNNING):
+        cluster.set_status(pod, having(container(state, ended(1))))
+        is_not_written(cluster, resource)
+
+    cluster.set_status(pod, READY)
+    cluster.wait_condition(resource, "Healthy")
+    assert runs(operator, resource) == 1
+
+    script = applying(deployment("web")).replace("example/app", "typo")
+    cluster.patch(resource, {"spec": {"script": script}})
+    cluster.set_status(pod_of(cluster, "web", "typo"), unpullable("typo"))
+    stuck = 'rolling out (ImagePullBackOff: Back-off pulling image "typo")'
+    health_becomes(cluster, resource, f"Deployment {cluster.namespace}/web: {stuck}")
+
+
+def test_an_operator_that_may_not_read_pods_asks_once_in_silence(start_operator, sandbox, cluster, tmp_path):
+    grant(cluster, "no-pods", (f"{GROUP},apps", "*", "*"), ("", "events", "*"))
+    project = scripted_project(tmp_path, {NARROW: {}})
+    operator = start_operator(project, kubeconfig=sandbox.user_kubeconfig("no-pods"))
+    resource = cluster.wait_ready(cluster.create(new(NARROW, applying(deployment("web")))))
+    cluster.set_status(pod_of(cluster, "web"), unpullable())
+
+    def was_refused_once():
+        return operator.metric("rest_client_requests_total", code="403", method="GET") == 1
+
+    eventually(was_refused_once)
+    consistently(was_refused_once, 0.5)
+    health_becomes(cluster, resource, f"Deployment {cluster.namespace}/web: 0 of 1 pods are ready")
+    assert (warnings(operator), operator.probe("/readyz"), operator.probe("/healthz")) == ([], 200, 200)
 
 
 def test_healthy_is_current_after_a_restart_with_no_whole_run(operator, cluster, tmp_path):

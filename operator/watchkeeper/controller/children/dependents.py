@@ -7,10 +7,14 @@ from dataclasses import dataclass, field
 
 import structlog
 
+from watchkeeper.controller.children import health
 from watchkeeper.controller.children.health import has_health
 from watchkeeper.controller.children.informers import SharedInformers
+from watchkeeper.controller.children.pod_informer import Follower, PodInformer
 from watchkeeper.controller.children.tracking import State, TrackedObject
+from watchkeeper.controller.children.workload_pods import Workload
 from watchkeeper.controller.queue.causes import Cause
+from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import UnknownKind, suppress_status
 from watchkeeper.kube.objects import CONFIG_MAP, GVK, SECRET, Obj, Ref
@@ -41,6 +45,7 @@ class Dependents:
     knows_workloads: bool = False  # True once a whole run or `recall` has shown them all.
     _finished_at: float = 0.0
     _jobs_present: Sequence[TrackedObject] = ()  # The Jobs that existed when the last run ended.
+    _followers: dict[Follower, PodInformer] = field(default_factory=dict)
 
     @property
     def rewrote_any(self) -> bool:
@@ -50,6 +55,17 @@ class Dependents:
         """Return each owned workload, with what keeps it from being up."""
         workloads = (each for each in self.tracked.values() if each.is_child and has_health(each.ref.gvk))
         return {each.ref: problem for each in workloads if (problem := each.problem) is not None}
+
+    def mark_health(self, status: Status) -> None:
+        """Set Healthy, and from now on follow the pods of exactly the workloads that it calls not up."""
+        if not health.is_ours(status):
+            self._follow_pods({})
+            return
+        problems = self.problems()
+        down = (self.tracked[ref] for ref, problem in problems.items() if problem)
+        self._follow_pods({each.ref: workload for each in down if (workload := each.latest.workload)})
+        pod_problems = {each.ref: informer.problem_for(each) for each, informer in self._followers.items()}
+        health.mark(status, problems, pod_problems)
 
     @contextmanager
     def holding_events(self) -> Iterator[Callable[[Sighting], None]]:
@@ -106,6 +122,16 @@ class Dependents:
         for ref, dependent in self.tracked.items():
             self._informers.of(ref).remove(dependent)
         self.tracked.clear()
+        self._follow_pods({})
+
+    def _follow_pods(self, wanted: dict[Ref, Workload]) -> None:
+        for old in [each for each in self._followers if wanted.get(each.ref) != each.workload]:
+            self._followers.pop(old).remove(old)
+        for ref in wanted.keys() - {each.ref for each in self._followers}:
+            if informer := self._informers.of_pods(ref.namespace):
+                new = Follower(ref, wanted[ref], lambda: self._health_changed(self.owner.ref))
+                self._followers[new] = informer
+                informer.add(new)
 
     def _note(self, sighting: Sighting) -> None:
         ref, obj, watch = sighting.ref, sighting.obj, self._watch

@@ -1,5 +1,6 @@
 """The Healthy condition: whether what a resource owns is up. Ready says only that its run succeeded."""
 
+import re
 from collections.abc import Callable, Mapping
 
 from watchkeeper.controller.status.conditions import Status
@@ -8,6 +9,7 @@ from watchkeeper.support.errors import abridged
 
 UP, NOT_UP = OUR_REASONS = ("WorkloadsReady", "WorkloadsNotReady")
 _NAMED = 10
+_END_OF_LINE = r"(?:$|; \w+ \S+/\S+: |; and \d+ more$)"  # A pod's message may have semicolons of its own.
 
 
 def has_health(gvk: GVK) -> bool:
@@ -26,13 +28,23 @@ def problem_of(obj: Obj) -> str:
     return found or ("rolling out" if gvk.group == "apps" and is_behind else "")
 
 
-def mark(status: Status, problems: Mapping[Ref, str]) -> None:
-    """Set Healthy from every workload's problem. A Healthy condition of the content's own is left alone."""
-    if (status.condition("Healthy") or {"reason": UP}).get("reason") not in OUR_REASONS:
-        return
-    lines = sorted(f"{ref}: {problem}" for ref, problem in problems.items() if problem)
+def is_ours(status: Status) -> bool:
+    """Tell whether Healthy is the operator's to set. One of the content's own is left alone."""
+    return (status.condition("Healthy") or {"reason": UP}).get("reason") in OUR_REASONS
+
+
+def mark(status: Status, problems: Mapping[Ref, str], pod_problems: Mapping[Ref, str | None]) -> None:
+    """Set Healthy from every workload's problem. That of its pods is None until they have been listed."""
+    shown = str((status.condition("Healthy") or {}).get("message"))
+    lines = []
+    for ref in filter(problems.get, problems):
+        line, why = f"{ref}: {problems[ref]}", pod_problems.get(ref, "")
+        if why is None:  # A restart must not take the reason out, only to write it again.
+            earlier = re.search(rf"{re.escape(line)} \((.*?)\){_END_OF_LINE}", shown)
+            why = earlier[1] if earlier else ""
+        lines.append(f"{line} ({why})" if why else line)
     if lines:
-        status.set_condition("Healthy", "False", NOT_UP, "; ".join(abridged(lines, _NAMED)))
+        status.set_condition("Healthy", "False", NOT_UP, "; ".join(abridged(sorted(lines), _NAMED)))
     elif problems:
         status.set_condition("Healthy", "True", UP, "Every workload is ready")
     else:

@@ -6,11 +6,12 @@ import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Sequence
 
+from watchkeeper.controller.children.pod_informer import UNFINISHED_OR_FAILED, PodInformer
 from watchkeeper.controller.children.tracking import State, TrackedObject
 from watchkeeper.controller.watchers import Watchers
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, KubeError
-from watchkeeper.kube.objects import GVK, Obj, Ref, version_of
+from watchkeeper.kube.objects import GVK, POD, Obj, Ref, version_of
 from watchkeeper.kube.transport import DEFAULT_TIMEOUT
 from watchkeeper.kube.watch.watcher import LONGEST_PAUSE, Watcher
 from watchkeeper.support.backoff import backoff
@@ -18,6 +19,10 @@ from watchkeeper.support.tasks import Tasks
 
 _RECENT_EVENTS_KEPT = 512
 _UNUSED_WATCH_SECONDS = 300.0
+_UNUSED_POD_WATCH_SECONDS = 30.0
+# A namespace has far fewer pods than the cluster, so the first few get a watch of their own.
+_POD_WATCHES_BEFORE_CLUSTER_WIDE = 8
+_MOST_POD_WATCHES = 100
 
 
 class Informer:
@@ -109,6 +114,7 @@ class SharedInformers:
         self._client = client
         self._tasks = tasks
         self._informers: dict[tuple[GVK, str], Informer] = {}
+        self._pod_informers: dict[str, PodInformer] = {}
 
     def of(self, ref: Ref) -> Informer:
         key = ref.gvk, ref.namespace if self.namespaces else ""
@@ -116,6 +122,29 @@ class SharedInformers:
             self._informers[key] = Informer(self._client, self._tasks)
             self._tasks.spawn(self._watch_while_used(*key), f"track {ref.gvk}")
         return self._informers[key]
+
+    def of_pods(self, namespace: str) -> PodInformer | None:
+        """Return None if too many namespaces have one already."""
+        informers = self._pod_informers
+        is_crowded = "" in informers or len(informers) >= _POD_WATCHES_BEFORE_CLUSTER_WIDE
+        scope = "" if is_crowded and not self.namespaces and namespace not in informers else namespace
+        if scope not in informers and len(informers) < _MOST_POD_WATCHES:
+            informers[scope] = PodInformer(self._client)
+            self._tasks.spawn(self._watch_pods_while_used(scope), "track pods")
+        return informers.get(scope)
+
+    async def _watch_pods_while_used(self, scope: str) -> None:
+        informer = self._pod_informers[scope]
+        catching_up = self._tasks.spawn(informer.catch_ups.run(), "list pods")
+        with self._watchers.optional(
+            POD, scope, informer, fields=UNFINISHED_OR_FAILED, on_problem=informer.notify_all
+        ) as informer.watcher:
+            while True:
+                await asyncio.sleep(_UNUSED_POD_WATCH_SECONDS)
+                if not informer.followers:
+                    del self._pod_informers[scope]
+                    catching_up.cancel()
+                    return
 
     async def _watch_while_used(self, gvk: GVK, namespace: str) -> None:
         informer = self._informers[gvk, namespace]

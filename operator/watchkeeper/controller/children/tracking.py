@@ -7,6 +7,7 @@ from typing import NamedTuple
 from watchkeeper.controller.children import changes
 from watchkeeper.controller.children.changes import STATUS, Fingerprint
 from watchkeeper.controller.children.health import problem_of
+from watchkeeper.controller.children.workload_pods import Workload
 from watchkeeper.controller.queue.causes import Cause, Reason
 from watchkeeper.kube.objects import Obj, Ref, is_deleting, version_of
 
@@ -22,12 +23,15 @@ class State(NamedTuple):
     deleting: bool = False
     problem: str = ""  # What keeps a workload from being up.
     managed_fields: list[Obj] | None = None
+    workload: Workload | None = None  # It is set only while there is a problem that pods may explain.
 
     @classmethod
     def of(cls, obj: Obj, *, deleted: bool = False) -> "State":
         metadata, fields = obj["metadata"], None if deleted else changes.fingerprint(obj)
         uid, going = metadata.get("uid", ""), deleted or is_deleting(obj)
-        return cls(version_of(obj), uid, fields, going, problem_of(obj), metadata.get("managedFields"))
+        problem = problem_of(obj)
+        workload = Workload.of(obj) if problem and not deleted else None
+        return cls(version_of(obj), uid, fields, going, problem, metadata.get("managedFields"), workload)
 
     def compact(self) -> "State":
         return self._replace(managed_fields=None) if self.managed_fields else self
@@ -79,9 +83,13 @@ class TrackedObject:
         return self.known.fields is None and not self._own_writes
 
     @property
+    def latest(self) -> State:
+        return next((write for write in reversed(self._own_writes) if write.fields is not None), self.known)
+
+    @property
     def problem(self) -> str | None:
         """Empty if it is up, and None if it is gone with nothing amiss."""
-        latest = next((write for write in reversed(self._own_writes) if write.fields is not None), self.known)
+        latest = self.latest
         if latest.uid in self._own_deletions:
             return None
         if latest.fields is None:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import structlog
 
-from watchkeeper.controller.children import health
 from watchkeeper.controller.children.dependents import Dependents
 from watchkeeper.controller.executor import Executor, Outcome
 from watchkeeper.controller.record import run_once
@@ -63,7 +62,7 @@ class StatusUpdater:
             readiness.mark_resumed(status)
             readiness.mark_finished(status, outcome, readiness.SUCCESS_MESSAGE + remark)
             if dependents.knows_workloads:
-                health.mark(status, dependents.problems())
+                dependents.mark_health(status)
             for condition in status.conditions:
                 message = condition.get("message")
                 if isinstance(message, str) and message != before.get(condition.get("type")):

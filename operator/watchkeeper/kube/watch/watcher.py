@@ -4,7 +4,7 @@ import asyncio
 import math
 import random
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
 from typing import Protocol
@@ -51,6 +51,8 @@ class Watcher:
     silence: float = SILENCE_SECONDS
     # Watchers that share it take turns at their lists, each of which needs a connection.
     listing: asyncio.Semaphore | None = None
+    # This makes the watch optional. It is called, in place of a warning, when a problem comes or goes.
+    on_problem: Callable[[], None] | None = None
 
     def __post_init__(self) -> None:
         self.synced = asyncio.Event()
@@ -63,6 +65,10 @@ class Watcher:
     @property
     def is_up_to_date(self) -> bool:
         return bool(self._version) and self.problem is None
+
+    @property
+    def is_forbidden(self) -> bool:
+        return _status(self.problem) == 403
 
     async def run(self) -> None:
         while True:
@@ -80,8 +86,9 @@ class Watcher:
             healthy = self.problem is None and time.monotonic() - started > _HEALTHY_WATCH_SECONDS
             self._failures = 0 if healthy else self._failures + 1
             if self._failures:
-                longest = _LONGEST_PAUSE_WHEN_FORBIDDEN if _status(self.problem) == 403 else LONGEST_PAUSE
-                await asyncio.sleep(max(pause, backoff(self._failures, first=0.1, longest=longest)))
+                longest = _LONGEST_PAUSE_WHEN_FORBIDDEN if self.is_forbidden else LONGEST_PAUSE
+                first = longest if self.on_problem and self.is_forbidden else 0.1
+                await asyncio.sleep(max(pause, backoff(self._failures, first=first, longest=longest)))
 
     async def _relist(self) -> None:
         version = ""
@@ -143,7 +150,7 @@ class Watcher:
     def _recover(self) -> None:
         if self.problem:
             self.problem = None
-            self._log.info("Watching again")
+            self._report(self._log.info, "Watching again")
 
     def _handle(self, event: Obj) -> None:
         self.active_at = time.monotonic()
@@ -166,8 +173,16 @@ class Watcher:
             return
         if (type(error), _status(error)) != (type(self.problem), _status(self.problem)):
             fix = "; to notice changes at once, allow `list` and `watch`" if _status(error) == 403 else ""
-            self._log.warning(f"Cannot watch {self.gvk.kind}, and will keep trying: {error}{fix}")
+            message = f"Cannot watch {self.gvk.kind}, and will keep trying: {error}{fix}"
+            self._report(self._log.warning, message)
         self.problem = error
+
+    def _report(self, log_it: Callable[[str], object], message: str) -> None:
+        if self.on_problem:
+            self._log.debug(message)
+            self.on_problem()
+        else:
+            log_it(message)
 
 
 def _status(error: KubeError | None) -> int | None:

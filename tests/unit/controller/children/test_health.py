@@ -1,6 +1,8 @@
 import pytest
 
-from watchkeeper.controller.children.health import problem_of
+from watchkeeper.controller.children.health import mark, problem_of
+from watchkeeper.controller.status.conditions import Status
+from watchkeeper.kube.objects import JOB, Ref
 
 
 @pytest.mark.parametrize(
@@ -44,3 +46,18 @@ def test_what_keeps_a_workload_from_being_up(kind, spec, status, problem):
     api_version, kind = kind.rsplit("/", 1)
     head = {"apiVersion": api_version, "kind": kind, "metadata": {"generation": 2}}
     assert problem_of(head | {"spec": spec, "status": {"observedGeneration": 2} | status}) == problem
+
+
+@pytest.mark.parametrize(
+    ("problem", "pods", "line"),
+    [
+        ("not complete", None, "not complete (Unschedulable: 1 node(s); or (none))"),
+        ("not complete", "", "not complete"),
+        ("failed", None, "failed"),
+    ],
+)
+def test_a_pods_reason_stays_until_the_pods_are_listed(problem, pods, line):
+    status, a, b = Status({}, 1), Ref(JOB, "n", "a"), Ref(JOB, "n", "b")
+    mark(status, {a: "not complete", b: "failed"}, {a: "Unschedulable: 1 node(s); or (none)", b: "Error"})
+    mark(status, {a: problem, b: "failed"}, {a: pods, b: None})
+    assert status.condition("Healthy")["message"] == f"Job n/a: {line}; Job n/b: failed (Error)"
