@@ -7,7 +7,7 @@ from typing import Self
 
 from watchkeeper.kube.objects import Obj
 from watchkeeper.project import manifests
-from watchkeeper.project.rules import Permissions, missing_rules
+from watchkeeper.project.rules import Permissions, missing_rules, optional_rules
 from watchkeeper.support.errors import UserError
 
 ROLE_KINDS = CLUSTER_ROLE, ROLE = "ClusterRole", "Role"
@@ -88,7 +88,7 @@ class ProjectRoles:
     def compare(self, least: Rules, escalating: Rules, declared: Permissions) -> Comparison:
         """Compare with `least`, unless the project has chosen to grant roles by `escalate` and `bind`.
 
-        What the content has `declared` is not required, but neither is it called unused.
+        What is optional, or what the content has `declared`, is neither required nor called unused.
         """
         by_holding, by_escalating = self._compare(least, declared), self._compare(escalating, declared)
         missing = by_escalating.missing.values()
@@ -96,7 +96,8 @@ class ProjectRoles:
         return by_holding if lacked & {"escalate", "bind"} or not by_holding.missing else by_escalating
 
     def _compare(self, needed: Rules, declared: Permissions) -> Comparison:
-        intended = needed | {CLUSTER_ROLE: needed.get(CLUSTER_ROLE, []) + declared.watched + declared.cluster}
+        welcome = declared.watched + declared.cluster + optional_rules()
+        intended = needed | {CLUSTER_ROLE: needed.get(CLUSTER_ROLE, []) + welcome}
         return Comparison(lacking(needed, self.held), lacking(self.main, intended))
 
 

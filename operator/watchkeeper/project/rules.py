@@ -22,6 +22,11 @@ def leader_election_rules() -> list[Obj]:
     return [rule("coordination.k8s.io", ["leases"], MANAGE), rule("", ["events"], ["create", "patch"])]
 
 
+def optional_rules() -> list[Obj]:
+    """Return what the operator uses if it may, and can do without. With these, Healthy has pods' reasons."""
+    return [rule("", ["pods"], ["list", "watch"])]
+
+
 @dataclass
 class Permissions:
     """Rules, by where they must hold."""

@@ -8,7 +8,7 @@ from watchkeeper.project import manifests
 from watchkeeper.project.backend import Backend
 from watchkeeper.project.layout import KUSTOMIZE, PLAIN, PROJECT_FILE, WATCHES
 from watchkeeper.project.project import Project
-from watchkeeper.project.rules import leader_election_rules, rule
+from watchkeeper.project.rules import leader_election_rules, optional_rules, rule
 from watchkeeper.project.templating import Templates
 from watchkeeper.project.watches.editing import write_schema
 from watchkeeper.support.errors import UserError
@@ -28,7 +28,7 @@ def start_plain(project: Project, *, all_namespaces: bool) -> None:
     deployment = manifests.deployment(name, name, image=f"{name}:latest", all_namespaces=all_namespaces)
     files.create(PLAIN.deployment, dump(deployment))
     files.create("deploy/service_account.yaml", dump(manifests.service_account(name, name)))
-    files.create(PLAIN.role, dump(manifests.role(role_kind, name, name, [])))
+    files.create(PLAIN.role, dump(manifests.role(role_kind, name, name, optional_rules())))
     files.create(PLAIN.role_binding, dump(manifests.binding(role_kind, name, name, name, name)))
 
 
@@ -90,7 +90,7 @@ def _write_rbac(project: Project) -> None:
         rule("authorization.k8s.io", ["subjectaccessreviews"], ["create"]),
     ]
     for stem, kind, role_name, rules in (
-        ("role", "ClusterRole", "manager-role", []),
+        ("role", "ClusterRole", "manager-role", optional_rules()),
         ("leader_election_role", "Role", "leader-election-role", leader_election_rules()),
         ("metrics_auth_role", "ClusterRole", "metrics-auth-role", reviews),
     ):

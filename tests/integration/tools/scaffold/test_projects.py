@@ -225,15 +225,15 @@ def test_generate_manifests_follows_watches_and_check_tells_when_it_must(tmp_pat
     role.write_text(role.read_text() + "  - {apiGroups: [batch], resources: [jobs], verbs: [get]}\n")
     operator(project, "generate manifests --check")
 
-    watches.write_text(plain + "  triggers: [{version: v1, kind: Pod, byName: true}]\n")
+    watches.write_text(plain + "  triggers: [{version: v1, kind: Service, byName: true}]\n")
     assert "out of date: deploy/role.yaml" in refusal(project, "generate manifests --check")
     operator(project, "generate manifests")
-    assert verbs(role, "Role", "pods") == {"get", "list", "watch"}
+    assert verbs(role, "Role", "services") == {"get", "list", "watch"}
     assert invoke(project, "generate manifests --check").exit_code == 0
 
     watches.write_text(plain)
     operator(project, "generate manifests")
-    assert (verbs(role, "Role", "pods"), verbs(role, "Role", "jobs")) == (set(), {"get"})
+    assert (verbs(role, "Role", "services"), verbs(role, "Role", "jobs")) == (set(), {"get"})
 
 
 def test_missing_rules_knows_wildcards_and_names():

@@ -139,6 +139,16 @@ def test_only_bound_roles_count_as_held(tmp_path):
     assert (comparison.missing, comparison.unused) == ({"ClusterRole": pods}, {"ClusterRole": nodes})
 
 
+@pytest.mark.parametrize("command", ["new app --api-version=a.example.com/v1 --kind=App", "init"])
+def test_a_new_project_may_watch_pods_which_is_not_called_unused(tmp_path, command):
+    folder = tmp_path / "app"
+    folder.mkdir()
+    scaffolding.operator(folder if command == "init" else tmp_path, command)
+    roles, pods = Project(folder).roles(), {"Role": [rule("", ["pods"], ["list", "watch"])]}
+    assert not roles.compare(pods, pods, Permissions()).missing
+    assert "pods" not in str(roles.compare({}, {}, Permissions()).unused)
+
+
 def test_a_malformed_rule_is_named(tmp_path):
     write_files(tmp_path, {"deploy/role.yaml": manifests.role("Role", "a", "a", [{"verbs": "get"}])})
     with pytest.raises(UserError, match=r"role\.yaml: each rule must have lists"):
