@@ -1,13 +1,18 @@
 """Which pod explains a workload, and what it costs to know."""
 
+import asyncio
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
 
 from pod_statuses import EVICTED, READY, container, crash_loop, ended, having, unpullable
+from watchkeeper.controller.children.dependents import Dependents
 from watchkeeper.controller.children.informers import SharedInformers
 from watchkeeper.controller.children.pod_informer import SPARE_PODS_KEPT, Follower, PodInformer
+from watchkeeper.controller.children.tracking import State, TrackedObject
 from watchkeeper.controller.children.workload_pods import Workload
+from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.objects import Ref
 from watchkeeper.support.tasks import Tasks
 
@@ -131,4 +136,32 @@ async def test_a_fleet_shares_its_watches(spread, is_listed, watches):
     namespaces, tasks = [f"n{number % spread}" for number in range(1000)], Tasks()
     informers = SharedInformers(None, None, namespaces if is_listed else (), tasks)
     assert len({informers.of_pods(namespace) for namespace in namespaces} - {None}) == watches
+    await tasks.close()
+
+
+async def test_pods_are_watched_only_while_a_workload_is_down(monkeypatch):
+    monkeypatch.setattr("watchkeeper.controller.children.informers._UNUSED_POD_WATCH_SECONDS", 0)
+    happenings, tasks = asyncio.Queue(), Tasks()
+
+    @contextmanager
+    def optional(gvk, namespace, *_, **__):
+        happenings.put_nowait(f"opened in {namespace}")
+        yield None
+        happenings.put_nowait("closed")
+
+    informers = SharedInformers(SimpleNamespace(optional=optional), None, (), tasks)
+    dependents = Dependents(None, None, frozenset(), informers, None, None)
+
+    def show(namespace, status):
+        job = head("Job", "", "") | {"metadata": {"name": "a", "namespace": namespace}, "status": status}
+        dependents.tracked[Ref.of(job)] = TrackedObject(Ref.of(job), State.of(job), None, is_child=True)
+        dependents.mark_health(Status({}, 1))
+
+    complete = {"conditions": [{"type": "Complete", "status": "True"}]}
+    async with asyncio.timeout(5):
+        show("up", complete)
+        show("down", {})
+        assert await happenings.get() == "opened in down"
+        show("down", complete)
+        assert await happenings.get() == "closed"
     await tasks.close()
