@@ -1,6 +1,7 @@
 """What the commands other than `run` ask of a backend. The defaults suit content that has nothing to add."""
 
 import pkgutil
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -54,6 +55,9 @@ class Starter:
 class Authoring:
     """A method that takes `watches` is given the entries with some content of this backend."""
 
+    # How failures say that a kind is not served. This is our own client's wording.
+    unknown_kind_patterns: Sequence[str] = (r"does not serve (?P<kind>\w+) \((?P<version>[\w./-]+)\)",)
+
     def check(self, project: Project, watches: Sequence[Watch]) -> list[str]:
         """For `validate`: list the errors in the content, with no cluster."""
         return []
@@ -79,6 +83,13 @@ class Authoring:
     def leaves_behind(self, obj: Obj) -> bool:
         """For `test`: tell whether a child is meant to outlive its resource."""
         return False
+
+    def missing_kind(self, failure: str) -> GVK | None:
+        """For `test` and `up local`: return the kind for want of which a run failed, if the text says so."""
+        for pattern in self.unknown_kind_patterns:
+            if found := re.search(pattern, failure):
+                return GVK.parse(found["version"], found["kind"])
+        return None
 
     def variables(self, resource: Obj, watch: Watch | None, recorded: Obj) -> Obj:
         """For `explain`: return what a run is given. With no project at hand, there is only `recorded`."""

@@ -7,7 +7,13 @@ import click
 
 from watchkeeper.cli._authoring import authoring_flags, load_project, running_content, step_timeout
 from watchkeeper.cli._options import FILE
-from watchkeeper.support.terminal import echo, echo_json
+from watchkeeper.support.terminal import echo, echo_json, printable
+
+
+def _not_empty(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
+    if value is not None and not value.strip():  # An unset variable must not choose the current context.
+        raise click.BadParameter("it is empty; name one, or leave the flag out to use a sandbox")
+    return value
 
 
 @click.command("test")
@@ -18,19 +24,27 @@ from watchkeeper.support.terminal import echo, echo_json
     help="Check the sample resources too. [default: unless scenarios are named]",
 )
 @click.option("--junit", type=FILE, help="Also write JUnit XML there.")
+@click.option(
+    "--kubeconfig", callback=_not_empty, metavar="FILE", help="Run on this file's cluster, not on a sandbox."
+)
+@click.option("--context", callback=_not_empty, help="Run on this context's cluster, not on a sandbox.")
 @step_timeout
 @authoring_flags
 def command(scenarios: tuple[Path, ...], samples: bool | None, junit: Path | None, **flags: Any) -> None:
-    """Run the scenarios in tests/, or those named, on a sandbox.
+    """Run the scenarios in tests/, or those named, on a sandbox or on a cluster that you name.
 
     Each sample resource is checked too: a second run changes nothing, deleted children come back, and
     deletion leaves only what is marked keep.
     """
+    import functools
     import sys
 
+    from watchkeeper.kube.credentials.loading import CredentialSource
     from watchkeeper.tools.scenarios import report
+    from watchkeeper.tools.scenarios.named_cluster import on_named_cluster
     from watchkeeper.tools.scenarios.runner import Result, run_suite
     from watchkeeper.tools.scenarios.suite import load_suite
+    from watchkeeper.tools.scenarios.testbed import on_sandbox
 
     settings, project = load_project(flags)
     suite = load_suite(project, scenarios, samples=not scenarios if samples is None else samples)
@@ -39,8 +53,17 @@ def command(scenarios: tuple[Path, ...], samples: bool | None, junit: Path | Non
     def show(result: Result) -> None:
         echo(report.as_text(result), progress)
 
-    with running_content():
-        run = run_suite(suite, settings, project.watches(), timeout=flags["timeout"], report=show)
+    @functools.cache
+    def say(text: str) -> None:
+        echo(printable(text), sys.stderr)
+
+    if flags["kubeconfig"] or flags["context"]:
+        named = CredentialSource(flags["kubeconfig"] and Path(flags["kubeconfig"]), flags["context"])
+        opening = on_named_cluster(suite, say, named, flags["timeout"])
+    else:
+        opening = on_sandbox(suite, say)
+    with running_content(), opening as testbed:
+        run = run_suite(testbed, settings, project.watches(), timeout=flags["timeout"], report=show)
     if flags["output"] == "json":
         echo_json(report.as_json(run.results))
     else:

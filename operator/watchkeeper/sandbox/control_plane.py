@@ -21,6 +21,7 @@ from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
 from watchkeeper.kube.transport import Request
 from watchkeeper.kube.waiting import Poll, wait_until_established
+from watchkeeper.project.pod_rules import PodRules, load_pod_rules
 from watchkeeper.project.project import Project
 from watchkeeper.sandbox import commands
 from watchkeeper.sandbox.controllers import ControllerManager
@@ -106,10 +107,13 @@ class Sandbox:
         return installed
 
     @contextmanager
-    def simulated_node(self, *, say: Callable[[str], None] | None = None) -> Iterator["SimulatedNode"]:
+    def simulated_node(
+        self, project: Path | None = None, *, say: Callable[[str], None] | None = None
+    ) -> Iterator["SimulatedNode"]:
         """Let pods run, in every namespace, until the block ends. They are removed then.
 
-        `say` is told once of each thing that is skipped or not answered. By default those are logged.
+        They follow the rules in the `project` folder's tests/pods.yaml. `say` is told once of each thing that
+        is skipped or not answered; by default those are logged.
         """
         from watchkeeper.sandbox.node.node import SimulatedNode  # Most sandboxes never have one.
 
@@ -117,6 +121,7 @@ class Sandbox:
             raise UserError(
                 "this sandbox has its simulated node already; give that one more rules with add_rules"
             )
+        rules = load_pod_rules(Path(project)) if project else PodRules()
         node = SimulatedNode(self._admin, functools.cache(say or log.warning))
         self._write(commands.SCHEDULER_FILE, json.dumps(commands.SCHEDULER).encode())
         programs = {
@@ -130,6 +135,7 @@ class Sandbox:
                 stack.callback(lambda name: end(self._servers.pop(name), grace_seconds=0), name)
             self._admin.run(node.start(self._mutual_tls(ssl.Purpose.CLIENT_AUTH)))
             self._wait(lambda: self._admin.run(node.has_run_a_pod()), *programs)
+            node.use(rules)
             yield node
 
     def install_crds(self, crds: Iterable[Obj]) -> list[Obj]:

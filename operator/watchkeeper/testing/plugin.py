@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pytest
 
 from watchkeeper import testing
 from watchkeeper.support.errors import UserError
+
+if TYPE_CHECKING:
+    from watchkeeper.sandbox.node.node import SimulatedNode
+
+T = TypeVar("T")
 
 # The operators whose logs bear on the current test, each with the length of its log before the test.
 _OPERATORS = pytest.StashKey["dict[testing.Operator, int]"]()
@@ -41,11 +46,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
 @pytest.fixture(scope="session")
 def sandbox() -> Iterator[testing.Sandbox]:
     """A real control plane, shared by the session's tests."""
-    with ExitStack() as stack:
-        try:
-            started = stack.enter_context(testing.Sandbox())
-        except UserError as error:
-            raise pytest.fail.Exception(str(error), pytrace=False) from None
+    with _failing_plainly(testing.Sandbox()) as started:
         yield started
 
 
@@ -68,6 +69,16 @@ def module_cluster(session_cluster: testing.Cluster) -> Iterator[testing.Cluster
     """The same as `cluster`, for a whole module."""
     with session_cluster.isolated("module") as view:
         yield view
+
+
+@pytest.fixture
+def pods(sandbox: testing.Sandbox, request: pytest.FixtureRequest) -> Iterator[SimulatedNode]:
+    """A simulated node for this test, with the rules of the nearest project above the test file."""
+    from watchkeeper.project.project import Project
+
+    project = Project.above(request.path)
+    with _failing_plainly(sandbox.simulated_node(project.root if project else None)) as node:
+        yield node
 
 
 @pytest.fixture
@@ -104,6 +115,16 @@ def running_operator(
 def eventually() -> Callable[..., Any]:
     """`watchkeeper.testing.eventually`, for those who would rather not import it."""
     return testing.eventually
+
+
+@contextmanager
+def _failing_plainly(starting: AbstractContextManager[T]) -> Iterator[T]:
+    with ExitStack() as stack:
+        try:
+            started = stack.enter_context(starting)
+        except UserError as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        yield started
 
 
 @contextmanager

@@ -46,6 +46,7 @@ _PARTS: dict[str, Obj] = {
         "extensions": list,
     },
 }
+_FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 _SHAPE_NAMES = {str: "text (put it in quotes)", bool: "true or false", list: "a list", dict: "a mapping"}
 
 
@@ -61,6 +62,15 @@ class Entry:
 
     def path(self, text: str) -> Path:
         return Path(os.path.normpath(self.folder / text))
+
+    def absolute(self) -> Obj:
+        """Return the fields with whole paths in them."""
+        fields = self.fields | {
+            name: str(self.path(self.get(name))) for name in _FILE_FIELDS if self.get(name)
+        }
+        if os.sep in ((plugin := self.get("exec") or {}).get("command") or ""):
+            fields["exec"] = plugin | {"command": str(self.path(plugin["command"]))}
+        return fields
 
     def read(self, name: str) -> bytes:
         """Return the content of the file that a field names, or of the field's `-data` form."""
@@ -81,6 +91,13 @@ class Context:
     namespace: str
     cluster: Entry
     user: Entry
+
+    def as_kubeconfig(self) -> Obj:
+        """Return a kubeconfig that has only this context, and may be saved in any folder."""
+        context = {"cluster": self.name, "user": self.name, "namespace": self.namespace or "default"}
+        parts = {"cluster": self.cluster.absolute(), "user": self.user.absolute(), "context": context}
+        lists = {f"{part}s": [{"name": self.name, part: fields}] for part, fields in parts.items()}
+        return {"apiVersion": "v1", "kind": "Config", "current-context": self.name, **lists}
 
 
 def kubeconfig_paths(explicit: Path | None = None) -> list[Path]:

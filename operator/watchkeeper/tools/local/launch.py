@@ -52,7 +52,9 @@ def run_locally(settings: Settings, *, use_context_namespace: bool, sandbox: boo
         if sandbox:
             _say("Starting a sandbox: etcd, kube-apiserver and kube-controller-manager, on loopback.")
             started = Sandbox()
-            source = stack.enter_context(prepared(started, project.crds(), settings.namespaces))
+            source = stack.enter_context(
+                prepared(started, project.prerequisites(), project.crds(), settings.namespaces)
+            )
             settings, hint = replace(settings, credentials=source), _kubectl_hint(started)
         credentials = settings.credentials.load()
         if use_context_namespace:

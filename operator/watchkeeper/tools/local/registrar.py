@@ -4,7 +4,7 @@ import base64
 import hashlib
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -51,8 +51,21 @@ class LocalRegistrar:
     Names come from the project's path, so that a run replaces what a killed one left behind.
     """
 
-    def __init__(self, client: Client, settings: Settings, *, in_sandbox: bool) -> None:
-        """Outside a sandbox, a call that fails is ignored, whatever watches.yaml says."""
+    def __init__(
+        self,
+        client: Client,
+        settings: Settings,
+        *,
+        in_sandbox: bool,
+        namespace_labels: Mapping[str, str] | None = None,
+        say: Callable[[str], None] | None = None,
+    ) -> None:
+        """Outside a sandbox, a call that fails is ignored, whatever watches.yaml says.
+
+        With `namespace_labels`, the webhooks hear only of objects in the namespaces that have those.
+        """
+        self._namespace_labels = dict(namespace_labels or {})
+        self._warn = say or log.warning
         self._client = client
         self._options = settings.webhooks
         self._in_sandbox = in_sandbox
@@ -63,6 +76,7 @@ class LocalRegistrar:
         place = settings.watches_file.resolve()
         folder = re.sub(r"[^a-z0-9]+", "-", place.parent.name.lower())[:40].strip("-")
         self._name = f"watchkeeper-local-{folder}-{hashlib.sha256(bytes(place)).hexdigest()[:8]}"
+        self._name += "".join(f"-{value}" for value in self._namespace_labels.values())
         self._created: dict[Ref, str] = {}  # The UIDs tell ours from a later run's of the same name.
         self._converted: set[Ref] = set()
 
@@ -81,7 +95,7 @@ class LocalRegistrar:
         try:
             await self._register(watches)
         except (KubeError, UserError) as error:
-            log.warning(f"No webhook is registered: {error}")
+            self._warn(f"No webhook is registered: {error}")
             await self.unregister()
 
     async def unregister(self) -> None:
@@ -89,7 +103,7 @@ class LocalRegistrar:
             try:
                 await (self._restore_conversion(ref) if ref.gvk == CRD else self._delete(ref))
             except KubeError as error:
-                log.warning(f"Cannot take our webhooks out of {ref}", error=str(error))
+                self._warn(f"Cannot take our webhooks out of {ref}: {error}")
 
     async def _register(self, watches: Sequence[Watch]) -> None:
         for gvk in CONFIGURATION_KINDS.values():
@@ -109,6 +123,9 @@ class LocalRegistrar:
                 for gvk, webhook in webhooks_of(served, webhook_type)
             ]
             entries = configurations.entries(webhooks, plurals, self._client_config, None)
+            for entry in entries if self._namespace_labels else ():
+                selector = entry.setdefault("namespaceSelector", {})
+                selector["matchLabels"] = selector.get("matchLabels", {}) | self._namespace_labels
             await self._put(webhook_type, self._name, entries)
             paths += [webhook.path for _, webhook in webhooks]
             await self._put(webhook_type, canary, [])
@@ -121,11 +138,19 @@ class LocalRegistrar:
     async def _plurals(self, watches: Sequence[Watch]) -> dict[GVK, str]:
         plurals = {}
         for watch in watches:
+            if not watch.webhooks:
+                continue
             try:
-                if watch.webhooks:
-                    plurals[watch.gvk] = (await self._client.discovery.resource(watch.gvk)).plural
+                resource = await self._client.discovery.resource(watch.gvk)
             except UnknownKind as error:
-                log.warning(f"The webhooks of {watch.gvk.kind} are not registered: {error}")
+                self._warn(f"The webhooks of {watch.gvk.kind} are not registered: {error}")
+                continue
+            if self._namespace_labels and not resource.namespaced:
+                self._warn(
+                    f"The webhooks of {watch.gvk.kind} are not registered: they would hear of others' objects"
+                )
+            else:
+                plurals[watch.gvk] = resource.plural
         return plurals
 
     def _client_config(self, path: str) -> Obj:
@@ -209,6 +234,10 @@ class LocalRegistrar:
                 self._converted.add(ref)
                 await self._set_conversion(crd, ours, annotations(crd).get(_SAVED_CONVERSION) or present)
                 paths.append(webhook.path)
+            elif self._namespace_labels:
+                self._warn(
+                    f"The conversion of {gvk.kind} is not registered: it would serve the whole cluster"
+                )
             else:
                 await self._apply_saved_conversion(crd)
                 log.warning(

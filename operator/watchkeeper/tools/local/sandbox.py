@@ -14,14 +14,18 @@ Login = Callable[[Sandbox], Path]  # Sets up the operator's account, and returns
 
 @contextmanager
 def prepared(
-    sandbox: Sandbox, crds: Sequence[Obj], namespaces: Sequence[str], login: Login | None = None
+    sandbox: Sandbox,
+    prerequisites: Sequence[Obj],
+    crds: Sequence[Obj],
+    namespaces: Sequence[str],
+    login: Login | None = None,
 ) -> Iterator[CredentialSource]:
-    """Start the sandbox with these CRDs and namespaces, and confine this process's environment to it.
+    """Start the sandbox with these objects and namespaces, and confine this process's environment to it.
 
     Yield the operator's credentials, which are the administrator's unless there is a `login`.
     """
     with sandbox:
-        sandbox.install_crds(crds)
+        sandbox.install(prerequisites, crds)
         for name in namespaces:
             sandbox.ensure_namespace(name)
             sandbox.service_account_token(name, "default")  # No Pod is admitted until the account exists.

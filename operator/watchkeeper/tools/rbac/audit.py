@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from watchkeeper.kube.kinds import Kinds
+from watchkeeper.kube.objects import CRD
 from watchkeeper.manager.settings import ElectionSettings, Settings
 from watchkeeper.project import manifests
 from watchkeeper.project.roles import CLUSTER_ROLE, Rules, least_rules, role_objects
@@ -15,6 +16,7 @@ from watchkeeper.sandbox import Sandbox
 from watchkeeper.tools.rbac.needs import Needs
 from watchkeeper.tools.scenarios.runner import Result, SuiteRun, run_suite
 from watchkeeper.tools.scenarios.suite import Suite
+from watchkeeper.tools.scenarios.testbed import on_sandbox
 
 _ACCOUNT, _OWN_NAMESPACE = "operator", "operator-system"
 _STRICT_ADMISSION = ["OwnerReferencesPermissionEnforcement"]  # OpenShift has it on.
@@ -42,11 +44,15 @@ class RoleAudit:
 
     def run(self, runtime_needs: Permissions) -> Findings:
         self.announce("Running the samples and scenarios as an administrator")
-        run = run_suite(self.suite, self.settings, self.watches, timeout=self.timeout, report=self.report)
+        with on_sandbox(self.suite, self.announce) as testbed:
+            run = run_suite(testbed, self.settings, self.watches, timeout=self.timeout, report=self.report)
         if run.failed:
             return Findings(problems=["Not all of the tests pass, so calls may be missing; mend them first."])
 
-        needs = Needs(Kinds(self.suite.crds), self.settings.namespaces)
+        needs = Needs(
+            Kinds(obj for obj in (*self.suite.prerequisites, *self.suite.crds) if obj["kind"] == CRD.kind),
+            self.settings.namespaces,
+        )
         watches = {watch.gvk: watch for watch in self.watches}
         for session, written in run.sessions.items():
             if owner := session.owner:
@@ -66,15 +72,14 @@ class RoleAudit:
 
     def prove(self, rules: Rules) -> list[str]:
         """Return what goes wrong. The sandbox is new: a kept object would hide a missing `create`."""
-        run = run_suite(
-            self.suite,
+        login, settings = (
+            partial(self._account_with, rules),
             replace(self.settings, election=ElectionSettings(_ACCOUNT)),
-            self.watches,
-            timeout=self.timeout,
-            report=self.report,
-            login=partial(self._account_with, rules),
-            admission_plugins=_STRICT_ADMISSION,
         )
+        with on_sandbox(
+            self.suite, self.announce, login=login, admission_plugins=_STRICT_ADMISSION
+        ) as testbed:
+            run = run_suite(testbed, settings, self.watches, timeout=self.timeout, report=self.report)
         targets = (target for session in run.sessions for target in session.ledger.denied)
         denied = {f"The role does not allow {target.verb} on {target.resource}." for target in targets}
         failed = [f"Under the role, {each.title} fails." for each in run.failed]

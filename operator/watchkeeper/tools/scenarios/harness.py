@@ -1,14 +1,15 @@
-"""Observes the operator under test, and acts on its sandbox as an administrator."""
+"""Observes the operator under test, and acts on its cluster as an administrator."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from typing import TypeVar
 
 from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.kube.client import Client
-from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.objects import CRD, NAMESPACE, Obj, Ref
+from watchkeeper.kube.connection import Connection
+from watchkeeper.kube.errors import KubeError, UnknownKind
+from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
 from watchkeeper.kube.waiting import Poll
 from watchkeeper.manager.manager import Manager
 from watchkeeper.proxy.ledger import Action, Ledger, Sighting
@@ -17,18 +18,13 @@ from watchkeeper.proxy.session import Session
 from watchkeeper.support.durations import format_duration
 from watchkeeper.tools.plan.differences import learn_secrets
 from watchkeeper.tools.plan.workloads import WORKLOADS, finished_status
+from watchkeeper.tools.scenarios.failures import Failure, NotYet
+from watchkeeper.tools.scenarios.operator_under_test import OperatorUnderTest
+from watchkeeper.tools.scenarios.testbed import Testbed
 
 T = TypeVar("T")
 
 _LONGEST_PAUSE = 0.25
-
-
-class Failure(Exception):
-    """A check has failed."""
-
-
-class NotYet(Failure):
-    """A check fails now, but the operator may still be on its way."""
 
 
 class _CombinedMasker(Masker):
@@ -45,8 +41,17 @@ class _CombinedMasker(Masker):
 class Harness:
     """A case is one scenario, or one group of samples."""
 
-    def __init__(self, manager: Manager, client: Client, timeout: float) -> None:
-        self.manager = manager
+    def __init__(
+        self,
+        operator: OperatorUnderTest,
+        testbed: Testbed,
+        connection: Connection,
+        client: Client,
+        timeout: float,
+    ) -> None:
+        self.operator = operator
+        self.testbed = testbed
+        self.connection = connection
         self.client = client
         self.timeout = timeout
         # Each run's and webhook's session, with what it wrote. A ledger forgets what is later deleted.
@@ -54,8 +59,50 @@ class Harness:
         self.mask: Masker = _CombinedMasker(self.sessions)
         self.applied: dict[Ref, str] = {}  # What the current case has to clean up, with its UID.
         self._runs: dict[str, list[FinishedRun]] = {}  # The current case's runs, by UID.
-        manager.runtime.proxy.session_listeners.append(self._record_writes)
-        manager.runtime.run_listeners.append(lambda ended: self.runs_of(ended.run.resource).append(ended))
+        self._earlier_sessions = 0  # How many of the sessions are those of other cases.
+        operator.on_start.append(self._listen)
+
+    @property
+    def manager(self) -> Manager:
+        return self.operator.manager
+
+    async def restart(self) -> None:
+        async def is_watching() -> None:
+            if problem := next(
+                filter(None, map(self.manager.runtime.watchers.problem_with, self.manager.controllers)), None
+            ):
+                raise NotYet(f"The operator started again, but {problem}")
+
+        await self.operator.restart()
+        await self.until(is_watching)
+
+    def resources(self) -> list[Ref]:
+        """Return the current case's resources of the watched kinds."""
+        kinds = {(gvk.group, gvk.kind) for gvk in self.manager.controllers}
+        applied = (ref for ref in self.applied if (ref.gvk.group, ref.gvk.kind) in kinds)
+        refs = (*applied, *(last.run.ref for last in self.last_runs()))
+        return list({(ref.gvk.kind, ref.namespace, ref.name): ref for ref in refs}.values())
+
+    def namespaces(self) -> set[str]:
+        """Return the namespaces in which the current case may have pods."""
+        workloads = (ref for ref in self._touched() if ref.gvk in WORKLOADS)
+        return {ref.namespace for ref in (*self.applied, *workloads) if ref.namespace}
+
+    async def live_objects(self, kinds: Collection[GVK]) -> list[Obj]:
+        """Return the objects of these kinds that the current case has touched."""
+        found = [await self.client.find(ref) for ref in self._touched() if ref.gvk in kinds]
+        return [obj for obj in found if obj]
+
+    async def missing(self, ref: Ref) -> NotYet:
+        others = await self.client.list(ref.gvk, ref.namespace, metadata_only=True)
+        names = ", ".join(obj["metadata"]["name"] for obj in others[:10])
+        return NotYet(f"There is no {ref}" + (f"; of that kind there are: {names}" if names else ""))
+
+    def last_runs(self) -> list[FinishedRun]:
+        return [runs[-1] for runs in self._runs.values() if runs]
+
+    def has_run_under_way(self) -> bool:
+        return any(lane.running for lane in self.manager.runtime.scheduler.queue.lanes.values())
 
     def runs_of(self, resource: Obj) -> list[FinishedRun]:
         return self._runs.setdefault(resource["metadata"]["uid"], [])
@@ -86,11 +133,19 @@ class Harness:
     async def apply(self, obj: Obj, namespace: str) -> Obj:
         learn_secrets(obj, self.mask)
         obj = obj | {"metadata": {"namespace": namespace} | obj["metadata"]}
-        applied = await (self.client.apply(obj) if obj["metadata"].get("name") else self.client.create(obj))
+        applied = await self.testbed.write(self.client, obj)
         ref, uid = Ref.of(applied), applied["metadata"]["uid"]
         if ref.gvk not in (NAMESPACE, CRD):  # Deleting one takes longer than most scenarios do.
             self.applied[ref] = uid
         return applied
+
+    async def adopt_resources(self, namespace: str) -> None:
+        """Clean up the resources that were made there in other ways, as if the case had applied them."""
+        for gvk in self.manager.controllers:
+            with suppress(UnknownKind):
+                for obj in await self.client.list(gvk, namespace, metadata_only=True):
+                    if obj["metadata"].get("namespace"):
+                        self.applied.setdefault(Ref.of(obj), obj["metadata"]["uid"])
 
     async def wait_gone(self, ref: Ref) -> None:
         async def is_gone() -> None:
@@ -102,7 +157,7 @@ class Harness:
 
     async def clean_up(self) -> None:
         """Delete what the case applied, the last first, and let finalizers run."""
-        async with self.simulating_pods():
+        async with nullcontext() if self.testbed.has_pods else self._finishing_workloads():
             for ref, uid in reversed(self.applied.items()):
                 if await self.client.delete(ref, uid=uid):
                     await self.wait_gone(ref)
@@ -113,29 +168,24 @@ class Harness:
             with suppress(KubeError):
                 if await self.client.delete(ref, uid=uid):
                     await self.client.patch(ref, {"metadata": {"finalizers": None}})
+        self.operator.kill_at(None)
         await self.manager.runtime.scheduler.end_runs(lambda _: True, grace=0)
+        self._earlier_sessions = len(self.sessions)
         self.applied.clear()
         self._runs.clear()
 
-    def describe_runs(self, only: Ref | None) -> list[str]:
-        """Describe the runs that failed or have not ended, which is most often why a check fails."""
-        lines = [
-            f"The last run of {runs[-1].run.ref} failed: {runs[-1].outcome.failure}"
-            for runs in self._runs.values()
-            if runs and runs[-1].outcome.failure is not None and only in (None, runs[-1].run.ref)
-        ]
-        owned = ((session.owner.ref, session.ledger) for session in self.sessions if session.owner)
-        latest = {ref: ledger for ref, ledger in owned if only in (None, ref)}
-        for lane in self.manager.runtime.scheduler.queue.lanes.values():
-            for ref in lane.running.keys() & latest.keys():
-                task = f", in the task {latest[ref].step!r}" if latest[ref].step else ""
-                lines.append(f"A run of {ref} is still under way{task}.")
-        return lines
+    def _touched(self) -> set[Ref]:
+        sessions = list(self.sessions)[self._earlier_sessions :]
+        return set(self.applied).union(*(session.ledger.objects for session in sessions))
+
+    def _listen(self, manager: Manager) -> None:
+        manager.runtime.proxy.session_listeners.append(self._record_writes)
+        manager.runtime.run_listeners.append(lambda ended: self.runs_of(ended.run.resource).append(ended))
 
     @asynccontextmanager
-    async def simulating_pods(self) -> AsyncIterator[None]:
-        """Give every workload the status of one that has done well, so that content that waits goes on."""
-        task = asyncio.create_task(self._simulate_pods())
+    async def _finishing_workloads(self) -> AsyncIterator[None]:
+        """With no node, give workloads the status of ones that did well, so that a finalizer can go on."""
+        task = asyncio.create_task(self._finish_workloads())
         try:
             yield
         finally:
@@ -151,11 +201,10 @@ class Harness:
 
         session.ledger.listeners.append(note)
 
-    async def _simulate_pods(self) -> None:
+    async def _finish_workloads(self) -> None:
         done: set[tuple[str, int]] = set()
         while True:
-            touched = set(self.applied).union(*(session.ledger.objects for session in self.sessions))
-            for gvk in {ref.gvk for ref in touched}.intersection(WORKLOADS):
+            for gvk in {ref.gvk for ref in self._touched()}.intersection(WORKLOADS):
                 with suppress(KubeError):  # An object may have been deleted since the list.
                     for obj in await self.client.list(gvk):
                         version = obj["metadata"]["uid"], obj["metadata"].get("generation", 0)

@@ -9,20 +9,39 @@ from typing import Any
 from watchkeeper.kube.kinds import DNS_1123_LABEL
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.yaml.documents import checked_objects, read_objects, without_nulls
+from watchkeeper.project.pod_rules import read_pods
 from watchkeeper.project.watches.document import ListNode, MapNode, Node, Scalar, is_null, read_documents
 from watchkeeper.project.watches.problems import Problems, quote
 from watchkeeper.project.watches.section import Section
 from watchkeeper.project.watches.values import to_data, unexpanded
 from watchkeeper.support.errors import UserError, correction
-from watchkeeper.tools.scenarios.model import Apply, Delete, Edit, Expect, Scenario, Step, Subject
+from watchkeeper.tools.scenarios.model import (
+    Apply,
+    Commands,
+    Delete,
+    Edit,
+    Expect,
+    Kill,
+    Playbook,
+    Restart,
+    Scenario,
+    Step,
+    Subject,
+)
 
 _SHARED = ("namespace", "timeout")
 _KEYS = {
     "apply": ("apply", "refused", *_SHARED),
     "edit": ("edit", "set", "refused", *_SHARED),
     "delete": ("delete", "refused", *_SHARED),
-    "expect": ("expect", "has", "conditions", "absent", *_SHARED),
+    "expect": ("expect", "has", "conditions", "absent", "event", "for", *_SHARED),
+    "commands": ("commands", "pod", "count", "for", *_SHARED),
+    "playbook": ("playbook", "vars", *_SHARED),
+    "restart": ("restart",),
+    "kill": ("kill", "after", *_SHARED),
 }
+_EVENT_KEYS = ("type", "reason", "message")
+_PLAY_KEYS = {"hosts", "import_playbook", "ansible.builtin.import_playbook"}
 _CONDITION_KEYS = ("status", "reason", "message")
 _STATUSES = ("True", "False", "Unknown")
 _STEPS_KEY = re.compile(r"""^[\ufeff\ufffd]*["']?steps?["']?\s*:""", re.MULTILINE | re.IGNORECASE)
@@ -64,14 +83,17 @@ def _load(path: Path, project: Path) -> Scenario:
     if len(documents) != 1 or not isinstance(root := documents[0], MapNode):
         line = documents[-1].line if documents else 1
         problems.stop(line, "a scenario is one YAML document, which has `steps:` and a list")
-    listed = _known(root, ("steps",), problems).get("steps")
+    listed = (top := _known(root, ("steps", "pods"), problems)).get("steps")
     if not isinstance(listed, ListNode) or not listed.items:
         problems.stop(root.line, "`steps` must be a list; start each step with `- `, as in `- apply: FILE`")
     steps = [step for node in listed.items if (step := _step(node, problems, project))]
-    if problems.warnings:  # A repeated key is two steps run together, of which one would be lost.
-        raise problems.report()
-    problems.raise_errors()
-    return Scenario(name, steps)
+    pods = read_pods(_section(root, top, problems))
+    if pods is None and (watching := next((step for step in steps if isinstance(step, Commands)), None)):
+        problems.error(
+            root.line, f"{watching.location} expects commands, which need pods; add `pods: simulated`"
+        )
+    problems.raise_any()  # A repeated key is two steps run together, of which one would be lost.
+    return Scenario(name, steps, pods)
 
 
 def _step(node: Node, problems: Problems, project: Path) -> Step | None:
@@ -84,8 +106,7 @@ def _step(node: Node, problems: Problems, project: Path) -> Step | None:
         return None
     [verb] = verbs
     values = _known(node, _KEYS[verb], problems)
-    accepted = MapNode(node.line, tuple(pair for pair in node.pairs if pair[0].text in values))
-    section = Section(accepted, _KEYS[verb], problems, unexpanded)
+    section = _section(node, values, problems)
     shared: dict[str, Any] = {
         "location": section.location,
         "namespace": _namespace(section),
@@ -96,6 +117,15 @@ def _step(node: Node, problems: Problems, project: Path) -> Step | None:
         objects = _objects(values[verb], section, project) if verb in values else []
         names = ", ".join(f"{obj['kind']}/{obj['metadata'].get('name', '')}" for obj in objects)
         return Apply(title=f"apply {names}", objects=objects, **shared)
+    if verb in ("restart", "kill"):
+        section.choice(verb, {"operator": True}, f"`{verb}: operator`")
+        shared["title"] = f"{verb} the operator"
+        after = _subject(section, "after") if "after" in section else None
+        return Restart(**shared) if verb == "restart" else Kill(after=after, **shared)
+    if verb == "playbook":
+        return _playbook(section, project, shared)
+    if verb == "commands":
+        return _commands(section, shared)
 
     subject = _subject(section, verb)
     shared |= {"title": f"{verb} {subject}", "subject": subject}
@@ -110,7 +140,56 @@ def _step(node: Node, problems: Problems, project: Path) -> Step | None:
     absent = section.boolean("absent", False)
     if absent and ("has" in section or "conditions" in section):
         section.error("absent", "an object that is absent has no fields; remove `has` and `conditions`")
-    return Expect(has=section.data("has"), conditions=_conditions(section), absent=absent, **shared)
+    if absent and "event" in section:
+        section.error("absent", "it is about the object, not the Event; expect each in a step of its own")
+    wanted: dict[str, Any] = {"has": section.data("has"), "conditions": _conditions(section), "event": _event(section)}
+    return Expect(absent=absent, duration=section.duration("for"), **wanted, **shared)
+
+
+def _playbook(section: Section, project: Path, shared: dict[str, Any]) -> Step | None:
+    name = section.text("playbook") or ""
+    if not (path := project.absolute() / name).is_file():
+        section.error("playbook", f"there is no file {quote(name)}; give its path from the project's folder")
+        return None
+    documents = read_documents(path, Problems(name))
+    items = [item for node in documents if isinstance(node, ListNode) for item in node.items]
+    keys = {key.text for item in items if isinstance(item, MapNode) for key, _ in item.pairs}
+    if not keys:
+        section.error("playbook", f"{quote(name)} is not a list of plays or of tasks")
+    is_tasks = keys.isdisjoint(_PLAY_KEYS)
+    return Playbook(
+        title=f"playbook {name}", path=path, is_tasks=is_tasks, vars=section.data("vars"), **shared
+    )
+
+
+def _commands(section: Section, shared: dict[str, Any]) -> Step:
+    is_list = isinstance(section.node("commands"), ListNode)
+    patterns = section.texts("commands") if is_list else [section.text("commands") or ""]
+    if not patterns or not all(patterns):
+        section.error("commands", 'give a pattern or a list of them, as in `commands: ["pg_isready*"]`')
+    return Commands(
+        title=f"commands {', '.join(patterns)}",
+        patterns=patterns,
+        pod=section.text("pod") or "*",
+        count=section.integer("count", 0, 1_000_000),
+        duration=section.duration("for"),
+        **shared,
+    )
+
+
+def _event(section: Section) -> dict[str, str] | None:
+    if (given := section.section("event", _EVENT_KEYS)) is None:
+        return None
+    type_ = given.choice("type", {name: name for name in ("Normal", "Warning")})
+    texts = {"type": type_, "reason": given.text("reason"), "message": given.text("message")}
+    if not any(key in given for key in texts):
+        section.error("event", "say which one, as in `event: {reason: RunFailed}`")
+    return {key: text for key, text in texts.items() if text}
+
+
+def _section(node: MapNode, accepted: Collection[str], problems: Problems) -> Section:
+    pairs = tuple(pair for pair in node.pairs if pair[0].text in accepted)
+    return Section(MapNode(node.line, pairs), accepted, problems, unexpanded)
 
 
 def _known(node: MapNode, known: Collection[str], problems: Problems) -> dict[str, Node]:

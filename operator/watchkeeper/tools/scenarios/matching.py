@@ -1,12 +1,13 @@
-"""Compares an object with what a scenario expects of it."""
+"""Compares what there is with what a scenario expects."""
 
 import base64
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.objects import GVK, SECRET, Obj
+from watchkeeper.project.pod_rules import is_like
 from watchkeeper.proxy.masking import Masker
 from watchkeeper.tools.plan.differences import field_path, inline, learn_secrets, masked_value
 
@@ -46,6 +47,25 @@ def unmet_conditions(obj: Obj, wanted: Mapping[str, Mapping[str, str]]) -> list[
                 faults.append(f"condition {type_}: expected {expected}, found {state}{message}")
                 break
     return faults
+
+
+def is_like_event(event: Obj, wanted: Mapping[str, str]) -> bool:
+    return all(
+        text in event.get(key, "") if key == "message" else text == event.get(key)
+        for key, text in wanted.items()
+    )
+
+
+def unmet_commands(sent: Sequence[str], patterns: Sequence[str], count: int | None) -> str:
+    """The patterns must match in their order, with anything in between. Return the first fault, if any."""
+    later = iter(sent)
+    for pattern in patterns:
+        found = sum(is_like(command, pattern) for command in sent)
+        if count not in (None, found):
+            return f"Expected {count} of the command {inline(pattern)}, found {found}"
+        if count != 0 and not any(is_like(command, pattern) for command in later):
+            return f"Expected the command {inline(pattern)}{' after the one before it' if found else ''}"
+    return ""
 
 
 def _mismatches(path: str, wanted: Any, found: Any) -> Iterator[tuple[str, Any, Any]]:

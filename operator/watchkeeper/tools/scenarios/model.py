@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from watchkeeper.kube.objects import Obj
+from watchkeeper.project.pod_rules import PodRules, is_like
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,40 @@ class Expect(Step):
     has: Obj = field(default_factory=dict)
     conditions: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # By type.
     absent: bool = False
+    event: Mapping[str, str] | None = None
+    duration: float | None = None  # How long it must then stay so.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Commands(Step):
+    patterns: Sequence[str]
+    pod: str = "*"
+    count: int | None = None
+    duration: float | None = None
+
+    def is_about(self, namespace: str, pod: str) -> bool:
+        return self.namespace in (None, namespace) and is_like(pod, self.pod)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Restart(Step):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kill(Step):
+    after: Subject | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Playbook(Step):
+    path: Path
+    is_tasks: bool  # The file holds tasks, and no play.
+    vars: Obj = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Scenario:
     name: str  # Its path from the project's folder.
     steps: Sequence[Step]
+    pods: PodRules | None = None  # With None, no pod runs.

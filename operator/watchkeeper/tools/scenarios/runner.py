@@ -1,4 +1,4 @@
-"""Runs a suite on a sandbox."""
+"""Runs a suite, case by case."""
 
 import asyncio
 import time
@@ -14,17 +14,20 @@ from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.discovery import ApiResource
 from watchkeeper.kube.errors import ApiError, KubeError
 from watchkeeper.kube.objects import Obj, Ref
-from watchkeeper.manager.builder import build_manager
+from watchkeeper.manager.manager import Manager
 from watchkeeper.manager.settings import Settings
+from watchkeeper.project.pod_rules import PodRules
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.session import Session
-from watchkeeper.sandbox import Sandbox
-from watchkeeper.tools.local.registrar import LocalRegistrar
-from watchkeeper.tools.local.sandbox import Login, prepared
-from watchkeeper.tools.scenarios.harness import Failure, Harness
-from watchkeeper.tools.scenarios.samples import SampleChecks, Skipped
+from watchkeeper.tools.local.missing_kinds import advice_for
+from watchkeeper.tools.scenarios.diagnosis import diagnosis
+from watchkeeper.tools.scenarios.failures import Failure, Skipped
+from watchkeeper.tools.scenarios.harness import Harness
+from watchkeeper.tools.scenarios.operator_under_test import OperatorUnderTest
+from watchkeeper.tools.scenarios.samples import SampleChecks, wait_for_workloads
 from watchkeeper.tools.scenarios.steps import ScenarioRunner
 from watchkeeper.tools.scenarios.suite import SampleGroup, Suite
+from watchkeeper.tools.scenarios.testbed import Testbed
 
 _SCENARIOS = "scenarios"
 _FIELD_MANAGER = "operator-test"  # To the operator, these writes are someone else's.
@@ -59,27 +62,22 @@ class SuiteRun:
 
 
 def run_suite(
-    suite: Suite,
+    testbed: Testbed,
     settings: Settings,
     watches: Sequence[Watch],
     *,
     timeout: float,
     report: Callable[[Result], None],
-    login: Login | None = None,
-    admission_plugins: Sequence[str] = (),
 ) -> SuiteRun:
-    """Run the suite on a new sandbox. Without a `login`, the operator is an administrator."""
-    sandbox = Sandbox(workloads=False, admission_plugins=admission_plugins)
-
     async def run(settings: Settings) -> SuiteRun:
-        async with connect(CredentialSource(sandbox.kubeconfig)) as (_, admin):
+        async with connect(CredentialSource(testbed.admin)) as (connection, admin):
             admin.field_manager = _FIELD_MANAGER
-            registrar = LocalRegistrar(admin, settings, in_sandbox=True)  # The operator may lack the rights.
-            async with build_manager(settings, watches, registrar=lambda _: registrar) as manager:
-                return await _SuiteRunner(Harness(manager, admin, timeout), report).run(suite)
+            operator = OperatorUnderTest(settings, watches, testbed, admin)
+            runner = _SuiteRunner(Harness(operator, testbed, connection, admin, timeout), report)
+            async with testbed.set_up(admin), operator:
+                return await runner.run(testbed.suite)
 
-    with prepared(sandbox, suite.crds, suite.namespaces, login) as credentials:
-        return asyncio.run(run(replace(settings, credentials=credentials)))
+    return asyncio.run(run(replace(settings, credentials=testbed.credentials)))
 
 
 class _SuiteRunner:
@@ -87,19 +85,22 @@ class _SuiteRunner:
         self._run = SuiteRun(sessions=harness.sessions)
         self._harness = harness
         self._report = report
-        harness.manager.runtime.run_listeners.append(lambda ended: self._run.outcomes.append(ended.outcome))
+        harness.operator.on_start.append(self._listen)
 
     async def run(self, suite: Suite) -> SuiteRun:
-        async with self._harness.manager.running():
-            for namespace, group in suite.sample_groups.items():
-                async with self._harness.simulating_pods():
-                    await self._check_samples(group, namespace)
-                await self._end_case()
-            for namespace, scenario in suite.scenarios.items():
-                steps = partial(ScenarioRunner(self._harness, namespace).run, scenario)
-                await self._check(_SCENARIOS, scenario.name, steps)
-                await self._end_case()
+        for namespace, group in suite.sample_groups.items():
+            await self._harness.testbed.begin_case(PodRules())
+            await self._check_samples(group, namespace)
+            await self._end_case()
+        for namespace, scenario in suite.scenarios.items():
+            await self._harness.testbed.begin_case(scenario.pods)
+            steps = partial(ScenarioRunner(self._harness, namespace).run, scenario)
+            await self._check(_SCENARIOS, scenario.name, steps)
+            await self._end_case()
         return self._run
+
+    def _listen(self, manager: Manager) -> None:
+        manager.runtime.run_listeners.append(lambda ended: self._run.outcomes.append(ended.outcome))
 
     async def _check(
         self, group: str, name: str, check: Callable[[], Awaitable[None]], about: Ref | None = None
@@ -111,8 +112,14 @@ class _SuiteRunner:
         except Skipped as reason:
             result = replace(result, verdict="skipped", message=str(reason))
         except (Failure, KubeError) as error:
-            message = self._harness.mask("\n".join([str(error), *self._harness.describe_runs(about)]))
-            result = replace(result, verdict="failed", message=message)
+            lines = [
+                str(error),
+                *filter(None, [advice_for(str(error))]),
+                *await diagnosis(self._harness, about),
+            ]
+            result = replace(
+                result, verdict="failed", message=self._harness.mask("\n".join(dict.fromkeys(lines)))
+            )
         self._add(replace(result, seconds=round(time.monotonic() - started, 3)))
         return result.verdict == "passed"
 
@@ -128,11 +135,14 @@ class _SuiteRunner:
                 applied = await self._harness.apply(obj, namespace)
                 if obj in group.checked:
                     samples[name] = SampleChecks(self._harness, await self._as_watched(applied))
-            except KubeError as error:
-                self._add(Result(name, "is accepted", "failed", 0.0, self._harness.mask(str(error))))
+            except (Failure, KubeError) as error:
+                message = "\n".join(filter(None, (str(error), advice_for(str(error)))))
+                self._add(Result(name, "is accepted", "failed", 0.0, self._harness.mask(message)))
         for name, checks in list(samples.items()):
             if not await self._check(name, "runs", checks.first_run, checks.ref):
                 del samples[name]
+        if samples:
+            await wait_for_workloads(self._harness)
         for name, checks in samples.items():
             await self._check(name, "a second run changes nothing", checks.second_run, checks.ref)
             await self._check(name, "deleted children come back", checks.repair, checks.ref)
@@ -143,6 +153,8 @@ class _SuiteRunner:
     async def _end_case(self) -> None:
         await self._note_watches()
         await self._harness.reset()
+        if self._harness.operator.is_killed:  # A step failed between the kill and the new start.
+            await self._harness.restart()
 
     async def _note_watches(self) -> None:
         for watcher in list(self._harness.manager.runtime.watchers.open):

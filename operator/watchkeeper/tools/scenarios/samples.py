@@ -4,6 +4,7 @@ import time
 
 from watchkeeper.backends.authoring import authoring_of
 from watchkeeper.controller.annotations import PAUSED, is_set
+from watchkeeper.controller.children.health import problem_of
 from watchkeeper.controller.queue.causes import Cause, Reason
 from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.kube.helm_marks import is_hook, is_kept_by_helm, is_release_record
@@ -11,17 +12,16 @@ from watchkeeper.kube.objects import CRD, JOB, NAMESPACE, POD, Obj, Ref, is_dele
 from watchkeeper.proxy.ledger import Action, Entry
 from watchkeeper.proxy.ownership import OWNERSHIP, Owner, mode_of, references
 from watchkeeper.tools.plan.differences import differences
-from watchkeeper.tools.scenarios.harness import Failure, Harness, NotYet
+from watchkeeper.tools.plan.workloads import WORKLOADS
+from watchkeeper.tools.scenarios.diagnosis import unready_pods
+from watchkeeper.tools.scenarios.failures import Failure, NotYet, Skipped
+from watchkeeper.tools.scenarios.harness import Harness
 
 _FAILURES_ALLOWED = 4  # A sample may fail a few times while it waits for another.
 _IMMEDIATE_REQUEUES = 3  # This many requeues are run at once, without their delay.
 _IDLE_SECONDS = 5.0  # An operator that has had nothing to do for this long will do no more.
 # Jobs and Pods do their work only once, and namespaces and CRDs take long to delete.
 _NOT_EXPECTED_BACK = (JOB, POD, NAMESPACE, CRD)
-
-
-class Skipped(Exception):
-    """A check does not apply."""
 
 
 class SampleChecks:
@@ -66,6 +66,7 @@ class SampleChecks:
             ref: obj["metadata"]["uid"]
             for ref, obj in (await self._still_there()).items()
             if self._owner.owns(obj)
+            and self._harness.testbed.may_change(obj)
             and not (ref.gvk in _NOT_EXPECTED_BACK or is_hook(obj) or is_release_record(obj))
         }
         if not children:
@@ -82,6 +83,7 @@ class SampleChecks:
             nonlocal idle_since
             live = {ref: await self._client.find(ref) for ref in children}
             old = {ref for ref, obj in live.items() if obj and obj["metadata"]["uid"] == children[ref]}
+            await self._free_claims(old)
             if unwatched and old.isdisjoint(unwatched):  # They come back with the next periodic run.
                 unwatched.clear()
                 self._run_again()
@@ -112,6 +114,18 @@ class SampleChecks:
         await self._harness.until(is_clean)
         if lost := [ref for ref in kept if not await self._client.find(ref)]:
             raise Failure("\n".join(f"{ref}{self._made_by(ref)} is marked keep, but is gone" for ref in lost))
+
+    async def _free_claims(self, deleted: set[Ref]) -> None:
+        """A claim goes only when no pod uses it, and a workload that came back first has such a pod."""
+        for claim in (ref for ref in deleted if ref.gvk.kind == "PersistentVolumeClaim"):
+            for pod in await self._client.list(POD, claim.namespace):
+                used = [
+                    each.get("persistentVolumeClaim", {}).get("claimName")
+                    for each in pod["spec"].get("volumes", ())
+                ]
+                is_holder = claim.name in used and "nodeName" in pod["spec"] and not is_deleting(pod)
+                if is_holder and self._harness.testbed.may_change(pod):
+                    await self._client.delete(Ref.of(pod), uid=pod["metadata"]["uid"])
 
     async def _settled(self, after: int) -> None:
         """Wait for a successful run later than the first `after`, with no other due."""
@@ -190,6 +204,23 @@ class SampleChecks:
             return True
         has_other_owner = any(each.get("uid") != self._owner.uid for each in references(obj))
         return _is_kept(obj) or (mode_of(obj) == "shared" and has_other_owner)
+
+
+async def wait_for_workloads(harness: Harness) -> None:
+    """Controllers edit a new workload, which must not look like the second run's doing.
+
+    Pods that stay down fail no check, since a sample may need what only its users' clusters have.
+    """
+
+    async def are_up() -> None:
+        if any(problem_of(obj) for obj in await harness.live_objects(WORKLOADS)):
+            raise NotYet
+
+    try:
+        await harness.until(are_up, _IDLE_SECONDS if harness.testbed.is_sandbox else None)
+    except Failure:
+        if lines := await unready_pods(harness.client, harness.namespaces()):
+            harness.testbed.say(harness.mask("\n".join(lines)))
 
 
 def _is_kept(obj: Obj) -> bool:

@@ -1,31 +1,99 @@
 """Carries out a scenario's steps."""
 
+from functools import partial
+
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
 from watchkeeper.kube.objects import GVK, Obj, Ref
 from watchkeeper.support.errors import UserError
-from watchkeeper.tools.scenarios.harness import Failure, Harness, NotYet
-from watchkeeper.tools.scenarios.matching import unmet_conditions, unmet_fields
-from watchkeeper.tools.scenarios.model import Apply, Delete, Edit, Expect, Scenario, Step, Subject
+from watchkeeper.tools.scenarios.expectations import expect, expect_commands
+from watchkeeper.tools.scenarios.failures import Failure, NotYet
+from watchkeeper.tools.scenarios.harness import Harness
+from watchkeeper.tools.scenarios.model import (
+    Apply,
+    Commands,
+    Delete,
+    Edit,
+    Expect,
+    Kill,
+    Playbook,
+    Restart,
+    Scenario,
+    Step,
+    Subject,
+)
+from watchkeeper.tools.scenarios.playbook import run_playbook
 
 
 class ScenarioRunner:
     def __init__(self, harness: Harness, namespace: str) -> None:
         self._harness = harness
         self._client = harness.client
+        self._operator = harness.operator
         self._namespace = namespace
         self._kinds: dict[str, GVK] = {}
 
     async def run(self, scenario: Scenario) -> None:
         """Raises Failure at the first step that fails."""
-        for step in scenario.steps:
+        for step, following in zip(scenario.steps, [*scenario.steps[1:], None], strict=True):
+            at_fault = following
             try:
-                await (self._expect(step) if isinstance(step, Expect) else self._write(step))
+                # A run may be over in milliseconds, so a kill is readied before the step that starts it.
+                if isinstance(following, Kill) and isinstance(step, Apply | Edit | Delete):
+                    await self._ready_kill(following)
+                at_fault = step
+                await self._take(step)
             except (Failure, KubeError) as error:
-                raise Failure(f"{step.location}: {step.title}\n{error}") from error
+                assert at_fault is not None
+                raise Failure(f"{at_fault.location}: {at_fault.title}\n{error}") from error
         try:
             await self._harness.clean_up()
         except (Failure, KubeError) as error:
             raise Failure(f"{scenario.name}: deleting what it applied\n{error}") from error
+
+    async def _take(self, step: Step) -> None:
+        match step:
+            case Expect():
+                await expect(self._harness, step, partial(self._ref, step, step.subject))
+            case Commands():
+                await expect_commands(self._harness, step)
+            case Playbook():
+                await self._play(step)
+            case Restart():
+                await self._harness.restart()
+            case Kill():
+                await self._kill(step)
+            case _:
+                await self._write(step)
+
+    async def _ready_kill(self, step: Kill) -> None:
+        if step.after is None:
+            self._operator.kill_at(lambda ref: ref.gvk.kind != "Event")
+            return
+        fatal = await self._harness.until(partial(self._ref, step, step.after), step.timeout)
+        self._operator.kill_at(lambda ref: (ref.gvk.kind, *ref[1:]) == (fatal.gvk.kind, *fatal[1:]))
+
+    async def _kill(self, step: Kill) -> None:
+        async def is_killed() -> None:
+            if not self._operator.is_killed:
+                what = f"wrote {step.after}" if step.after else "was under way or wrote anything"
+                raise NotYet(f"No run {what}; put this step right after the one that starts such a run")
+
+        if not self._operator.is_doomed:
+            if step.after is None and self._harness.has_run_under_way():
+                self._operator.kill()
+            else:
+                await self._ready_kill(step)
+        await self._harness.until(is_killed, step.timeout)
+        await self._harness.restart()
+
+    async def _play(self, step: Playbook) -> None:
+        harness, namespace = self._harness, step.namespace or self._namespace
+        variables = {"namespace": namespace, **harness.testbed.suite.folders}
+        settings, timeout = harness.manager.settings.backends, step.timeout or harness.timeout
+        try:
+            await run_playbook(step, variables, harness.testbed.admin, settings, timeout)
+        finally:
+            await harness.adopt_resources(self._namespace)
 
     async def _write(self, step: Step) -> None:
         try:
@@ -34,9 +102,9 @@ class ScenarioRunner:
                     await self._harness.apply(obj, step.namespace or self._namespace)
                     self._kinds.setdefault(obj["kind"], GVK.of(obj))
             elif isinstance(step, Edit):
-                await self._edit(await self._once_there(step, step.subject), step.patch)
+                await self._edit(await self._to_change(step, step.subject), step.patch)
             elif isinstance(step, Delete):
-                await self._client.delete(Ref.of(await self._once_there(step, step.subject)))
+                await self._client.delete(Ref.of(await self._to_change(step, step.subject)))
         except ApiError as error:
             if step.refused is None:
                 raise Failure(f"The cluster refused: {error}") from error
@@ -60,36 +128,19 @@ class ScenarioRunner:
         if status:
             await self._client.patch(ref, status, subresource="status")
 
-    async def _expect(self, step: Expect) -> None:
-        async def check() -> None:
-            ref = await self._ref(step, step.subject)
-            obj = await self._client.find(ref)
-            if obj is None:
-                if not step.absent:
-                    raise await self._missing(ref)
-                return
-            faults = unmet_fields(obj, step.has, self._harness.mask) + unmet_conditions(obj, step.conditions)
-            if faults or step.absent:
-                task = self._harness.task_that_wrote(ref)
-                heading = f"{ref}{f', written by the task {task!r},' if task else ''}"
-                verdict = "is there" if step.absent else "differs:"
-                raise NotYet("\n  ".join([f"{heading} {verdict}", *faults]))
+    async def _to_change(self, step: Step, subject: Subject) -> Obj:
+        """Return the object once it is there."""
 
-        await self._harness.until(check, step.timeout)
-
-    async def _once_there(self, step: Step, subject: Subject) -> Obj:
         async def find() -> Obj:
             ref = await self._ref(step, subject)
             if obj := await self._client.find(ref):
                 return obj
-            raise await self._missing(ref)
+            raise await self._harness.missing(ref)
 
-        return await self._harness.until(find, step.timeout)
-
-    async def _missing(self, ref: Ref) -> NotYet:
-        others = await self._client.list(ref.gvk, ref.namespace, metadata_only=True)
-        names = ", ".join(obj["metadata"]["name"] for obj in others[:10])
-        return NotYet(f"There is no {ref}" + (f"; of that kind there are: {names}" if names else ""))
+        found = await self._harness.until(find, step.timeout)
+        if not self._harness.testbed.may_change(found):
+            raise Failure(f"The tests did not make {Ref.of(found)}, so they leave it alone")
+        return found
 
     async def _ref(self, step: Step, subject: Subject) -> Ref:
         """A kind that is unknown may be one whose CRD the operator has yet to create."""

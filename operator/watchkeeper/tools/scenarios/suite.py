@@ -3,10 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj
+from watchkeeper.project.layout import SAMPLE_FOLDERS
+from watchkeeper.project.pod_rules import PodRules, load_pod_rules
 from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
@@ -27,6 +30,16 @@ class Suite:
     crds: Sequence[Obj]
     sample_groups: dict[str, SampleGroup]  # By namespace, like the scenarios.
     scenarios: dict[str, Scenario]
+    prerequisites: Sequence[Obj]
+    pod_rules: PodRules
+    kinds: Sequence[GVK]  # Those that the operator runs content for.
+    folders: dict[str, str]  # What a playbook is told of the project, under Molecule's names.
+
+    def with_suffix(self, suffix: str) -> Self:
+        """Return the suite with other names for its namespaces, for a cluster that others use too."""
+        groups = {f"{name}-{suffix}": each for name, each in self.sample_groups.items()}
+        scenarios = {f"{name}-{suffix}": each for name, each in self.scenarios.items()}
+        return replace(self, sample_groups=groups, scenarios=scenarios)
 
     @property
     def namespaces(self) -> tuple[str, ...]:
@@ -56,7 +69,16 @@ def load_suite(project: Project, paths: Sequence[Path] = (), *, samples: bool = 
         project.crds(),
         {f"samples-{number}": each for number, each in enumerate(sample_groups, 1)},
         {_namespace_of(each, number): each for number, each in enumerate(scenarios, 1)},
+        project.prerequisites(),
+        load_pod_rules(project.root),
+        [watch.gvk for watch in project.watches() if watch.content],
+        _folders(project.root.absolute()),
     )
+
+
+def _folders(root: Path) -> dict[str, str]:
+    samples = next((root / each for each in reversed(SAMPLE_FOLDERS) if (root / each).is_dir()), root)
+    return {"project_dir": str(root), "config_dir": str(root / "config"), "samples_dir": str(samples)}
 
 
 def _sample_groups(samples: list[Obj], watches: Sequence[Watch]) -> list[SampleGroup]:

@@ -22,6 +22,8 @@ _TEMPLATES = Templates(__package__)
 
 
 class AnsibleAuthoring(Authoring):
+    unknown_kind_patterns = (r"Failed to find exact match for (?P<version>[\w./-]+)\.(?P<kind>\w+) by",)
+
     def check(self, project: Project, watches: Sequence[Watch]) -> list[str]:
         return syntax.check(project, watches)
 

@@ -34,6 +34,8 @@ _FILE_IS_MISSING = re.compile(f'failing loading "file:|{dependencies.IS_MISSING}
 
 
 class HelmAuthoring(Authoring):
+    unknown_kind_patterns = (r'no matches for kind "(?P<kind>\w+)" in version "(?P<version>[\w./-]+)"',)
+
     def check(self, project: Project, watches: Sequence[Watch]) -> list[str]:
         return [error for watch in watches for error in check(watch)]
 

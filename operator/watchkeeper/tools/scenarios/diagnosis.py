@@ -1,0 +1,97 @@
+"""What a person would look at after a check has failed: conditions, failed runs and pods."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from watchkeeper.controller.children.health import problem_of
+from watchkeeper.controller.children.pod_problems import pod_problem
+from watchkeeper.controller.status.conditions import Status, shorten
+from watchkeeper.kube.client import Client
+from watchkeeper.kube.errors import KubeError
+from watchkeeper.kube.kinds import BY_NAME
+from watchkeeper.kube.objects import EVENT, POD, Obj, Ref, condition, is_deleting
+from watchkeeper.support.errors import abridged
+from watchkeeper.tools.local.missing_kinds import advice_for
+from watchkeeper.tools.plan.workloads import WORKLOADS
+from watchkeeper.tools.scenarios.harness import Harness
+
+_CLAIM = BY_NAME["PersistentVolumeClaim"]
+_MOST_SHOWN = 10
+_LONGEST_MESSAGE = 300
+_NO_PODS = "No pods run in this scenario. To have them, add `pods: simulated` above `steps`."
+
+
+async def diagnosis(harness: Harness, only: Ref | None) -> list[str]:
+    """With `only`, the conditions and runs of other resources are left out."""
+    lines = list(_runs(harness, only))
+    with suppress(KubeError):
+        for ref in (ref for ref in harness.resources() if only in (None, ref)):
+            if resource := await harness.client.find(ref):
+                lines += _conditions(resource, harness)
+        if harness.testbed.has_pods:
+            lines += await unready_pods(harness.client, harness.namespaces())
+        elif any(problem_of(obj) for obj in await harness.live_objects(WORKLOADS)):
+            lines.append(_NO_PODS)
+    return lines
+
+
+async def unready_pods(client: Client, namespaces: Iterable[str]) -> list[str]:
+    """Describe them, with the claims that they may wait for and the pods that could not be created."""
+    lines = []
+    for namespace in sorted(namespaces):
+        events = await client.list(EVENT, namespace, fields="type=Warning")
+        events.sort(key=lambda event: event.get("lastTimestamp") or event.get("eventTime") or "")
+        warnings = {event["involvedObject"].get("uid"): event for event in events}
+        for obj in (*await client.list(POD, namespace), *await client.list(_CLAIM, namespace)):
+            if not _is_fine(obj):
+                event = warnings.get(obj["metadata"]["uid"])
+                problem = pod_problem(obj) if obj["kind"] == POD.kind else ""
+                lines.append(f"{Ref.of(obj)}: {problem or (_quoted(event) if event else _state(obj))}")
+        for event in warnings.values():
+            if event.get("reason") == "FailedCreate" and await _lacks_pods(client, event["involvedObject"]):
+                about = event["involvedObject"]
+                lines.append(f"{about['kind']} {namespace}/{about['name']}: {_quoted(event)}")
+    return ["These are not ready:", *(f"  {line}" for line in abridged(lines, _MOST_SHOWN))] if lines else []
+
+
+def _runs(harness: Harness, only: Ref | None) -> Iterator[str]:
+    for last in harness.last_runs():
+        if last.outcome.failure is not None and only in (None, last.run.ref):
+            yield f"The last run of {last.run.ref} failed: {last.outcome.failure}"
+            if advice := advice_for(last.outcome.failure):
+                yield advice
+    owned = ((session.owner.ref, session.ledger) for session in harness.sessions if session.owner)
+    latest = {ref: ledger for ref, ledger in owned if only in (None, ref)}
+    for lane in harness.manager.runtime.scheduler.queue.lanes.values():
+        for ref in lane.running.keys() & latest.keys():
+            task = f", in the task {latest[ref].step!r}" if latest[ref].step else ""
+            yield f"A run of {ref} is still under way{task}."
+
+
+def _conditions(resource: Obj, harness: Harness) -> Iterator[str]:
+    conditions = Status.of(resource).conditions
+    yield f"{Ref.of(resource)} has {'these conditions:' if conditions else 'no conditions.'}"
+    for each in conditions:
+        # It is masked before it is cut, since no mask knows a part of a secret.
+        message = shorten(" ".join(harness.mask(str(each.get("message") or "")).split()), _LONGEST_MESSAGE)
+        reason = f" ({each['reason']})" if each.get("reason") else ""
+        yield f"  {each.get('type')}={each.get('status')}{reason}{f': {message}' if message else ''}"
+
+
+def _is_fine(obj: Obj) -> bool:
+    is_ready = (condition(obj, "Ready") or {}).get("status") == "True"
+    return is_ready or is_deleting(obj) or obj["status"].get("phase") in ("Succeeded", "Bound")
+
+
+def _state(obj: Obj) -> str:
+    return str((condition(obj, "Ready") or {}).get("message") or obj["status"].get("phase"))
+
+
+def _quoted(event: Obj) -> str:
+    return f"{event.get('reason')}: {event.get('message')}"
+
+
+async def _lacks_pods(client: Client, about: Obj) -> bool:
+    """The warning may be an old one: a service account is often a moment later than its pods."""
+    obj = await client.find(Ref.of(about | {"metadata": about}))
+    return obj is not None and bool(problem_of(obj) or condition(obj, "ReplicaFailure"))
