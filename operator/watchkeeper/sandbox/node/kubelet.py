@@ -43,7 +43,7 @@ class Kubelet:
         unmet: Mapping[Need, str] = {}
         status = pod["status"]
         if status["phase"] not in FINISHED:
-            unmet = await self._unmet_needs(pod)
+            unmet = {} if self._must_start(pod) else await self._unmet_needs(pod)
             status = pod_status(pod, self.rules, unmet, self._new_address, datetime.now(UTC))
             await self._report(pod, status, unmet)
         if status != pod["status"]:
@@ -54,11 +54,13 @@ class Kubelet:
                 await self._client.call("DELETE", _path(pod), options)
         return bool(unmet) or CRASH_LOOP in map(waiting_reason, statuses_of(pod["status"]))
 
+    def _must_start(self, pod: Obj) -> bool:
+        """A rule's state holds even for a pod that wants another node, or a Secret that a real Job makes."""
+        return any(self.rules.state(pod, each) not in (None, "Pending") for each in pod["spec"]["containers"])
+
     async def _place_if_ordered(self, pod: Obj) -> None:
-        """A rule's state also holds for a pod that wants more nodes, or others, than this one."""
         is_refused = (condition(pod, "PodScheduled") or {}).get("reason") == "Unschedulable"
-        states = {self.rules.state(pod, each) for each in pod["spec"]["containers"]}
-        if is_refused and not is_deleting(pod) and states - {None, "Pending"}:
+        if is_refused and not is_deleting(pod) and self._must_start(pod):
             meta = {key: pod["metadata"][key] for key in ("name", "uid")}
             binding = {"apiVersion": "v1", "kind": "Binding", "metadata": meta, "target": {"name": NODE_NAME}}
             with suppress_status(404, 409):

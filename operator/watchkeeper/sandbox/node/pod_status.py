@@ -55,7 +55,7 @@ def _started(containers: Sequence[Container], rules: PodRules, unmet: Mapping[Ne
         fault = next((text for need, text in unmet.items() if need.container == container.spec["name"]), "")
         if is_held_up and not container.before.get("containerID"):
             status = container.waiting()
-        elif fault and state != "ImagePullBackOff":
+        elif fault:
             status = container.waiting(BAD_CONFIG, fault)
         else:
             status = container.given(state)

@@ -1,4 +1,4 @@
-"""What the tests have made on someone's cluster, which is all that they may change or remove."""
+"""What the tests have made. On someone's cluster, that is all that they may change or remove."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -42,7 +42,7 @@ class Belongings:
         return ref.namespace in self.namespaces or _place(ref) in made
 
     async def remove(self, client: Client, watched: Collection[GVK], timeout: float) -> list[str]:
-        """Delete it all, once the operator has stopped. Return a remark on each thing that stays."""
+        """Delete it all, with the finalizers of the `watched` kinds. Return a remark on what stays."""
         objects = {ref: uid for ref, uid in reversed(self._uids.items()) if ref.gvk != CRD}
         remarks = await self._delete(client, objects, watched, timeout)
         crds = {}

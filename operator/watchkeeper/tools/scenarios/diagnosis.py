@@ -17,7 +17,7 @@ from watchkeeper.tools.scenarios.harness import Harness
 
 _CLAIM = BY_NAME["PersistentVolumeClaim"]
 _MOST_SHOWN = 10
-_LONGEST_MESSAGE = 300
+_LONGEST_MESSAGE = 200
 _NO_PODS = "No pods run in this scenario. To have them, add `pods: simulated` above `steps`."
 
 
@@ -71,11 +71,14 @@ def _runs(harness: Harness, only: Ref | None) -> Iterator[str]:
 def _conditions(resource: Obj, harness: Harness) -> Iterator[str]:
     conditions = Status.of(resource).conditions
     yield f"{Ref.of(resource)} has {'these conditions:' if conditions else 'no conditions.'}"
+    shown = {last.outcome.failure for last in harness.last_runs()}  # Several conditions repeat a failure.
     for each in conditions:
+        text = str(each.get("message") or "")
         # It is masked before it is cut, since no mask knows a part of a secret.
-        message = shorten(" ".join(harness.mask(str(each.get("message") or "")).split()), _LONGEST_MESSAGE)
+        message = "" if text in shown else shorten(" ".join(harness.mask(text).split()), _LONGEST_MESSAGE)
         reason = f" ({each['reason']})" if each.get("reason") else ""
         yield f"  {each.get('type')}={each.get('status')}{reason}{f': {message}' if message else ''}"
+        shown.add(text)
 
 
 def _is_fine(obj: Obj) -> bool:

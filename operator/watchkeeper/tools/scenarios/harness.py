@@ -9,15 +9,18 @@ from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.connection import Connection
 from watchkeeper.kube.errors import KubeError, UnknownKind
+from watchkeeper.kube.helm_marks import is_kept_by_helm
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
 from watchkeeper.kube.waiting import Poll
 from watchkeeper.manager.manager import Manager
 from watchkeeper.proxy.ledger import Action, Ledger, Sighting
 from watchkeeper.proxy.masking import Masker
+from watchkeeper.proxy.ownership import mode_of
 from watchkeeper.proxy.session import Session
 from watchkeeper.support.durations import format_duration
 from watchkeeper.tools.plan.differences import learn_secrets
 from watchkeeper.tools.plan.workloads import WORKLOADS, finished_status
+from watchkeeper.tools.scenarios.belongings import Belongings
 from watchkeeper.tools.scenarios.failures import Failure, NotYet
 from watchkeeper.tools.scenarios.operator_under_test import OperatorUnderTest
 from watchkeeper.tools.scenarios.testbed import Testbed
@@ -170,9 +173,24 @@ class Harness:
                     await self.client.patch(ref, {"metadata": {"finalizers": None}})
         self.operator.kill_at(None)
         await self.manager.runtime.scheduler.end_runs(lambda _: True, grace=0)
+        await self._remove_cluster_scoped()
         self._earlier_sessions = len(self.sessions)
         self.applied.clear()
         self._runs.clear()
+
+    async def _remove_cluster_scoped(self) -> None:
+        """The next case has another namespace, so it could not take over what this one has kept or left.
+
+        Namespaces stay, and so do CRDs that belong to no resource.
+        """
+        left = Belongings()
+        for session in list(self.sessions)[self._earlier_sessions :]:
+            for ref, entry in session.ledger.objects.items():
+                is_left = entry.created and not ref.namespace and ref.gvk != NAMESPACE
+                if is_left and entry.obj and (ref.gvk != CRD or is_kept(entry.obj)):
+                    left.add(entry.obj)
+        for remark in await left.remove(self.client, (), self.timeout):
+            self.testbed.say(remark)
 
     def _touched(self) -> set[Ref]:
         sessions = list(self.sessions)[self._earlier_sessions :]
@@ -213,3 +231,7 @@ class Harness:
                             status = {"status": finished_status(obj)}
                             await self.client.patch(Ref.of(obj), status, subresource="status")
             await asyncio.sleep(_LONGEST_PAUSE)
+
+
+def is_kept(obj: Obj) -> bool:
+    return mode_of(obj) == "keep" or is_kept_by_helm(obj)

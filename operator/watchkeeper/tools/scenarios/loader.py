@@ -142,8 +142,8 @@ def _step(node: Node, problems: Problems, project: Path) -> Step | None:
         section.error("absent", "an object that is absent has no fields; remove `has` and `conditions`")
     if absent and "event" in section:
         section.error("absent", "it is about the object, not the Event; expect each in a step of its own")
-    wanted: dict[str, Any] = {"has": section.data("has"), "conditions": _conditions(section), "event": _event(section)}
-    return Expect(absent=absent, duration=section.duration("for"), **wanted, **shared)
+    shared |= {"has": section.data("has"), "conditions": _conditions(section), "event": _event(section)}
+    return Expect(absent=absent, duration=section.duration("for"), **shared)
 
 
 def _playbook(section: Section, project: Path, shared: dict[str, Any]) -> Step | None:

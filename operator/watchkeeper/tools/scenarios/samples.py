@@ -7,21 +7,23 @@ from watchkeeper.controller.annotations import PAUSED, is_set
 from watchkeeper.controller.children.health import problem_of
 from watchkeeper.controller.queue.causes import Cause, Reason
 from watchkeeper.controller.runtime import FinishedRun
-from watchkeeper.kube.helm_marks import is_hook, is_kept_by_helm, is_release_record
+from watchkeeper.kube.helm_marks import is_hook, is_release_record
 from watchkeeper.kube.objects import CRD, JOB, NAMESPACE, POD, Obj, Ref, is_deleting, labels, version_of
+from watchkeeper.project.pod_rules import PODS_FILE
 from watchkeeper.proxy.ledger import Action, Entry
 from watchkeeper.proxy.ownership import OWNERSHIP, Owner, mode_of, references
 from watchkeeper.tools.plan.differences import differences
 from watchkeeper.tools.plan.workloads import WORKLOADS
 from watchkeeper.tools.scenarios.diagnosis import unready_pods
 from watchkeeper.tools.scenarios.failures import Failure, NotYet, Skipped
-from watchkeeper.tools.scenarios.harness import Harness
+from watchkeeper.tools.scenarios.harness import Harness, is_kept
 
 _FAILURES_ALLOWED = 4  # A sample may fail a few times while it waits for another.
 _IMMEDIATE_REQUEUES = 3  # This many requeues are run at once, without their delay.
 _IDLE_SECONDS = 5.0  # An operator that has had nothing to do for this long will do no more.
 # Jobs and Pods do their work only once, and namespaces and CRDs take long to delete.
 _NOT_EXPECTED_BACK = (JOB, POD, NAMESPACE, CRD)
+_HOW_TO_START = f"If a real cluster would provide what a pod lacks, give it `state: Running` in {PODS_FILE}."
 
 
 class SampleChecks:
@@ -98,7 +100,7 @@ class SampleChecks:
         await self._settled(after=count)
 
     async def deletion(self) -> None:
-        kept = [ref for ref, obj in (await self._still_there()).items() if _is_kept(obj)]
+        kept = [ref for ref, obj in (await self._still_there()).items() if is_kept(obj)]
         await self._client.delete(self.ref)
         await self._harness.wait_gone(self.ref)
 
@@ -164,6 +166,8 @@ class SampleChecks:
             return ["created"] if after and entry.created else ["deleted"] if before else []
         if before["metadata"]["uid"] != after["metadata"]["uid"]:
             return ["deleted and created anew"]
+        if is_release_record(after):  # It notes what was compared. An upgrade shows as a new record.
+            return []
         found = differences(before | {"status": None}, after | {"status": None}, self._harness.mask)
         if found:
             return ["changed", *(line for each in found for line in each.lines())]
@@ -203,7 +207,7 @@ class SampleChecks:
         if self._watch.content and authoring_of(self._watch.content.backend()).leaves_behind(obj):
             return True
         has_other_owner = any(each.get("uid") != self._owner.uid for each in references(obj))
-        return _is_kept(obj) or (mode_of(obj) == "shared" and has_other_owner)
+        return is_kept(obj) or (mode_of(obj) == "shared" and has_other_owner)
 
 
 async def wait_for_workloads(harness: Harness) -> None:
@@ -216,15 +220,12 @@ async def wait_for_workloads(harness: Harness) -> None:
         if any(problem_of(obj) for obj in await harness.live_objects(WORKLOADS)):
             raise NotYet
 
+    is_sandbox = harness.testbed.is_sandbox
     try:
-        await harness.until(are_up, _IDLE_SECONDS if harness.testbed.is_sandbox else None)
+        await harness.until(are_up, _IDLE_SECONDS if is_sandbox else None)
     except Failure:
         if lines := await unready_pods(harness.client, harness.namespaces()):
-            harness.testbed.say(harness.mask("\n".join(lines)))
-
-
-def _is_kept(obj: Obj) -> bool:
-    return mode_of(obj) == "keep" or is_kept_by_helm(obj)
+            harness.testbed.say(harness.mask("\n".join([*lines, _HOW_TO_START] if is_sandbox else lines)))
 
 
 def _by(entry: Entry) -> str:
