@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from watchkeeper.cli._runtime_flags import runtime_flags
+from watchkeeper.support.errors import UserError
 
 
 @click.group("up")
@@ -17,10 +18,19 @@ def command() -> None:
     "--sandbox", is_flag=True, help="Use a private control plane, with the project's CRDs installed."
 )
 @click.option("--samples", is_flag=True, help="Apply the project's sample resources.")
+@click.option("--once", metavar="KIND/NAME", help="Run this resource and no other, and exit with the result.")
 @click.option("--operator-flags", default="", hidden=True)
 @runtime_flags
 @click.pass_context
-def local(context: click.Context, /, sandbox: bool, samples: bool, operator_flags: str, **flags: Any) -> None:
+def local(
+    context: click.Context,
+    /,
+    sandbox: bool,
+    samples: bool,
+    once: str | None,
+    operator_flags: str,
+    **flags: Any,
+) -> None:
     """Run the operator for a person: readable logs, and servers on loopback.
 
     It watches --namespace, else WATCH_NAMESPACE, else the context's namespace.
@@ -31,6 +41,7 @@ def local(context: click.Context, /, sandbox: bool, samples: bool, operator_flag
     from watchkeeper.project.project import Project
     from watchkeeper.support import logs
     from watchkeeper.tools.local.launch import run_locally
+    from watchkeeper.tools.local.once import Subject
     from watchkeeper.tools.shipping.ansible_release import migration_note
 
     if operator_flags:  # operator-sdk 0.x took the runtime's flags in one string.
@@ -39,7 +50,10 @@ def local(context: click.Context, /, sandbox: bool, samples: bool, operator_flag
         flags |= {name: inner.params[name] for name in flags if inner.get_parameter_source(name) is given}
     logs.configure(_runtime_settings.log_settings(flags, local=True))
     settings = _runtime_settings.settings(flags, context.obj, local=True)
+    subject = None if once is None else Subject.parse(once)
+    if subject and settings.election:
+        raise UserError("--once waits for no Lease; leave out --leader-elect and --sharded")
     if note := migration_note(Project.beside(settings.watches_file)):
         click.echo(note, err=True)
     is_unset = _runtime_settings.chosen_namespaces(flags) is None
-    run_locally(settings, use_context_namespace=is_unset, sandbox=sandbox, samples=samples)
+    run_locally(settings, use_context_namespace=is_unset, sandbox=sandbox, samples=samples, once=subject)

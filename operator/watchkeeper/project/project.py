@@ -113,8 +113,14 @@ class Project:
 
     def samples(self) -> list[Obj]:
         """Return the sample resources as `kubectl apply` sends them, but with no namespace."""
-        objects = [obj for path in self._manifest_files(layouts.SAMPLE_FOLDERS) for obj in self.objects(path)]
-        samples = [without_nulls(obj) for obj in objects if obj["kind"] != CRD.kind]
+        return [sample for path in self.sample_files() for sample in self.samples_in(path)]
+
+    def sample_files(self) -> list[str]:
+        """Return the files that may hold samples. Some hold only CRDs."""
+        return list(self._manifest_files(layouts.SAMPLE_FOLDERS))
+
+    def samples_in(self, path: str) -> list[Obj]:
+        samples = [without_nulls(obj) for obj in self.objects(path) if obj["kind"] != CRD.kind]
         for sample in samples:
             sample["metadata"].pop("namespace", None)
         return samples

@@ -2,7 +2,9 @@
 
 import asyncio
 import itertools
+import sys
 
+import click
 from rich.console import Console
 from rich.live import Live
 from rich.table import Table
@@ -17,6 +19,11 @@ from watchkeeper.support.terminal import printable
 
 _REFRESH_SECONDS = 0.25
 _COLOURS = {"Ready": "green", "Failed": "red", "Running": "cyan", "Paused": "yellow"}
+
+
+def say(text: str) -> None:
+    """Print a line for the person, above the table if there is one."""
+    click.echo(text, sys.stderr)  # It is looked up at each call, because the live table replaces it.
 
 
 class LiveTable:

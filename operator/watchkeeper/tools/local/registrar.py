@@ -45,6 +45,13 @@ class _Canary:
         return {"allowed": False, "status": failure_status(403, f"heard {self.token}")}
 
 
+def keeping_conversion(crd: Obj, live: Obj | None) -> Obj:
+    """Return the CRD with the conversion webhook that a registrar has put into the live one, if it has."""
+    if live is None or _SAVED_CONVERSION not in annotations(live):
+        return crd
+    return crd | {"spec": crd["spec"] | {"conversion": live["spec"]["conversion"]}}
+
+
 class LocalRegistrar:
     """Registers webhooks by their URL on this machine, until the operator stops.
 

@@ -1,8 +1,10 @@
 """Reloads saved files while `up local` runs."""
 
 import asyncio
+import logging
 import os
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import structlog
@@ -10,13 +12,20 @@ import watchfiles
 
 from watchkeeper.backends.authoring import authoring_of
 from watchkeeper.controller.queue.causes import Cause, Reason
+from watchkeeper.kube.errors import KubeError
 from watchkeeper.manager.manager import Manager, read_project
+from watchkeeper.project.layout import SAMPLE_FOLDERS
+from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
+from watchkeeper.tools.local.crds import FOLDERS, Crds, crds_of
+from watchkeeper.tools.local.samples import Samples
 
 log = structlog.get_logger("local")
 
 _QUIET_MILLISECONDS = 50  # One save in an editor makes several changes, which must come together.
+_IDLE_MILLISECONDS = 200
+_UNUSABLE = "That edit can't be used, so the operator goes on as it was"
 # The default filter already ignores editors' scratch files and bytecode.
 _IGNORED = watchfiles.DefaultFilter(
     ignore_entity_patterns=(*watchfiles.DefaultFilter.ignore_entity_patterns, r"\.(retry|log)$")
@@ -24,12 +33,20 @@ _IGNORED = watchfiles.DefaultFilter(
 
 
 class Reloader:
-    def __init__(self, manager: Manager) -> None:
+    def __init__(self, manager: Manager, crds: Crds, samples: Samples | None) -> None:
         self.watching = asyncio.Event()
         self._manager = manager
+        self._crds = crds
+        self._samples = samples
         self._file = manager.settings.watches_file.resolve()
+        self._root = manager.settings.watches_file.absolute().parent
+        self._manifest_folders = {(self._root / name).resolve() for name in (*FOLDERS, *SAMPLE_FOLDERS)}
+        self._redefined: set[tuple[str, str]] = (
+            set()
+        )  # Groups and kinds that have not run with their new CRD.
 
     async def run(self) -> None:
+        logging.getLogger("watchfiles").setLevel(logging.WARNING)  # It would count the changes of each save.
         try:
             while True:
                 await self._follow(self._folders())
@@ -44,36 +61,60 @@ class Reloader:
             *folders,
             watch_filter=_IGNORED,
             step=_QUIET_MILLISECONDS,
+            rust_timeout=_IDLE_MILLISECONDS,
+            yield_on_timeout=True,
             recursive=False,  # A virtual environment in the project has thousands of folders.
             ignore_permission_denied=True,
         )
         asyncio.get_running_loop().call_soon(self.watching.set)  # This runs once awatch has begun to wait.
+        is_first, is_outdated = True, False
         async for batch in changes:
-            await self._reload({Path(name) for _, name in batch})
-            if self._folders() != folders:
+            paths = {Path(name) for _, name in batch}
+            if paths or is_first:
+                # A CRD or a sample may have been saved before its folder was followed.
+                await self._reload(paths, manifests=is_first or any(map(self._may_be_manifest, paths)))
+                is_first, is_outdated = False, self._folders() != folders
+            elif is_outdated:  # Leaving any earlier would lose what was saved during the reload.
                 return
 
     def _folders(self) -> set[Path]:
         roots = {content.folder.resolve() for watch in self._manager.watches for content in watch.contents}
-        return {folder for root in roots | {self._file.parent} for folder in _source_folders(root)}
+        roots |= {self._file.parent, *self._manifest_folders}
+        return {folder for root in roots for folder in _source_folders(root)}
 
-    async def _reload(self, paths: set[Path]) -> None:
+    def _may_be_manifest(self, path: Path) -> bool:
+        return any(path.parent == folder or folder.is_relative_to(path) for folder in self._manifest_folders)
+
+    async def _reload(self, paths: set[Path], *, manifests: bool) -> None:
+        """A new kind needs this order: its CRD, its controller and webhooks, and then its sample."""
+        project, reported, is_reloaded = Project(self._root), set[str](), False
+        if manifests:
+            with _surviving(reported):
+                self._redefined |= await self._crds.update(crds_of(project))
+        if paths or self._redefined:
+            with _surviving(reported):
+                is_reloaded = await self._reload_content(paths)
+        if self._samples and (manifests or (is_reloaded and self._samples.any_refused)):
+            with _surviving(reported):
+                await self._samples.update(project, paths)
+
+    async def _reload_content(self, paths: set[Path]) -> bool:
+        """Tell whether any entry was affected."""
         manager = self._manager
-        try:
-            watches = read_project(manager.settings).watches() if self._file in paths else manager.watches
-            before = {watch.gvk: watch for watch in manager.watches}
-            edited = [watch for watch in watches if _is_affected(watch, paths)]
-            anew = [
-                watch
-                for watch in watches
-                if watch != before.get(watch.gvk)
-                or (watch in edited and any(content.backend().loads_files_once for content in watch.contents))
-            ]
-            if anew or len(watches) != len(before):
-                await manager.reload(watches, anew)
-        except UserError as error:
-            log.error("That edit can't be used, so the operator goes on as it was", error=str(error))
-            return
+        watches = read_project(manager.settings).watches() if self._file in paths else manager.watches
+        before = {watch.gvk: watch for watch in manager.watches}
+        edited = [watch for watch in watches if _is_affected(watch, paths)]
+        anew = [
+            watch
+            for watch in watches
+            if watch != before.get(watch.gvk)
+            # A new CRD's defaults cause no event, so its resources must be listed again.
+            or (watch.gvk.group, watch.gvk.kind) in self._redefined
+            or (watch in edited and any(content.backend().loads_files_once for content in watch.contents))
+        ]
+        self._redefined.clear()
+        if anew or len(watches) != len(before):
+            await manager.reload(watches, anew)
         manager.watches = watches
         for watch in edited:
             if watch not in anew and (controller := manager.controllers.get(watch.gvk)):
@@ -81,6 +122,20 @@ class Reloader:
                     controller.enqueue(ref, Cause(Reason.RELOADED))
         if kinds := dict.fromkeys(watch.gvk.kind for watch in (*anew, *edited)):
             log.info(f"Reloaded {', '.join(kinds)}")
+        return bool(kinds)
+
+
+@contextmanager
+def _surviving(reported: set[str]) -> Iterator[None]:
+    """Report a failure once. CRDs and samples may share a folder, so one broken file can fail both."""
+    try:
+        yield
+    except (UserError, KubeError) as error:
+        if str(error) not in reported:
+            reported.add(str(error))
+            log.error(_UNUSABLE, error=str(error))
+    except Exception:  # A file that is half written may have any shape, and the next save must still count.
+        log.exception(_UNUSABLE)
 
 
 def _is_affected(watch: Watch, paths: Collection[Path]) -> bool:

@@ -98,6 +98,21 @@ def test_an_entry_can_be_added_and_removed(operator, project, module_cluster):
     assert "\x1b" not in operator.logs
 
 
+def test_outside_a_sandbox_no_crd_is_written_and_no_sample_is_applied_unasked(
+    operator, project, module_cluster
+):
+    changed, new = LATER.crd(status_subresource=False), Kind("New1", GROUP).crd()
+    files = {f"deploy/crds/{GROUP}_later1s_crd.yaml": changed, "deploy/crds/new.yaml": new}
+    write_files(project, files | {"deploy/crds/sample.yaml": CODE.new("unasked")})
+    for name in (crd["metadata"]["name"] for crd in (changed, new)):
+        eventually(lambda: re.search(f"{name} changed.*`operator install`", operator.logs))  # noqa: B023
+    assert module_cluster.get(changed)["metadata"]["generation"] == 1
+    assert not module_cluster.find(new)
+    (project / "deploy/crds/new.yaml").unlink()
+    eventually(lambda: "is no longer in the project" in operator.logs)  # So the first reload has ended.
+    assert not module_cluster.find(CODE.gvk, "unasked")
+
+
 def test_a_terminal_gets_a_live_table(sandbox, cluster, tmp_path):
     files = {"table.py": "def reconcile(resource, client):\n    1 / resource.spec['by']\n"}
     sandbox.install_project(write_project(tmp_path, [CODE.watch(handler="table:reconcile")], files, [CODE]))
