@@ -52,6 +52,7 @@ nav:
       - reference/webhooks.md
       - reference/run.md
       - reference/scaffolding.md
+      - reference/validate.md
       - reference/testing.md
       - reference/plan.md
       - reference/deploying.md

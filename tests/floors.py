@@ -27,6 +27,7 @@ _TESTS = (
     "tests/integration/cli/test_completion.py",
     "tests/integration/kube/test_yaml_rules.py",
     "tests/unit/webhooks",
+    "tests/unit/tools/validate",
 )
 
 

@@ -62,6 +62,10 @@ class Authoring:
         """For `validate`: list the errors in the content, with no cluster."""
         return []
 
+    def warnings(self, project: Project, watches: Sequence[Watch]) -> list[str]:
+        """For `validate`: list what looks wrong in the content, but may work."""
+        return []
+
     def crds(self, watches: Sequence[Watch]) -> list[Obj]:
         """For `generate manifests`: return the CRDs that the content defines."""
         return []

@@ -13,22 +13,26 @@ from watchkeeper.support.errors import UserError
 @path_options
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 def command(watches_file: Path, strict: bool, **paths: str | None) -> None:
-    """Check watches.yaml and all that it names, with no cluster."""
+    """Check watches.yaml, all that it names, and the samples, with no cluster."""
     from watchkeeper.backends.authoring import by_backend
     from watchkeeper.project.project import Project
     from watchkeeper.tools.shipping.ansible_release import migration_note
+    from watchkeeper.tools.validate.samples import check_samples
 
     roles, collections = paths["ansible_roles_path"], paths["ansible_collections_path"]
     project = Project.beside(watches_file, roles_path=roles, collections_path=collections)
     loaded = project.loaded_watches()
-    for warning in loaded.warnings:
+    backends, samples = list(by_backend(loaded.watches)), check_samples(project)
+    doubts = [warning for authoring, own in backends for warning in authoring.warnings(project, own)]
+    warnings = [*loaded.warnings, *doubts, *samples.warnings]
+    for warning in warnings:
         click.echo(f"Warning: {warning}", err=True)
     if note := migration_note(project):
         click.echo(note, err=True)
-    checks = (authoring.check(project, own) for authoring, own in by_backend(loaded.watches))
-    if errors := [error for found in checks for error in found]:
+    faults = [error for authoring, own in backends for error in authoring.check(project, own)]
+    if errors := [*faults, *samples.errors]:
         raise UserError("\n".join(dict.fromkeys(errors)))
-    if strict and loaded.warnings:
+    if strict and warnings:
         raise UserError("--strict allows no warnings; mend those above")
     for watch in loaded.watches:
         click.echo(f"{watch.location}: {watch.gvk} is valid")

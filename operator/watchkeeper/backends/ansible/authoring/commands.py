@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from watchkeeper.backends.ansible.authoring import argument_specs, syntax, tasks
+from watchkeeper.backends.ansible.authoring import argument_specs, requirements, syntax, tasks
 from watchkeeper.backends.ansible.declaration import AnsibleOptions, Playbook, Role
 from watchkeeper.backends.ansible.reachable import sources_of
 from watchkeeper.backends.ansible.variables import resource_variable, variables_for
@@ -26,6 +26,9 @@ class AnsibleAuthoring(Authoring):
 
     def check(self, project: Project, watches: Sequence[Watch]) -> list[str]:
         return syntax.check(project, watches)
+
+    def warnings(self, project: Project, watches: Sequence[Watch]) -> list[str]:
+        return requirements.missing(project, watches)
 
     def spec_schema(self, project: Project, watch: Watch) -> Obj | None:
         return argument_specs.spec_schema(watch, project.root.resolve(), project.files.notes)

@@ -32,8 +32,8 @@ class Includes:
         self.found: list[Place] = []
         self.roles: list[Path] = []
         self.errors: list[str] = []
+        self.files: set[Path] = set()  # Playbooks, task files, and the meta files of roles.
         self._roles_path = roles_path
-        self._seen: set[Path] = set()
         if isinstance(content, Playbook):
             self._playbook(content.path)
         else:
@@ -95,7 +95,7 @@ class Includes:
                     self._named_role(entry, replace(place, file=file))
 
     def _task_file(self, file: Path, parent: Place) -> None:
-        if file.is_file() and file not in self._seen:
+        if file.is_file() and file not in self.files:
             place = replace(parent, file=file, folders=(file.parent, *parent.folders))
             self.found.append(place)
             self._tasks(self._read(file), place)
@@ -104,9 +104,9 @@ class Includes:
         self.errors.append(f"{place.file}:{node.start_mark.line + 1}: {message}")
 
     def _read(self, file: Path) -> yaml.Node | None:
-        if file in self._seen:
+        if file in self.files:
             return None
-        self._seen.add(file)
+        self.files.add(file)
         return compose(file)
 
 

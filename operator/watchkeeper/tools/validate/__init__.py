@@ -1,0 +1,1 @@
+"""`operator validate`: the checks that belong to no backend."""
