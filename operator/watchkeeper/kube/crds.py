@@ -38,10 +38,10 @@ def as_v1(crd: Obj) -> Obj:
 
 def without_service_conversion(crd: Obj) -> Obj:
     """Drop a conversion webhook that is behind a Service: no pod will ever answer there in the sandbox."""
-    webhook = (crd["spec"].get("conversion") or {}).get("webhook") or {}
-    if "service" not in (webhook.get("clientConfig") or {}):
-        return crd
-    return crd | {"spec": without(crd["spec"], "conversion")}
+    match crd["spec"]:  # Any other shape is left for the API server to judge.
+        case {"conversion": {"webhook": {"clientConfig": {"service": _}}}}:
+            return crd | {"spec": without(crd["spec"], "conversion")}
+    return crd
 
 
 def _version_as_v1(version: Obj, keeps_unknown: bool) -> Obj:

@@ -112,12 +112,14 @@ def test_a_refused_sample_in_a_new_folder_is_applied_once_its_crd_allows_it(runn
     [
         (CRD_FILE, "kind: CustomResourceDefinition\nspec: [\n", r"crd\.yaml:\d"),
         (CRD_FILE, crd(word={"type": "text"}), 'Unsupported value: "text'),
+        ("deploy/crds/other.yaml", Kind().crd() | {"spec": {"conversion": "Webhook"}}, r"\.spec\.conversion"),
         (SAMPLE_FILE, "spec: {}\n", r"sample\.yaml: each object needs apiVersion"),
     ],
-    ids=["no YAML", "refused", "no object"],
+    ids=["no YAML", "refused", "wrong shape", "no object"],
 )
 def test_a_broken_edit_is_reported_and_the_operator_goes_on(running, path, broken, cause):
-    good = (running.project / path).read_bytes()
+    file = running.project / path
+    good = file.read_bytes() if file.exists() else None
     running.save({path: broken}, f"goes on as it was.*{cause}")
     running.cluster.delete("ConfigMap", "a")
     running.cluster.wait_for("ConfigMap", "a")
