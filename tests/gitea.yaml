@@ -1,7 +1,8 @@
+pods: simulated
 steps:
   - apply: deploy/crds/git.example.com_v1alpha1_gitea_cr.yaml
   - expect: Gitea/example
-    conditions: {Ready: true}
+    conditions: {Ready: true, Healthy: true}
   - expect: PersistentVolumeClaim/example-gitea
     has: {spec: {resources: {requests: {storage: 2Gi}}}}
 

@@ -1,17 +1,13 @@
+pods:
+  - {match: {image: "*:no-such-tag"}, state: ImagePullBackOff}
 steps:
   - apply: deploy/crds/cache.example.com_v1alpha1_memcached_cr.yaml
   - expect: Memcached/example
-    conditions: {Ready: true, Healthy: false}
+    conditions: {Ready: true, Healthy: true}
   - expect: Deployment/example-memcached
     has: {spec: {replicas: 3}}
   - expect: Service/example-memcached
     has: {spec: {ports: [{port: 11211}]}}
-
-  # No pod runs on the sandbox, so the scenario says when they are up.
-  - edit: Deployment/example-memcached
-    set: {status: {replicas: 3, updatedReplicas: 3, readyReplicas: 3, availableReplicas: 3}}
-  - expect: Memcached/example
-    conditions: {Healthy: true}
 
   - edit: Memcached/example
     set: {spec: {size: 4}}
@@ -23,6 +19,12 @@ steps:
     set: {spec: {replicas: 1}}
   - expect: Deployment/example-memcached
     has: {spec: {replicas: 4}}
+
+  # A rollout that is stuck says why.
+  - edit: Memcached/example
+    set: {spec: {image: "memcached:no-such-tag"}}
+  - expect: Memcached/example
+    conditions: {Ready: true, Healthy: {status: false, message: ImagePullBackOff}}
 
   - edit: Memcached/example
     set: {spec: {size: -1}}

@@ -17,6 +17,11 @@ def command() -> None:
 @click.option(
     "--sandbox", is_flag=True, help="Use a private control plane, with the project's CRDs installed."
 )
+@click.option(
+    "--pods",
+    type=click.Choice(["simulated", "none"]),
+    help="Whether a sandbox's pods run.  [default: simulated]",
+)
 @click.option("--samples", is_flag=True, help="Apply the project's sample resources.")
 @click.option("--once", metavar="KIND/NAME", help="Run this resource and no other, and exit with the result.")
 @click.option("--operator-flags", default="", hidden=True)
@@ -26,6 +31,7 @@ def local(
     context: click.Context,
     /,
     sandbox: bool,
+    pods: str | None,
     samples: bool,
     once: str | None,
     operator_flags: str,
@@ -56,4 +62,6 @@ def local(
     if note := migration_note(Project.beside(settings.watches_file)):
         click.echo(note, err=True)
     is_unset = _runtime_settings.chosen_namespaces(flags) is None
-    run_locally(settings, use_context_namespace=is_unset, sandbox=sandbox, samples=samples, once=subject)
+    run_locally(
+        settings, use_context_namespace=is_unset, sandbox=sandbox, pods=pods, samples=samples, once=subject
+    )

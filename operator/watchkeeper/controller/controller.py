@@ -148,6 +148,8 @@ class Controller:
             self._metrics.resource_seen(new)
         else:
             self._notice_losses(old, new)
+            for listener in self._runtime.resource_listeners:
+                listener(old, new)
         if is_being_orphaned(new):  # The garbage collector takes that finalizer off within moments.
             self._state_of(new).orphaning = True
         if cause := cause_of_change(self.watch, old, new, listed=listed):

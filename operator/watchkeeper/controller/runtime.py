@@ -11,6 +11,7 @@ from watchkeeper.controller.status.events import EventRecorder
 from watchkeeper.controller.watchers import Watchers
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.connection import Connection
+from watchkeeper.kube.objects import Obj
 from watchkeeper.proxy.proxy import Proxy
 from watchkeeper.support.tasks import Tasks
 
@@ -43,6 +44,7 @@ class Runtime:
         self.informers = SharedInformers(self.watchers, self.client, self.namespaces, self.tasks)
         self.events = EventRecorder(self.client)
         self.run_listeners: list[Callable[[FinishedRun], None]] = []  # Called once the status is written.
+        self.resource_listeners: list[Callable[[Obj, Obj], None]] = []  # Given the old and the new version.
         self.tasks.spawn(self.events.run(), "record events")
 
     async def close(self) -> None:

@@ -101,7 +101,11 @@ def load_pod_rules(project: Path) -> PodRules:
     rules = PodRules()
     for node in documents:
         root = node if isinstance(node, MapNode) else _under_pods(node)
-        rules += read_pods(Section(root, ("pods",), problems, unexpanded)) or PodRules()
+        section = Section(root, ("pods",), problems, unexpanded)
+        if isinstance(value := section.node("pods"), Scalar) and value.text.lower() != "simulated":
+            section.error("pods", f"this file holds a list of rules, such as `{_EXAMPLE}`")
+        else:
+            rules += read_pods(section) or PodRules()
     problems.raise_any()
     return rules
 

@@ -134,7 +134,7 @@ class Sandbox:
                 self._servers[name] = self._spawn(name, command)
                 stack.callback(lambda name: end(self._servers.pop(name), grace_seconds=0), name)
             self._admin.run(node.start(self._mutual_tls(ssl.Purpose.CLIENT_AUTH)))
-            self._wait(lambda: self._admin.run(node.has_run_a_pod()), *programs)
+            self._wait(lambda: self._admin.run(node.has_controllers()), *programs)
             node.use(rules)
             yield node
 

@@ -87,20 +87,18 @@ class SimulatedNode:
         await self._client.patch(_NODE, {"spec": {"taints": None}})
         for gvk, loop in self._loops.items():
             self._tasks.spawn(loop.run(), f"simulate {gvk.kind}")
-        for obj in CANARY:
-            await self._client.apply(obj)
+        await self._client.apply(CANARY)
 
-    async def has_run_a_pod(self) -> bool:
-        """That proves the controllers, the scheduler and the kubelet together."""
-        canary = await self._client.get(ref := Ref.of(CANARY[-1]))
-        return bool(canary["status"]["numberReady"]) and await self._client.delete(ref)
+    async def has_controllers(self) -> bool:
+        canary = await self._client.get(ref := Ref.of(CANARY))
+        return "observedGeneration" in canary["status"] and await self._client.delete(ref)
 
     async def stop(self) -> None:
         """Take the pods along, since nothing could finish their deletion afterwards."""
         await self._tasks.close()
         await self._runner.cleanup()
         with suppress(KubeError):
-            for obj in (CANARY[-1], DEFAULT_CLASS):
+            for obj in (CANARY, DEFAULT_CLASS):
                 await self._client.delete(Ref.of(obj))
             await self._client.delete(_NODE)
             pods = await self._client.list(POD, fields=f"spec.nodeName={NODE_NAME}", metadata_only=True)

@@ -1,4 +1,4 @@
-"""The Node, and the workload that shows when it is up."""
+"""The Node, and the workload that shows when its controllers are up."""
 
 from watchkeeper.kube.objects import Obj
 from watchkeeper.sandbox.node.kubelet import NODE_NAME
@@ -14,26 +14,20 @@ _LABELS = {
     **{f"{prefix}kubernetes.io/os": "linux" for prefix in ("", "beta.")},
     **{f"{prefix}kubernetes.io/arch": "amd64" for prefix in ("", "beta.")},
 }
-_CANARY = {"namespace": "kube-system", "name": "node-check"}
-_CANARY_LABELS = {"watchkeeper.dev/canary": "node"}
-CANARY: tuple[Obj, ...] = (
-    {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": _CANARY | {"name": "default"}},
-    {
-        "apiVersion": "apps/v1",
-        "kind": "DaemonSet",
-        "metadata": _CANARY,
-        "spec": {
-            "selector": {"matchLabels": _CANARY_LABELS},
-            "template": {
-                "metadata": {"labels": _CANARY_LABELS},
-                "spec": {
-                    "containers": [{"name": "main", "image": "none"}],
-                    "terminationGracePeriodSeconds": 0,
-                },
-            },
+_NOWHERE = {"watchkeeper.dev/canary": "node"}
+# It fits no node, so it has no pod that a webhook or a policy could refuse.
+CANARY: Obj = {
+    "apiVersion": "apps/v1",
+    "kind": "DaemonSet",
+    "metadata": {"namespace": "kube-system", "name": "node-check"},
+    "spec": {
+        "selector": {"matchLabels": _NOWHERE},
+        "template": {
+            "metadata": {"labels": _NOWHERE},
+            "spec": {"nodeSelector": _NOWHERE, "containers": [{"name": "main", "image": "none"}]},
         },
     },
-)
+}
 
 
 def node_object(kubelet_port: int, version: str) -> Obj:

@@ -1,7 +1,6 @@
 """Follows the project's CRDs while `up local` runs. Only a sandbox's are ever written."""
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import suppress
 
 import structlog
@@ -10,7 +9,7 @@ from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError, suppress_status
 from watchkeeper.kube.objects import CRD, GVK, Obj, Ref
 from watchkeeper.kube.waiting import Poll
-from watchkeeper.project.layout import CRD_FOLDERS
+from watchkeeper.project.layout import CRD_FOLDERS, PREREQUISITE_FOLDER
 from watchkeeper.project.project import Project
 from watchkeeper.sandbox import Sandbox
 from watchkeeper.support.errors import UserError
@@ -20,12 +19,7 @@ log = structlog.get_logger("local")
 
 _PUBLISH_SECONDS = 5.0
 
-FOLDERS = CRD_FOLDERS  # A save in one of these calls `crds_of` again.
-
-
-def crds_of(project: Project) -> list[Obj]:
-    """Return the CRDs that a sandbox gets, at the start and after each save, in the order to apply them."""
-    return project.crds()
+FOLDERS = (*CRD_FOLDERS, PREREQUISITE_FOLDER)
 
 
 class Crds:
@@ -36,14 +30,19 @@ class Crds:
         self._sandbox = sandbox
         self._known: dict[str, Obj] = {}
         with suppress(UserError):  # Only a sandbox needs them to start, and the reloader reports the fault.
-            self._known = {crd["metadata"]["name"]: crd for crd in crds_of(project)}
+            self._known = self._wanted(project)
 
-    async def update(self, crds: Sequence[Obj]) -> set[tuple[str, str]]:
+    def _wanted(self, project: Project) -> dict[str, Obj]:
+        """The project's own CRD wins over one of the same name in tests/crds/."""
+        others = [obj for obj in project.prerequisites() if GVK.of(obj) == CRD] if self._sandbox else []
+        return {crd["metadata"]["name"]: crd for crd in (*others, *project.crds())}
+
+    async def update(self, project: Project) -> set[tuple[str, str]]:
         """Act on those that changed, and return the group and kind of each that was applied.
 
         One that the API server refuses is tried again at the next call.
         """
-        wanted, applied = {crd["metadata"]["name"]: crd for crd in crds}, set()
+        wanted, applied = self._wanted(project), set()
         for name in sorted(self._known.keys() - wanted.keys()):
             del self._known[name]
             log.info(f"The CRD {name} is no longer in the project; the cluster keeps it and its resources")

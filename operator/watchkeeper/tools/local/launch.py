@@ -13,20 +13,22 @@ from functools import partial
 import structlog
 
 from watchkeeper.controller.queue.scheduler import Authority
-from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.kube.credentials.kubeconfig import kubeconfig_paths
 from watchkeeper.kube.credentials.loading import in_pod
 from watchkeeper.manager.builder import build_manager
 from watchkeeper.manager.manager import Manager, read_project
 from watchkeeper.manager.settings import Settings
+from watchkeeper.project.pod_rules import PodRules, load_pod_rules
 from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.sandbox import Sandbox
+from watchkeeper.sandbox.node.node import SimulatedNode
 from watchkeeper.support import programs
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.tasks import Tasks
-from watchkeeper.tools.local.crds import Crds, crds_of
+from watchkeeper.tools.local.crds import Crds
 from watchkeeper.tools.local.live_table import LiveTable, say
+from watchkeeper.tools.local.narration import narrate
 from watchkeeper.tools.local.once import INTERRUPTED, Once, Subject
 from watchkeeper.tools.local.registrar import LocalRegistrar
 from watchkeeper.tools.local.reloading import Reloader
@@ -37,7 +39,13 @@ log = structlog.get_logger("local")
 
 
 def run_locally(
-    settings: Settings, *, use_context_namespace: bool, sandbox: bool, samples: bool, once: Subject | None
+    settings: Settings,
+    *,
+    use_context_namespace: bool,
+    sandbox: bool,
+    pods: str | None,
+    samples: bool,
+    once: Subject | None,
 ) -> None:
     """With `once`, raise UserError unless that resource's run succeeds."""
     project = read_project(settings)
@@ -47,14 +55,23 @@ def run_locally(
     if not sandbox and not (source.kubeconfig or source.context or kubeconfig_paths() or in_pod()):
         say("There is no kubeconfig, so a sandbox is used.")
         sandbox = True
+    if pods == "simulated" and not sandbox:
+        raise UserError("only a sandbox has simulated pods; add --sandbox, or leave out --pods")
+    has_node = sandbox and pods != "none"
+    rules = load_pod_rules(project.root) if has_node else PodRules()
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        started = None
+        started = node = None
         if sandbox:
             say("Starting a sandbox: etcd, kube-apiserver and kube-controller-manager, on loopback.")
-            started = Sandbox()
-            source = stack.enter_context(prepared(started, crds_of(project), settings.namespaces))
+            started, prerequisites = Sandbox(workloads=not has_node), project.prerequisites()
+            source = stack.enter_context(
+                prepared(started, prerequisites, project.crds(), settings.namespaces)
+            )
+            if has_node:
+                node = stack.enter_context(started.simulated_node())
+                node.use(rules)
             settings = replace(settings, credentials=source)
         credentials = settings.credentials.load()
         if use_context_namespace:
@@ -63,7 +80,7 @@ def run_locally(
         namespaces = ", ".join(settings.namespaces) or "all"
         say(f"Cluster: {credentials.route} ({name}). Namespaces: {namespaces}.")
         namespace = settings.namespaces[0] if settings.namespaces else credentials.namespace
-        launch = _Launch(settings, project, started, namespace, samples)
+        launch = _Launch(settings, project, started, node, namespace, samples)
         asyncio.run(launch.run_once(once) if once else launch.operate())
         return
     if once:
@@ -75,6 +92,7 @@ class _Launch:
     settings: Settings
     project: Project
     sandbox: Sandbox | None
+    node: SimulatedNode | None
     namespace: str  # Of the samples, and of the resource that `--once` names.
     with_samples: bool
 
@@ -89,7 +107,8 @@ class _Launch:
             samples = Samples(client, self.namespace) if self.with_samples else None
             if samples:
                 await apply_and_announce(samples, self.project, manager, hint)
-            tasks, reloader = Tasks(), Reloader(manager, Crds(client, self.project, self.sandbox), samples)
+            tasks, crds = Tasks(), Crds(client, self.project, self.sandbox)
+            reloader = Reloader(manager, crds, samples, self.node)
             tasks.spawn(reloader.run(), "reload")
             try:
                 await reloader.watching.wait()
@@ -116,14 +135,8 @@ class _Launch:
         registrar = partial(LocalRegistrar, settings=self.settings, in_sandbox=bool(self.sandbox))
         building = build_manager(self.settings, watches, registrar=registrar, authority=authority)
         async with building as manager, manager.running():
-            manager.runtime.run_listeners.append(_log_created)
+            narrate(manager.runtime, in_sandbox=bool(self.sandbox))
             yield manager
-
-
-def _log_created(finished: FinishedRun) -> None:
-    for ref, entry in finished.run.session.ledger.objects.items():
-        if entry.created and entry.obj and ref.gvk.kind != "Event":
-            log.info(f"Created {ref}")
 
 
 def _kubectl_hint(sandbox: Sandbox) -> str:

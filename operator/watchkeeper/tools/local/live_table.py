@@ -13,7 +13,7 @@ from rich.text import Text
 from watchkeeper.controller.annotations import PAUSED, is_set
 from watchkeeper.controller.controller import Controller
 from watchkeeper.controller.runtime import FinishedRun
-from watchkeeper.kube.objects import Ref
+from watchkeeper.kube.objects import Ref, condition
 from watchkeeper.manager.manager import Manager
 from watchkeeper.support.terminal import printable
 
@@ -69,12 +69,15 @@ class LiveTable:
             state = "Paused"
         elif ref in lane.changes:
             state = "Waiting"
-        return str(ref), state, duration, reason
+        health = condition(resource, "Healthy") if resource else None
+        if state == "Ready" and health and health.get("status") != "True":
+            reason = str(health.get("message", ""))
+        return str(ref), state, str((health or {}).get("status", "")), duration, reason
 
 
 def _table(rows: list[tuple[str, ...]]) -> Table:
     table = Table(box=None, pad_edge=False, expand=True, title=" ")
-    for heading in ("RESOURCE", "STATE", "TOOK"):
+    for heading in ("RESOURCE", "STATE", "HEALTHY", "TOOK"):
         table.add_column(heading, no_wrap=True)
     table.add_column("LAST REASON", no_wrap=True, ratio=1)
     for row in rows:

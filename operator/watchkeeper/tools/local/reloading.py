@@ -15,10 +15,12 @@ from watchkeeper.controller.queue.causes import Cause, Reason
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.manager.manager import Manager, read_project
 from watchkeeper.project.layout import SAMPLE_FOLDERS
+from watchkeeper.project.pod_rules import PODS_FILE, load_pod_rules
 from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch
+from watchkeeper.sandbox.node.node import SimulatedNode
 from watchkeeper.support.errors import UserError
-from watchkeeper.tools.local.crds import FOLDERS, Crds, crds_of
+from watchkeeper.tools.local.crds import FOLDERS, Crds
 from watchkeeper.tools.local.samples import Samples
 
 log = structlog.get_logger("local")
@@ -33,17 +35,18 @@ _IGNORED = watchfiles.DefaultFilter(
 
 
 class Reloader:
-    def __init__(self, manager: Manager, crds: Crds, samples: Samples | None) -> None:
+    def __init__(
+        self, manager: Manager, crds: Crds, samples: Samples | None, node: SimulatedNode | None
+    ) -> None:
         self.watching = asyncio.Event()
         self._manager = manager
         self._crds = crds
         self._samples = samples
+        self._node = node
         self._file = manager.settings.watches_file.resolve()
         self._root = manager.settings.watches_file.absolute().parent
         self._manifest_folders = {(self._root / name).resolve() for name in (*FOLDERS, *SAMPLE_FOLDERS)}
-        self._redefined: set[tuple[str, str]] = (
-            set()
-        )  # Groups and kinds that have not run with their new CRD.
+        self._redefined = set[tuple[str, str]]()  # Groups and kinds that have not run with their new CRD.
 
     async def run(self) -> None:
         logging.getLogger("watchfiles").setLevel(logging.WARNING)  # It would count the changes of each save.
@@ -88,9 +91,13 @@ class Reloader:
     async def _reload(self, paths: set[Path], *, manifests: bool) -> None:
         """A new kind needs this order: its CRD, its controller and webhooks, and then its sample."""
         project, reported, is_reloaded = Project(self._root), set[str](), False
+        if self._node and (self._root / PODS_FILE).resolve() in paths:
+            with _surviving(reported):
+                self._node.use(load_pod_rules(self._root))
+                log.info(f"Reloaded {PODS_FILE}")
         if manifests:
             with _surviving(reported):
-                self._redefined |= await self._crds.update(crds_of(project))
+                self._redefined |= await self._crds.update(project)
         if paths or self._redefined:
             with _surviving(reported):
                 is_reloaded = await self._reload_content(paths)

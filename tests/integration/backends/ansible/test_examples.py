@@ -103,6 +103,13 @@ def test_the_demo_shows_its_work_and_leaves_no_process(tmp_path, ending):
         eventually(lambda: "Every sample is Ready" in log.read_text() or demo.poll() is not None, timeout=180)
         for line in ("changed  Run Memcached", "Created Secret default/example-gitea", "export KUBECONFIG="):
             assert line in log.read_text()
+        for name in (
+            "Memcached default/example",
+            "Gitea default/example",
+            "Nginx default/example",
+            "Myapp default/example-myapp",
+        ):
+            eventually(lambda name=name: f"{name} is Healthy" in log.read_text())
         started = psutil.Process(demo.pid).children(recursive=True)
         assert "etcd" in {process.name() for process in started}
 
