@@ -134,14 +134,20 @@ def _rule(section: Section) -> Rule:
     if not any(key in section for key in _RULE_KEYS[1:]):
         section.problems.error(section.line, f"a rule needs state, exec or logs, as in `{_EXAMPLE}`")
     match = section.section("match", _MATCH_KEYS)
-    texts = {key: match.text(key) for key in _MATCH_KEYS if key != "labels"} if match else {}
     return Rule(
-        match={key: text for key, text in texts.items() if text},
+        match=_patterns(match) if match else {},
         labels=match.text_map("labels") if match else {},
         state=section.choice("state", _STATES),
         answers=tuple(map(_answer, section.sections("exec", _EXEC_KEYS))),
         logs=section.verbatim("logs"),
     )
+
+
+def _patterns(match: Section) -> dict[str, str]:
+    patterns = {key: match.text(key) or "" for key in match.written if key != "labels"}
+    for key in (key for key, text in patterns.items() if not text):
+        match.error(key, "it is empty; give a pattern, or remove the key")
+    return patterns
 
 
 def _answer(section: Section) -> Answer:

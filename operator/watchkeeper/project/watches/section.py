@@ -42,6 +42,11 @@ class Section:
         return key in self._pairs and not is_null(self._pairs[key][1])
 
     @property
+    def written(self) -> list[str]:
+        """The known keys that are there, even with no value."""
+        return list(self._pairs)
+
+    @property
     def location(self) -> str:
         return self.problems.location(self.line)
 
