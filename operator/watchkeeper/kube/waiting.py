@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from watchkeeper.kube.client import Client
-from watchkeeper.kube.objects import Obj, Ref, condition
+from watchkeeper.kube.objects import GVK, Obj, Ref, condition
 from watchkeeper.support.errors import UserError
 
 
@@ -49,3 +49,16 @@ async def wait_until_established(client: Client, crds: Iterable[Obj], timeout: f
                 break
             if not await poll.again():
                 raise UserError(f"{ref.gvk.kind} {ref.name} is still not served; see `kubectl describe crd`")
+
+
+async def wait_until_served(client: Client, crds: Sequence[Obj], timeout: float = 60.0) -> None:
+    """Discovery lists a kind a moment after its CRD is established."""
+    await wait_until_established(client, crds, timeout)
+    poll = Poll(timeout, longest=0.1)
+    for spec in (crd["spec"] for crd in crds):
+        for version in (each["name"] for each in spec["versions"] if each["served"]):
+            while not await client.discovery.serves(
+                gvk := GVK(spec["group"], version, spec["names"]["kind"])
+            ):
+                if not await poll.again():
+                    raise UserError(f"{gvk} is still not served; see `kubectl describe crd`")

@@ -20,7 +20,7 @@ from watchkeeper.kube.crds import without_service_conversion
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
 from watchkeeper.kube.transport import Request
-from watchkeeper.kube.waiting import Poll, wait_until_established
+from watchkeeper.kube.waiting import Poll, wait_until_served
 from watchkeeper.project.pod_rules import PodRules, load_pod_rules
 from watchkeeper.project.project import Project
 from watchkeeper.sandbox import commands
@@ -140,8 +140,7 @@ class Sandbox:
 
     def install_crds(self, crds: Iterable[Obj]) -> list[Obj]:
         installed = [self.apply(without_service_conversion(crd), "") for crd in crds]
-        self._admin.run(wait_until_established(self._admin.client, installed, _START_SECONDS))
-        self._wait(lambda: all(map(self._is_served, installed)), _API_SERVER)
+        self._admin.run(wait_until_served(self._admin.client, installed, _START_SECONDS))
         return installed
 
     def apply_samples(self, project: Path, namespace: str = "default") -> list[Obj]:
@@ -307,13 +306,6 @@ class Sandbox:
 
     def ensure_namespace(self, name: str) -> None:
         self.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}, "")
-
-    def _is_served(self, crd: Obj) -> bool:
-        """Discovery lists a kind a moment after its CRD is established."""
-        spec, discovery = crd["spec"], self._admin.client.discovery
-        versions = [version["name"] for version in spec["versions"] if version["served"]]
-        kinds = [GVK(spec["group"], version, spec["names"]["kind"]) for version in versions]
-        return all(self._admin.run(discovery.serves(gvk)) for gvk in kinds)
 
 
 def _base64(data: bytes) -> str:

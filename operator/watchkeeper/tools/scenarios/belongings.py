@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
 from watchkeeper.kube.client import Client
-from watchkeeper.kube.errors import KubeError, UnknownKind, suppress_status
-from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
+from watchkeeper.kube.errors import KubeError, UnknownKind
+from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref, is_deleting
 from watchkeeper.kube.waiting import Poll
 from watchkeeper.support.errors import abridged
 
@@ -68,27 +68,25 @@ class Belongings:
                     found = await client.find(ref)
                     if not found or found["metadata"]["uid"] != uid:
                         del left[ref]
-                    elif "deletionTimestamp" not in found["metadata"]:
+                    elif not is_deleting(found):
                         await client.delete(ref, uid=uid)
                 except KubeError as error:
                     del left[ref]
                     if not isinstance(error, UnknownKind):
                         remarks.append(f"Cannot delete {ref}, which the tests made: {error}")
-            with suppress(KubeError):
-                await self._release(client, watched)
+            for gvk in watched:
+                with suppress(KubeError):
+                    await self._release(client, gvk)
             if not left or not await poll.again():
                 return remarks + [f"{ref}, which the tests made, is still being deleted." for ref in left]
 
-    async def _release(self, client: Client, watched: Collection[GVK]) -> None:
+    async def _release(self, client: Client, gvk: GVK) -> None:
         """No operator is left to finalize the resources that a failed or interrupted case left behind."""
-        for gvk in watched:
-            for obj in await client.list(gvk, metadata_only=True):
-                meta = obj["metadata"]
-                if self.has(obj) and meta.get("deletionTimestamp") and meta.get("finalizers"):
-                    with suppress_status(404, 409, 422):
-                        await client.patch(
-                            Ref.of(obj), {"metadata": {"finalizers": None, "uid": meta["uid"]}}
-                        )
+        for obj in await client.list(gvk, metadata_only=True):
+            if self.has(obj) and is_deleting(obj) and obj["metadata"].get("finalizers"):
+                await client.patch(
+                    Ref.of(obj), {"metadata": {"finalizers": None, "uid": obj["metadata"]["uid"]}}
+                )
 
 
 def _place(ref: Ref) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from watchkeeper.kube.errors import ApiError, KubeError
 from watchkeeper.kube.kinds import BY_NAME
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref, with_metadata
 from watchkeeper.kube.transport import Request, Response
-from watchkeeper.kube.waiting import Poll, wait_until_established
+from watchkeeper.kube.waiting import Poll, wait_until_served
 from watchkeeper.manager.settings import Settings
 from watchkeeper.project.pod_rules import PodRules
 from watchkeeper.proxy.ledger import Sighting
@@ -122,15 +122,14 @@ class NamedCluster(Testbed):
     async def _install_crds(self, client: Client) -> None:
         stand_ins = [obj for obj in self.suite.prerequisites if GVK.of(obj) == CRD]
         crds = {crd["metadata"]["name"]: crd for crd in (*stand_ins, *self.suite.crds)}
+        present = []
         for name, crd in crds.items():
-            crd = json.loads(
-                json.dumps(without_service_conversion(crd))
-            )  # A key that is a number becomes text.
-            if (found := await client.find(Ref.of(crd))) is None:
-                await self._create(client, crd)
-            elif crds[name] in self.suite.crds and _schemas(found) != _schemas(crd):
+            body = json.loads(json.dumps(without_service_conversion(crd)))  # A numeric key becomes text.
+            present.append(await client.find(Ref.of(crd)) or await self._create(client, body))
+            is_others = not self._ours.has(present[-1])
+            if is_others and crd in self.suite.crds and _schemas(present[-1]) != _schemas(body):
                 self.say(f"The cluster's CRD {name} differs from the project's, and is used as it is.")
-        await wait_until_established(client, crds.values())
+        await wait_until_served(client, present)
 
     async def _make_namespace(self, client: Client, name: str) -> None:
         try:

@@ -75,8 +75,8 @@ class ScenarioRunner:
     async def _kill(self, step: Kill) -> None:
         async def is_killed() -> None:
             if not self._operator.is_killed:
-                what = f"wrote {step.after}" if step.after else "was under way or wrote anything"
-                raise NotYet(f"No run {what}; put this step right after the one that starts such a run")
+                fix = "put this step right after the one that starts such a run"
+                raise NotYet(f"No run wrote {step.after or 'anything'}; {fix}")
 
         if not self._operator.is_doomed:
             if step.after is None and self._harness.has_run_under_way():
