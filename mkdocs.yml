@@ -36,6 +36,7 @@ nav:
       - how-to/python.md
       - how-to/webhooks.md
       - how-to/testing.md
+      - how-to/molecule.md
       - how-to/permissions.md
       - how-to/plan.md
       - how-to/deploying.md
@@ -58,6 +59,7 @@ nav:
       - reference/deploying.md
       - reference/pytest.md
       - reference/sandbox.md
+      - reference/pods.md
       - reference/connecting.md
       - reference/monitoring.md
       - reference/limits.md

@@ -23,6 +23,7 @@ class Toolbox:
     build_arguments: list = field(default_factory=list)
     # Buildah's mounts end with each command, even if it is killed.
     wrapper: list = field(default_factory=list)
+    store: Path | None = None
 
     @classmethod
     @contextmanager
@@ -39,7 +40,7 @@ class Toolbox:
             arguments += [f"--build-arg=PYTHON_IMAGE={PYTHON_IMAGE}"]
             arguments += [f"--volume={ssl.get_default_verify_paths().cafile}:{CERTIFICATES}:ro"]
             env = {"CONTAINERS_STORAGE_CONF": str(config), "BUILDAH_LAYERS": str("E2E_CACHE" in os.environ)}
-            toolbox = cls("buildah", env, arguments, ["nice", "unshare", "--mount"])
+            toolbox = cls("buildah", env, arguments, ["nice", "unshare", "--mount"], store)
             if PYTHON_IMAGE.split(":")[0] not in toolbox.run("buildah", "images"):
                 toolbox._bootstrap_python_image(Path(scratch))
             yield toolbox

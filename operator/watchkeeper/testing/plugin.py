@@ -38,8 +38,11 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
     report = yield
     if report.failed:
         for operator, start in item.config.stash[_OPERATORS].items():
-            title = f"Log of the operator {operator.project.name}"
-            report.sections.append((title, operator.logs[start:][-_LOG_TAIL:]))
+            from watchkeeper.sandbox.missing_kinds import advice_for
+
+            log = operator.logs[start:][-_LOG_TAIL:]
+            advice = advice_for(log.replace('\\"', '"'))  # The log is JSON.
+            report.sections.append((f"Log of the operator {operator.project.name}", log + (advice or "")))
     return report
 
 

@@ -201,12 +201,14 @@ class TestWithTheNode:
     def test_the_kubelet_answers_only_the_api_server(self, sandbox, cluster):
         port = cluster.get("Node", "simulated")["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"]
         tls, answer = ssl.create_default_context(cafile=sandbox.ca_file), b""
-        with tls.wrap_socket(
-            socket.create_connection(("127.0.0.1", port)), server_hostname="127.0.0.1"
-        ) as client:
-            with suppress(OSError):
-                client.sendall(b"GET /pods HTTP/1.1\r\nHost: node\r\n\r\n")
-                answer = client.recv(100)
+        with (
+            tls.wrap_socket(
+                socket.create_connection(("127.0.0.1", port)), server_hostname="127.0.0.1"
+            ) as client,
+            suppress(OSError),
+        ):
+            client.sendall(b"GET /pods HTTP/1.1\r\nHost: node\r\n\r\n")
+            answer = client.recv(100)
         assert answer == b""
 
     def test_a_webhook_behind_a_service_is_skipped_and_that_is_said_once(self, cluster, said):

@@ -6,7 +6,7 @@ import structlog
 
 from watchkeeper.controller.runtime import FinishedRun, Runtime
 from watchkeeper.kube.objects import Obj, Ref, condition
-from watchkeeper.tools.local.missing_kinds import advice_for
+from watchkeeper.sandbox.missing_kinds import advice_for
 
 log = structlog.get_logger("local")
 

@@ -1,4 +1,4 @@
-"""The status of a workload whose pods are ready or have succeeded. No pod runs in a plan or a test."""
+"""The status of a workload whose pods are ready or have succeeded. It stands in where no pod runs."""
 
 from watchkeeper.kube.helm_marks import is_hook
 from watchkeeper.kube.kinds import BY_NAME

@@ -10,8 +10,8 @@ from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.kinds import BY_NAME
 from watchkeeper.kube.objects import EVENT, POD, Obj, Ref, condition, is_deleting
+from watchkeeper.sandbox.missing_kinds import advice_for
 from watchkeeper.support.errors import abridged
-from watchkeeper.tools.local.missing_kinds import advice_for
 from watchkeeper.tools.plan.workloads import WORKLOADS
 from watchkeeper.tools.scenarios.harness import Harness
 
@@ -21,18 +21,18 @@ _LONGEST_MESSAGE = 200
 _NO_PODS = "No pods run in this scenario. To have them, add `pods: simulated` above `steps`."
 
 
-async def diagnosis(harness: Harness, only: Ref | None) -> list[str]:
-    """With `only`, the conditions and runs of other resources are left out."""
-    lines = list(_runs(harness, only))
+async def explained(error: str, harness: Harness, only: Ref | None) -> str:
+    """Return the error and all that follows it. With `only`, other resources' runs are left out."""
+    lines = [error, advice_for(error) or "", *_runs(harness, only, error)]
     with suppress(KubeError):
         for ref in (ref for ref in harness.resources() if only in (None, ref)):
             if resource := await harness.client.find(ref):
-                lines += _conditions(resource, harness)
+                lines.append("\n".join(_conditions(resource, harness)))
         if harness.testbed.has_pods:
             lines += await unready_pods(harness.client, harness.namespaces())
         elif any(problem_of(obj) for obj in await harness.live_objects(WORKLOADS)):
             lines.append(_NO_PODS)
-    return lines
+    return harness.mask("\n".join(filter(None, dict.fromkeys(lines))))
 
 
 async def unready_pods(client: Client, namespaces: Iterable[str]) -> list[str]:
@@ -54,12 +54,11 @@ async def unready_pods(client: Client, namespaces: Iterable[str]) -> list[str]:
     return ["These are not ready:", *(f"  {line}" for line in abridged(lines, _MOST_SHOWN))] if lines else []
 
 
-def _runs(harness: Harness, only: Ref | None) -> Iterator[str]:
+def _runs(harness: Harness, only: Ref | None, error: str) -> Iterator[str]:
     for last in harness.last_runs():
-        if last.outcome.failure is not None and only in (None, last.run.ref):
-            yield f"The last run of {last.run.ref} failed: {last.outcome.failure}"
-            if advice := advice_for(last.outcome.failure):
-                yield advice
+        if (failure := last.outcome.failure) and failure not in error and only in (None, last.run.ref):
+            yield f"The last run of {last.run.ref} failed: {failure}"
+            yield advice_for(failure) or ""
     owned = ((session.owner.ref, session.ledger) for session in harness.sessions if session.owner)
     latest = {ref: ledger for ref, ledger in owned if only in (None, ref)}
     for lane in harness.manager.runtime.scheduler.queue.lanes.values():

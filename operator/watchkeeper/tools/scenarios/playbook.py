@@ -75,5 +75,6 @@ async def run_playbook(
         None: f"did not end within {format_duration(timeout)}",
         0: "ran no task; give it `hosts: localhost`",
     }
-    lines = [line.rstrip("* ") for line in text.partition("PLAY RECAP")[0].splitlines() if line.strip()]
+    last_task = text[max(text.rfind("TASK ["), 0) :].partition("PLAY RECAP")[0] if code else text
+    lines = [line.rstrip("* ") for line in last_task.splitlines() if line.strip()]
     raise Failure("\n  ".join([f"The playbook {verdicts.get(code, 'failed:')}", *lines[-_LAST_LINES:]]))

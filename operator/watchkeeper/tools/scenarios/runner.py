@@ -19,8 +19,8 @@ from watchkeeper.manager.settings import Settings
 from watchkeeper.project.pod_rules import PodRules
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.session import Session
-from watchkeeper.tools.local.missing_kinds import advice_for
-from watchkeeper.tools.scenarios.diagnosis import diagnosis
+from watchkeeper.sandbox.missing_kinds import advice_for
+from watchkeeper.tools.scenarios.diagnosis import explained
 from watchkeeper.tools.scenarios.failures import Failure, Skipped
 from watchkeeper.tools.scenarios.harness import Harness
 from watchkeeper.tools.scenarios.operator_under_test import OperatorUnderTest
@@ -112,13 +112,8 @@ class _SuiteRunner:
         except Skipped as reason:
             result = replace(result, verdict="skipped", message=str(reason))
         except (Failure, KubeError) as error:
-            lines = [
-                str(error),
-                *filter(None, [advice_for(str(error))]),
-                *await diagnosis(self._harness, about),
-            ]
             result = replace(
-                result, verdict="failed", message=self._harness.mask("\n".join(dict.fromkeys(lines)))
+                result, verdict="failed", message=await explained(str(error), self._harness, about)
             )
         self._add(replace(result, seconds=round(time.monotonic() - started, 3)))
         return result.verdict == "passed"

@@ -1,4 +1,4 @@
-"""Scenarios with pods, and the steps beyond apply, edit, delete and expect. They share one `operator test`."""
+"""Scenarios with pods, and the steps beyond apply, edit, delete and expect. They share one command."""
 
 from types import SimpleNamespace
 
@@ -46,8 +46,8 @@ HANDLERS = """
             if client.get("Pod", name)["status"]["phase"] != "Running":
                 return Requeue(after=0.1)
             api = official.CoreV1Api(config.new_client_from_config())
-            options = {"command": ["whoami"], "stdout": True}
-            resource.status["said"] = stream.stream(api.connect_get_namespaced_pod_exec, name, resource.namespace, **options)
+            call = api.connect_get_namespaced_pod_exec, name, resource.namespace
+            resource.status["said"] = stream.stream(*call, command=["whoami"], stdout=True)
 """
 HERE = {"namespace": "{{ ansible_operator_meta.namespace }}"}
 WAIT = {"wait": True, "wait_sleep": 1, "wait_condition": {"type": "Ready"}}
@@ -167,7 +167,7 @@ FAILING = {
     "1-unanswered": (
         simulated({"apply": DB.new(spec={"run": "vacuum full"})}, *fails("Db")),
         [
-            "'Migrate'",
+            'Task "Migrate"',
             "tests/pods.yaml",
             '{match: {container: "main"}, exec: [{command: "vacuum full"',
             "Ready=False (RunFailed)",
