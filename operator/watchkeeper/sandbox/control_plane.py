@@ -97,13 +97,16 @@ class Sandbox:
         found = Project(project)
         return self.install(found.prerequisites(), found.crds())
 
-    def install(self, prerequisites: Sequence[Obj], crds: Sequence[Obj]) -> list[Obj]:
-        """Install the CRDs among the prerequisites, then the project's own, and then the other objects."""
+    def install(
+        self, prerequisites: Sequence[Obj], crds: Sequence[Obj], namespaces: Sequence[str] = ()
+    ) -> list[Obj]:
+        """Install the prerequisites' CRDs, then the project's, and then the other objects in each namespace."""
         self.install_crds(obj for obj in prerequisites if GVK.of(obj) == CRD)
         installed = self.install_crds(crds)
-        for obj in sorted(prerequisites, key=lambda obj: GVK.of(obj) != NAMESPACE):
-            if GVK.of(obj) != CRD:
-                self.apply(obj, "default")
+        others = [obj for obj in prerequisites if GVK.of(obj) != CRD]
+        for obj in sorted(others, key=lambda obj: GVK.of(obj) != NAMESPACE):
+            for namespace in ("default", *namespaces):
+                self.apply(obj, namespace)
         return installed
 
     @contextmanager

@@ -12,4 +12,4 @@ def advice_for(failure: str) -> str | None:
         return None
     if gvk.is_built_in:
         return f"This Kubernetes does not serve {gvk}; check its spelling, and whether it was removed."
-    return f"The cluster lacks the kind {gvk}. For a sandbox, put its CRD in {PREREQUISITE_FOLDER}/."
+    return f"The cluster lacks the kind {gvk}. If that is spelt right, put its CRD in {PREREQUISITE_FOLDER}/."

@@ -7,6 +7,9 @@ import subprocess
 from contextlib import suppress
 
 import pytest
+from kubernetes.client import CoreV1Api
+from kubernetes.config import new_client_from_config
+from kubernetes.stream import stream
 
 from helpers import Kind, config_map, unique_group, write_files
 from pod_specs import claim, container, controlled, pod, service
@@ -169,6 +172,19 @@ class TestWithTheNode:
             ("db", "main", ("psql", "-c", "select 1")),
             ("db", "main", ("[", "-f", "a", "]")),
         ]
+
+    def test_a_client_may_send_input_after_the_answer_has_come(self, sandbox, cluster, node):
+        node.add_rules(here(cluster, exec=[{"command": "psql", "stdout": "done"}]))
+        cluster.wait_condition(cluster.create(pod("db")), "Ready")
+        call = CoreV1Api(new_client_from_config(str(sandbox.kubeconfig))).connect_get_namespaced_pod_exec
+        options = {"command": ["psql"], "stdin": True, "stdout": True, "_preload_content": False}
+        session = stream(call, "db", cluster.namespace, **options)
+        eventually(session.peek_stdout)
+        for _ in range(5):
+            session.update(timeout=0.02)
+            session.write_stdin("x" * 1_000_000)
+        session.run_forever(timeout=30)
+        assert (session.read_stdout(), session.returncode) == ("done", 0)
 
     def test_an_unanswered_command_does_not_run_and_prints_a_rule_that_works(
         self, cluster, node, kubectl, tmp_path

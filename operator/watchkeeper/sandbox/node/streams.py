@@ -19,11 +19,13 @@ _CHUNK = 32 << 10
 _SPDY_HEAD = struct.Struct("!II")
 _CONTROL, _SYN_STREAM, _SYN_REPLY = 0x8003_0000, 1, 2
 _FIN = 1 << 24
+_END_OF_INPUT = b"\xff\x00"
+_QUIET_SECONDS = 1.0
 _PATIENCE = 5.0  # How long a client gets for each of its moves.
 
 
 async def send_answer(request: web.Request, answer: Answer) -> web.StreamResponse:
-    """Input is not waited for: the command ends as one that doesn't read it."""
+    """The answer does not wait for input, which is read and dropped."""
     is_tty = request.query.get("tty") == "1"
     outputs = {}
     if request.query.get("output") == "1":
@@ -54,11 +56,16 @@ def _result(rc: int) -> Obj:
 
 
 async def _over_websocket(request: web.Request, outputs: dict[int, bytes]) -> web.WebSocketResponse:
-    socket = web.WebSocketResponse(protocols=_PROTOCOLS, timeout=_PATIENCE, compress=False)
+    socket = web.WebSocketResponse(protocols=_PROTOCOLS, timeout=_PATIENCE, compress=False, max_msg_size=0)
     await socket.prepare(request)
     for channel, data in outputs.items():
         if data:  # A client that decodes each message can't take a character in two.
             await socket.send_frame(bytes([channel]) + data, WSMsgType.BINARY)
+    with suppress(TimeoutError):  # Before version 5, a client can't say that its input has ended.
+        while request.query.get("input") == "1":
+            message = await socket.receive(_QUIET_SECONDS)
+            if message.type not in (WSMsgType.BINARY, WSMsgType.TEXT) or message.data == _END_OF_INPUT:
+                break
     await socket.close()
     return socket
 

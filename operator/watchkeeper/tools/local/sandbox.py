@@ -25,10 +25,10 @@ def prepared(
     Yield the operator's credentials, which are the administrator's unless there is a `login`.
     """
     with sandbox:
-        sandbox.install(prerequisites, crds)
         for name in namespaces:
             sandbox.ensure_namespace(name)
             sandbox.service_account_token(name, "default")  # No Pod is admitted until the account exists.
+        sandbox.install(prerequisites, crds, namespaces)
         kubeconfig = login(sandbox) if login else sandbox.kubeconfig
         with confined(kubeconfig):
             yield CredentialSource(kubeconfig)

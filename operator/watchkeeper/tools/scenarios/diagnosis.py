@@ -8,8 +8,10 @@ from watchkeeper.controller.children.pod_problems import pod_problem
 from watchkeeper.controller.status.conditions import Status, shorten
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError
+from watchkeeper.kube.helm_marks import is_hook
 from watchkeeper.kube.kinds import BY_NAME
 from watchkeeper.kube.objects import EVENT, POD, Obj, Ref, condition, is_deleting
+from watchkeeper.project.pod_rules import PODS_FILE
 from watchkeeper.sandbox.missing_kinds import advice_for
 from watchkeeper.support.errors import abridged
 from watchkeeper.tools.plan.workloads import WORKLOADS
@@ -19,6 +21,7 @@ _CLAIM = BY_NAME["PersistentVolumeClaim"]
 _MOST_SHOWN = 10
 _LONGEST_MESSAGE = 200
 _NO_PODS = "No pods run in this scenario. To have them, add `pods: simulated` above `steps`."
+_ENDED = f"{{}} has succeeded. If it should stay up, give it `state: Running` in {PODS_FILE}."
 
 
 async def explained(error: str, harness: Harness, only: Ref | None) -> str:
@@ -30,6 +33,10 @@ async def explained(error: str, harness: Harness, only: Ref | None) -> str:
                 lines.append("\n".join(_conditions(resource, harness)))
         if harness.testbed.has_pods:
             lines += await unready_pods(harness.client, harness.namespaces())
+            if harness.testbed.is_sandbox:
+                lines += [
+                    _ENDED.format(Ref.of(pod)) for pod in await harness.live_objects([POD]) if _has_ended(pod)
+                ]
         elif any(problem_of(obj) for obj in await harness.live_objects(WORKLOADS)):
             lines.append(_NO_PODS)
     return harness.mask("\n".join(filter(None, dict.fromkeys(lines))))
@@ -78,6 +85,10 @@ def _conditions(resource: Obj, harness: Harness) -> Iterator[str]:
         reason = f" ({each['reason']})" if each.get("reason") else ""
         yield f"  {each.get('type')}={each.get('status')}{reason}{f': {message}' if message else ''}"
         shown.add(text)
+
+
+def _has_ended(pod: Obj) -> bool:
+    return pod["status"].get("phase") == "Succeeded" and not is_hook(pod)
 
 
 def _is_fine(obj: Obj) -> bool:

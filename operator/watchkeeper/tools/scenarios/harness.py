@@ -28,6 +28,7 @@ from watchkeeper.tools.scenarios.testbed import Testbed
 T = TypeVar("T")
 
 _LONGEST_PAUSE = 0.25
+_REMOVAL_SECONDS = 15.0
 
 
 class _CombinedMasker(Masker):
@@ -61,6 +62,7 @@ class Harness:
         self.sessions: dict[Session, list[Obj]] = {}
         self.mask: Masker = _CombinedMasker(self.sessions)
         self.applied: dict[Ref, str] = {}  # What the current case has to clean up, with its UID.
+        self.creators: dict[Ref, str] = {}  # The task that created each object.
         self._runs: dict[str, list[FinishedRun]] = {}  # The current case's runs, by UID.
         self._earlier_sessions = 0  # How many of the sessions are those of other cases.
         operator.on_start.append(self._listen)
@@ -143,11 +145,11 @@ class Harness:
         return applied
 
     async def adopt_resources(self, namespace: str) -> None:
-        """Clean up the resources that were made there in other ways, as if the case had applied them."""
-        for gvk in self.manager.controllers:
+        """Clean up the custom resources that others made there, as if the case had applied them."""
+        for gvk in (gvk for gvk in self.manager.controllers if not gvk.is_built_in):
             with suppress(UnknownKind):
                 for obj in await self.client.list(gvk, namespace, metadata_only=True):
-                    if obj["metadata"].get("namespace"):
+                    if obj["metadata"].get("namespace") and not obj["metadata"].get("ownerReferences"):
                         self.applied.setdefault(Ref.of(obj), obj["metadata"]["uid"])
 
     async def wait_gone(self, ref: Ref) -> None:
@@ -189,7 +191,7 @@ class Harness:
                 is_left = entry.created and not ref.namespace and ref.gvk != NAMESPACE
                 if is_left and entry.obj and (ref.gvk != CRD or is_kept(entry.obj)):
                     left.add(entry.obj)
-        for remark in await left.remove(self.client, (), self.timeout):
+        for remark in await left.remove(self.client, (), _REMOVAL_SECONDS):
             self.testbed.say(remark)
 
     def _touched(self) -> set[Ref]:
@@ -216,6 +218,8 @@ class Harness:
         def note(sighting: Sighting) -> None:
             if sighting.action is Action.WROTE and sighting.obj:
                 written.append(sighting.obj)
+            if sighting.created:
+                self.creators[sighting.ref] = session.ledger.step
 
         session.ledger.listeners.append(note)
 

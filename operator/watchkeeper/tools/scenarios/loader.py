@@ -44,7 +44,7 @@ _EVENT_KEYS = ("type", "reason", "message")
 _PLAY_KEYS = {"hosts", "import_playbook", "ansible.builtin.import_playbook"}
 _CONDITION_KEYS = ("status", "reason", "message")
 _STATUSES = ("True", "False", "Unknown")
-_STEPS_KEY = re.compile(r"""^[\ufeff\ufffd]*["']?steps?["']?\s*:""", re.MULTILINE | re.IGNORECASE)
+_STEPS_KEY = re.compile(r"""(?:^|\r)[\ufeff\ufffd]*["']?steps?["']?\s*:""", re.MULTILINE | re.IGNORECASE)
 _SUBJECT = re.compile(r"(?:(?P<api_version>(?:[\w.-]+/)?v\w+)/)?(?P<kind>[\w.-]+)/(?P<name>[^/\s]+)")
 
 
@@ -88,11 +88,9 @@ def _load(path: Path, project: Path) -> Scenario:
         problems.stop(root.line, "`steps` must be a list; start each step with `- `, as in `- apply: FILE`")
     steps = [step for node in listed.items if (step := _step(node, problems, project))]
     pods = read_pods(_section(root, top, problems))
-    if pods is None and (watching := next((step for step in steps if isinstance(step, Commands)), None)):
-        problems.error(
-            root.line, f"{watching.location} expects commands, which need pods; add `pods: simulated`"
-        )
     problems.raise_any()  # A repeated key is two steps run together, of which one would be lost.
+    if pods is None and (watching := next((step for step in steps if isinstance(step, Commands)), None)):
+        raise UserError(f"{watching.location}: commands need pods; add `pods: simulated` above `steps`")
     return Scenario(name, steps, pods)
 
 

@@ -3,12 +3,25 @@
 import time
 
 from watchkeeper.backends.authoring import authoring_of
-from watchkeeper.controller.annotations import PAUSED, is_set
+from watchkeeper.controller.annotations import PAUSED, RECORDS, is_set
 from watchkeeper.controller.children.health import problem_of
 from watchkeeper.controller.queue.causes import Cause, Reason
 from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.kube.helm_marks import is_hook, is_release_record
-from watchkeeper.kube.objects import CRD, JOB, NAMESPACE, POD, Obj, Ref, is_deleting, labels, version_of
+from watchkeeper.kube.objects import (
+    CRD,
+    JOB,
+    NAMESPACE,
+    POD,
+    Obj,
+    Ref,
+    annotations,
+    is_deleting,
+    labels,
+    version_of,
+    with_metadata,
+    without,
+)
 from watchkeeper.project.pod_rules import PODS_FILE
 from watchkeeper.proxy.ledger import Action, Entry
 from watchkeeper.proxy.ownership import OWNERSHIP, Owner, mode_of, references
@@ -168,7 +181,7 @@ class SampleChecks:
             return ["deleted and created anew"]
         if is_release_record(after):  # It notes what was compared. An upgrade shows as a new record.
             return []
-        found = differences(before | {"status": None}, after | {"status": None}, self._harness.mask)
+        found = differences(_as_content_wrote(before), _as_content_wrote(after), self._harness.mask)
         if found:
             return ["changed", *(line for each in found for line in each.lines())]
         writes = [version for version in entry.written_versions if version > version_of(before)]
@@ -192,7 +205,7 @@ class SampleChecks:
         return found
 
     def _made_by(self, ref: Ref) -> str:
-        task = next((entry.step for entry in self._touched()[ref] if entry.step), "")
+        task = self._harness.creators.get(ref) or self._harness.task_that_wrote(ref)
         return f", made by the task {task!r}," if task else ""
 
     def _is_watched(self, child: Ref) -> bool:
@@ -226,6 +239,11 @@ async def wait_for_workloads(harness: Harness) -> None:
     except Failure:
         if lines := await unready_pods(harness.client, harness.namespaces()):
             harness.testbed.say(harness.mask("\n".join([*lines, _HOW_TO_START] if is_sandbox else lines)))
+
+
+def _as_content_wrote(obj: Obj) -> Obj:
+    """The record changes with every run, and shows up here if the content writes its resource's status."""
+    return with_metadata(obj, annotations=without(annotations(obj), *RECORDS) or None) | {"status": None}
 
 
 def _by(entry: Entry) -> str:

@@ -7,6 +7,7 @@ import pytest
 
 from commands import k8s_task, run_command
 from helpers import Kind, config_map, write_project
+from pod_specs import pod
 from watchkeeper.testing import condition
 
 OPERATOR = (sys.executable, "-P", "-m", "watchkeeper")
@@ -130,3 +131,26 @@ def test_it_works_in_a_sandbox_of_its_own(project):
     done = run_command(project, "up", "local", "--sandbox", "--samples", "--once=code/b")
     assert (done.returncode, done.stdout) == (0, "called b\n")
     assert "add --samples" in run_command(project, "up", "local", "--sandbox", "--once=code/b").stderr
+
+
+def test_simulated_pods_are_refused_on_a_real_cluster(once):
+    done = once("code/a", "--pods=simulated")
+    assert (done.returncode, "only a sandbox has simulated pods" in done.stderr) == (1, True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("flags", "code"), [([], 0), (["--pods=none"], 1)])
+def test_a_sandbox_has_pods_unless_told_otherwise(tmp_path, flags, code):
+    waiting = {
+        "wait": True,
+        "wait_sleep": 1,
+        "wait_timeout": 3 if code else 60,
+        "wait_condition": {"type": "Ready"},
+    }
+    files = {
+        "roles/app/tasks/main.yml": [k8s_task("Wait", pod("app"), arguments=waiting)],
+        "deploy/crds/a.yaml": ROLE.new("a"),
+    }
+    write_project(tmp_path, [ROLE.watch(role="app")], files, [ROLE])
+    done = run_command(tmp_path, "up", "local", "--sandbox", "--samples", "--once=play/a", *flags)
+    assert (done.returncode, "Timed out" in done.stderr) == (code, bool(code)), done.stderr

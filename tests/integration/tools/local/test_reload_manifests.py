@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from helpers import FREE_FORM, Kind, write_files, write_project
+from pod_specs import pod
 from scaffolding import new, operator
 from watchkeeper.kube.objects import CRD
 from watchkeeper.testing import Cluster, eventually
@@ -124,6 +125,16 @@ def test_a_broken_edit_is_reported_and_the_operator_goes_on(running, path, broke
     running.cluster.delete("ConfigMap", "a")
     running.cluster.wait_for("ConfigMap", "a")
     running.save({path: good, "deploy/crds/c.yaml": KIND.new("c")}, "Applied the sample Widget default/c")
+
+
+def test_saved_rules_for_pods_and_other_operators_crds_take_effect(running):
+    app, other = running.cluster.create(pod("app")), Kind("Route")
+    running.cluster.wait_condition(app, "Ready")
+    running.save({"tests/crds/route.yaml": other.crd()}, "Applied the CRD routes")
+    running.save({"tests/pods.yaml": [{"state": "Broken"}]}, r"goes on as it was.*pods\.yaml:1")
+    running.save({"tests/pods.yaml": [{"state": "CrashLoopBackOff"}]}, r"Reloaded tests/pods\.yaml")
+    running.cluster.wait_condition(app, "Ready", "False")
+    assert running.cluster.create(other.new())
 
 
 def test_a_new_kind_runs_and_removing_its_files_deletes_nothing(running):

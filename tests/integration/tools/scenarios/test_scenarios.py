@@ -27,6 +27,7 @@ HANDLERS = f"""
         client.apply(thing("Secret", "login", "keep", stringData={{"password": "{PASSWORD}"}}))
         data = {{"size": str(resource.spec.get("size")), "url": "db://{PASSWORD}"}}
         client.apply(thing("ConfigMap", "settings", data=data))
+        client.patch(resource, {{"status": {{"seen": True}}}}, subresource="status")
         web = client.apply({workload("web")!r})
         if "observedGeneration" not in web["status"]:
             return Requeue(after=0.2)

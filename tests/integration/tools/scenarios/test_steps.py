@@ -75,6 +75,7 @@ FILES = {
     "chart/templates/extra.yaml": "{{ with .Values.extra }}{{ toYaml . }}{{ end }}",
     "deploy/crds/hooked_cr.yaml": HOOKED.new(),
     "tests/crds/route.yaml": ROUTE.crd(),
+    "tests/crds/given.yaml": config_map("given"),
     "tests/pods.yaml": [
         {"match": {"name": "db"}, "exec": [{"command": "migrate*", "stdout": "done"}], "logs": "up"}
     ],
@@ -126,6 +127,7 @@ PASSING = {
         app(objects=[pod("host"), ROUTE.new()], visits="host"),
         {"expect": "App/sample", "has": {"status": {"said": "nobody"}}},
         {"commands": "*", "count": 1},
+        {"expect": "ConfigMap/given"},
         rules=[{"exec": [{"command": "whoami", "stdout": "nobody"}]}],
     ),
     "1-killed-chart": simulated(
@@ -175,7 +177,8 @@ FAILING = {
     ),
     "1-down": (
         simulated(
-            app(objects=[WEB, NEEDY]),
+            app(objects=[WEB, NEEDY, pod("helper", restartPolicy="Never")]),
+            {"expect": "Pod/helper", "has": {"status": {"phase": "Succeeded"}}},
             ready(Healthy={"message": "ImagePullBackOff"}),
             {"expect": "Pod/needy", "event": {"reason": "FailedMount"}},
             {"commands": "psql*", "timeout": "1ms"},
@@ -183,6 +186,7 @@ FAILING = {
         ),
         [
             "No command was sent",
+            "/helper has succeeded. If it should stay up, give it `state: Running`",
             "Healthy=False",
             ': ImagePullBackOff: Back-off pulling image "example/app:1"',
             '/needy: FailedMount: MountVolume.SetUp failed for volume "a"',

@@ -157,6 +157,7 @@ MAY_DELETE = {
     "api/blocking_client.py": "a handler's own call",
     "testing/cluster.py": "a test's own call",
     "tools/scenarios/": "a scenario's own steps",
+    "sandbox/node/": "what a kubelet and a provisioner delete, in a sandbox",
     "tools/plan/": "dry runs",
     "tools/shipping/": "`deploy` and `undeploy`",
     "manager/sharding.py": "the operator's own Leases",

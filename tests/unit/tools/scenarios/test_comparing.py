@@ -7,7 +7,7 @@ from helpers import config_map
 from watchkeeper.proxy.masking import Masker
 from watchkeeper.support.terminal import printable
 from watchkeeper.tools.plan.differences import differences
-from watchkeeper.tools.scenarios.matching import unmet_conditions, unmet_fields
+from watchkeeper.tools.scenarios.matching import unmet_commands, unmet_conditions, unmet_fields
 
 
 def stored_secret(**texts):
@@ -87,3 +87,20 @@ def test_a_condition_of_an_older_generation_does_not_count():
     assert unmet_conditions(config_map("a", generation=2) | {"status": status}, wanted) == [
         "condition Ready: it is about generation 1, not 2"
     ]
+
+
+@pytest.mark.parametrize(
+    ("patterns", "count", "fault"),
+    [
+        (["backup", "migrate *"], None, ""),
+        (["migrate 2", "backup"], None, 'Expected the command "backup" after the one before it'),
+        (["backup", "backup"], None, 'Expected the command "backup" after the one before it'),
+        (["restore"], None, 'Expected the command "restore"'),
+        (["migrate *"], 2, ""),
+        (["migrate *"], 1, 'Expected 1 of the command "migrate *", found 2'),
+        (["drop*", "restore"], 0, ""),
+        (["drop*", "backup"], 0, 'Expected 0 of the command "backup", found 1'),
+    ],
+)
+def test_commands_are_compared_in_order_and_by_count(patterns, count, fault):
+    assert unmet_commands(["backup", "migrate 1", "migrate 2"], patterns, count) == fault

@@ -47,7 +47,8 @@ def test_a_scenario_is_read_however_it_was_saved(tmp_path, encoding):
     [
         (
             "- aply: sample.yaml",
-            "2: a step has exactly one of apply, edit, delete, expect; did you mean 'apply'?",
+            "2: a step has exactly one of "
+            "apply, edit, delete, expect, commands, playbook, restart, kill; did you mean 'apply'?",
         ),
         ("- apply: sample.yaml\n  delete: A/b", "2: a step has exactly one of"),
         ("- expect: A/b\n  hass: {a: 1}", "3: unknown key 'hass'; did you mean 'has'?"),
@@ -63,6 +64,19 @@ def test_a_scenario_is_read_however_it_was_saved(tmp_path, encoding):
         ("- apply: nowhere.yaml", "2: apply: there is no file 'nowhere.yaml'"),
         ("- apply: {kind: A}", "2: apply: each object needs apiVersion, kind and metadata.name"),
         ("- apply: []", "2: apply: the list is empty"),
+        ("- restart: pod", "2: restart: 'pod' is not allowed; use `restart: operator`"),
+        ("- kill: operator\n  after: web", "3: after: 'web' names no object"),
+        ("- expect: A/b\n  event: RunFailed", "3: event: must be a mapping"),
+        ("- expect: A/b\n  event: {}", "3: event: say which one"),
+        ("- expect: A/b\n  event: {type: Error}", "3: type: 'Error' is not allowed"),
+        ("- expect: A/b\n  event: {reason: A, mesage: b}", "3: warning: unknown key 'mesage'"),
+        ("- expect: A/b\n  event: {reason: A}\n  absent: true", "4: absent: it is about the object"),
+        ("- expect: A/b\n  for: a while", "3: for:"),
+        ("- commands: ls", "2: commands need pods; add `pods: simulated`"),
+        ("- commands: []\npods: simulated", "2: commands: give a pattern"),
+        ("- playbook: nowhere.yml", "2: playbook: there is no file 'nowhere.yml'"),
+        ("- playbook: sample.yaml", "2: playbook: 'sample.yaml' is not a list of plays or of tasks"),
+        ("- delete: A/b\npods: real", "3: pods: 'real' is not allowed; use simulated, none, or a list"),
         ("- just text", "2: a step has exactly one of"),
         ("", "1: `steps` must be a list"),
         ("- expect: [", "3: not valid YAML"),
@@ -72,6 +86,11 @@ def test_a_mistake_is_reported_with_its_line(tmp_path, step, message):
     with pytest.raises(UserError) as raised:
         load(tmp_path, f"steps:\n{step}\n".encode())
     assert f"tests/a.yaml:{message}" in str(raised.value)
+
+
+def test_a_scenario_is_found_whatever_its_line_ends_and_wherever_its_steps_are(tmp_path):
+    [scenario] = load(tmp_path, b"pods: simulated\rsteps:\r  - restart: operator\r")
+    assert scenario.pods is not None
 
 
 def test_other_yaml_files_are_left_alone_but_a_near_miss_is_not(tmp_path):
@@ -107,4 +126,5 @@ def test_an_empty_suite_is_no_pass(tmp_path):
 @pytest.mark.parametrize("backend", ["ansible", "helm", "python"])
 def test_a_scaffolds_scenario_is_well_formed(tmp_path, backend):
     project = scaffolding.new(tmp_path, backend=backend)
-    assert len(load_scenarios(find_scenarios(project / "tests"), project)) == 1
+    [scenario] = load_scenarios(find_scenarios(project / "tests"), project)
+    assert scenario.pods is not None
