@@ -100,7 +100,7 @@ class Sandbox:
     def install(
         self, prerequisites: Sequence[Obj], crds: Sequence[Obj], namespaces: Sequence[str] = ()
     ) -> list[Obj]:
-        """Install the prerequisites' CRDs, then the project's, and then the other objects in each namespace."""
+        """Install the prerequisites' CRDs, the project's, and then the other objects in each namespace."""
         self.install_crds(obj for obj in prerequisites if GVK.of(obj) == CRD)
         installed = self.install_crds(crds)
         others = [obj for obj in prerequisites if GVK.of(obj) != CRD]

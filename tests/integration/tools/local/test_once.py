@@ -55,7 +55,9 @@ def once(project, command):
 
 
 @pytest.mark.parametrize(
-    ("kind", "spelt", "shown"), [(ROLE, "play", "Make the map"), (CHART, f"charts.{GROUP}", "Installed")]
+    ("kind", "spelt", "shown"),
+    [(ROLE, "play", "Make the map"), (CHART, f"charts.{GROUP}", "Installed")],
+    ids=["role", "chart"],
 )
 def test_it_runs_that_resource_and_touches_no_other(once, cluster, kind, spelt, shown):
     others = [cluster.create(each.new("other")) for each in (ROLE, CHART, CODE)]
