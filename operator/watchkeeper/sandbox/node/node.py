@@ -68,7 +68,11 @@ class SimulatedNode:
 
     def add_rules(self, *rules: Mapping[str, Any]) -> None:
         """Put rules ahead of the others. They also apply to the pods that have not yet ended."""
-        self.use(rules_from(rules) + self._kubelet.rules)
+        self.use(rules_from(rules) + self.rules)
+
+    @property
+    def rules(self) -> PodRules:
+        return self._kubelet.rules
 
     def use(self, rules: PodRules) -> None:
         async def change() -> None:

@@ -14,7 +14,7 @@ from watchkeeper.project.pod_rules import Answer
 from watchkeeper.proxy.tunnel import taken_over
 
 _PROTOCOLS = ("v5.channel.k8s.io", "v4.channel.k8s.io")
-_STDOUT, _STDERR, _RESULT = 1, 2, 3
+_STDIN, _STDOUT, _STDERR, _RESULT, _RESIZE = range(5)
 _CHUNK = 32 << 10
 _SPDY_HEAD = struct.Struct("!II")
 _CONTROL, _SYN_STREAM, _SYN_REPLY = 0x8003_0000, 1, 2
@@ -25,7 +25,7 @@ _PATIENCE = 5.0  # How long a client gets for each of its moves.
 
 
 async def send_answer(request: web.Request, answer: Answer) -> web.StreamResponse:
-    """The answer does not wait for input, which is read and dropped."""
+    """The output goes first. Input is then read and dropped, until it ends or pauses."""
     is_tty = request.query.get("tty") == "1"
     outputs = {}
     if request.query.get("output") == "1":
@@ -36,8 +36,8 @@ async def send_answer(request: web.Request, answer: Answer) -> web.StreamRespons
     if request.headers.get("Upgrade", "").lower() == "websocket":
         return await _over_websocket(request, outputs)
     # A client opens its streams in this order, which spares us from reading their compressed headers.
-    inputs = [0] if request.query.get("input") == "1" else []
-    order = [_RESULT, *inputs, *(each for each in outputs if each != _RESULT), *([4] if is_tty else [])]
+    inputs = [_STDIN] if request.query.get("input") == "1" else []
+    order = [_RESULT, *inputs, *(each for each in outputs if each != _RESULT), *([_RESIZE] if is_tty else [])]
     with suppress(OSError, EOFError):
         await _over_spdy(request, order, outputs)
     raise asyncio.CancelledError  # The connection is gone, so aiohttp must send nothing more.
@@ -61,7 +61,7 @@ async def _over_websocket(request: web.Request, outputs: dict[int, bytes]) -> we
     for channel, data in outputs.items():
         if data:  # A client that decodes each message can't take a character in two.
             await socket.send_frame(bytes([channel]) + data, WSMsgType.BINARY)
-    with suppress(TimeoutError):  # Before version 5, a client can't say that its input has ended.
+    with suppress(TimeoutError):
         while request.query.get("input") == "1":
             message = await socket.receive(_QUIET_SECONDS)
             if message.type not in (WSMsgType.BINARY, WSMsgType.TEXT) or message.data == _END_OF_INPUT:
@@ -76,13 +76,20 @@ async def _over_spdy(request: web.Request, order: Sequence[int], outputs: dict[i
         writer.write(f"HTTP/1.1 101 Switching Protocols\r\n{upgrade}\r\n\r\n".encode())
         compressor, streams = zlib.compressobj(), {}
         for channel in order:
-            streams[channel] = await asyncio.wait_for(_next_stream(reader), _PATIENCE)
+            streams[channel] = await _next_stream(reader)
             no_headers = compressor.compress(bytes(4)) + compressor.flush(zlib.Z_SYNC_FLUSH)
             reply = struct.pack("!I", streams[channel]) + no_headers
             writer.write(_SPDY_HEAD.pack(_CONTROL | _SYN_REPLY, len(reply)) + reply)
         for channel, data in outputs.items():
             for chunk in (data[start : start + _CHUNK] for start in range(0, len(data), _CHUNK)):
                 writer.write(_SPDY_HEAD.pack(streams[channel], len(chunk)) + chunk)
+        with suppress(TimeoutError):
+            while _STDIN in streams and (await _next_frame(reader, _QUIET_SECONDS))[:2] != (
+                streams[_STDIN],
+                _FIN,
+            ):
+                pass
+        for channel in outputs:
             writer.write(_SPDY_HEAD.pack(streams[channel], _FIN))
         while await asyncio.wait_for(reader.read(_CHUNK), _PATIENCE):  # The client hangs up first.
             pass
@@ -90,7 +97,13 @@ async def _over_spdy(request: web.Request, order: Sequence[int], outputs: dict[i
 
 async def _next_stream(reader: asyncio.StreamReader) -> int:
     while True:
-        head, flags_and_length = _SPDY_HEAD.unpack(await reader.readexactly(_SPDY_HEAD.size))
-        body = await reader.readexactly(flags_and_length & (_FIN - 1))
+        head, _, body = await _next_frame(reader, _PATIENCE)
         if head == _CONTROL | _SYN_STREAM:
             return int.from_bytes(body[:4])
+
+
+async def _next_frame(reader: asyncio.StreamReader, timeout: float) -> tuple[int, int, bytes]:
+    """Return a frame's type or else its stream, its flag for the stream's end, and its body."""
+    async with asyncio.timeout(timeout):
+        head, flags_and_length = _SPDY_HEAD.unpack(await reader.readexactly(_SPDY_HEAD.size))
+        return head, flags_and_length & _FIN, await reader.readexactly(flags_and_length & (_FIN - 1))

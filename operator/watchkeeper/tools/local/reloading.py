@@ -74,7 +74,7 @@ class Reloader:
         async for batch in changes:
             paths = {Path(name) for _, name in batch}
             if paths or is_first:
-                # A CRD or a sample may have been saved before its folder was followed.
+                # A CRD, a sample or a rule may have been saved before its folder was followed.
                 await self._reload(paths, manifests=is_first or any(map(self._may_be_manifest, paths)))
                 is_first, is_outdated = False, self._folders() != folders
             elif is_outdated:  # Leaving any earlier would lose what was saved during the reload.
@@ -91,10 +91,11 @@ class Reloader:
     async def _reload(self, paths: set[Path], *, manifests: bool) -> None:
         """A new kind needs this order: its CRD, its controller and webhooks, and then its sample."""
         project, reported, is_reloaded = Project(self._root), set[str](), False
-        if self._node and (self._root / PODS_FILE).resolve() in paths:
+        if self._node and (manifests or (self._root / PODS_FILE).resolve() in paths):
             with _surviving(reported):
-                self._node.use(load_pod_rules(self._root))
-                log.info(f"Reloaded {PODS_FILE}")
+                if (rules := load_pod_rules(self._root)) != self._node.rules:
+                    self._node.use(rules)
+                    log.info(f"Reloaded {PODS_FILE}")
         if manifests:
             with _surviving(reported):
                 self._redefined |= await self._crds.update(project)

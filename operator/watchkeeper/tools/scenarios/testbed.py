@@ -2,8 +2,8 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from watchkeeper.kube.client import Client
@@ -34,9 +34,9 @@ class Testbed(ABC):
         self.suite = suite
         self.say = say
 
-    @abstractmethod
     def set_up(self, client: Client) -> AbstractAsyncContextManager[None]:
-        """Make the suite's CRDs and namespaces be there. The operator starts and ends inside this."""
+        """Add what the cluster lacks of the suite's CRDs and namespaces, while the operator runs."""
+        return nullcontext()
 
     @abstractmethod
     def registrar(self, client: Client, settings: Settings) -> LocalRegistrar: ...
@@ -64,18 +64,15 @@ class Testbed(ABC):
 class SandboxTestbed(Testbed):
     is_sandbox = True
 
-    def __init__(self, suite: Suite, say: Say, sandbox: Sandbox, credentials: CredentialSource) -> None:
+    def __init__(
+        self, suite: Suite, say: Say, sandbox: Sandbox, credentials: CredentialSource, node_stack: ExitStack
+    ) -> None:
         super().__init__(suite, say)
         self.admin, self.credentials = sandbox.kubeconfig, credentials
         self._sandbox = sandbox
         self._node: SimulatedNode | None = None
-        self._node_stack = ExitStack()
+        self._node_stack = node_stack
         self._earlier_execs = 0
-
-    @asynccontextmanager
-    async def set_up(self, client: Client) -> AsyncIterator[None]:
-        with self._node_stack:
-            yield
 
     def registrar(self, client: Client, settings: Settings) -> LocalRegistrar:
         return LocalRegistrar(client, settings, in_sandbox=True)
@@ -103,5 +100,8 @@ def on_sandbox(
 ) -> Iterator[Testbed]:
     """Without a `login`, the operator is an administrator."""
     sandbox = Sandbox(workloads=False, admission_plugins=admission_plugins)
-    with prepared(sandbox, suite.prerequisites, suite.crds, suite.namespaces, login) as credentials:
-        yield SandboxTestbed(suite, say, sandbox, credentials)
+    with (
+        prepared(sandbox, suite.prerequisites, suite.crds, suite.namespaces, login) as credentials,
+        ExitStack() as node_stack,
+    ):
+        yield SandboxTestbed(suite, say, sandbox, credentials, node_stack)
