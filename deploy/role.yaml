@@ -15,6 +15,10 @@ rules:
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, list, watch, create, update, patch, delete]
+  # With this, Healthy says why a pod is not up.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
   # Gitea's finalizer looks for its Event before it records one.
   - apiGroups: [""]
     resources: [events]

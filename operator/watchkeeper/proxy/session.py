@@ -87,6 +87,11 @@ class Session:
         """A client for objects that may not belong to the resource. The ledger gets only its calls."""
         return Client(_TransportOf(self._call), self._discovery)
 
+    @property
+    def onlooker(self) -> Client:
+        """A client for reads that a run can do without. They are not in the ledger, so no role needs them."""
+        return Client(self._upstream, self._discovery)
+
     async def send(self, request: Request) -> Response:
         """Serve a subprocess."""
         send = functools.partial(self._send, by_subprocess=True)

@@ -5,6 +5,7 @@ import pytest
 import scaffolding
 from commands import json_of, run_command
 from helpers import REPOSITORY, Kind, config_map, write_project
+from pod_specs import controlled, pod
 from watchkeeper.kube.kinds import Kinds
 from watchkeeper.project import manifests
 from watchkeeper.project.rules import rule, runtime_permissions
@@ -182,3 +183,18 @@ def test_a_403_puts_the_missing_rule_into_the_status(tmp_path, sandbox, cluster,
         f"lacks this rule in namespace {cluster.namespace}: "
         '{apiGroups: [""], resources: [secrets], verbs: [get]}'
     )
+
+
+@pytest.mark.slow
+def test_looking_at_a_slow_hooks_pods_is_not_a_need(tmp_path):
+    kind, hook = Kind(), controlled("Job", pod("hook", restartPolicy="Never"), completions=4)
+    hook["metadata"]["annotations"] = {"helm.sh/hook": "pre-install"}
+    files = {
+        "chart/Chart.yaml": {"apiVersion": "v2", "name": "chart", "version": "1.0.0"},
+        "chart/templates/hook.yaml": hook,
+        "deploy/crds/sample.yaml": kind.new(),
+    }
+    write_project(tmp_path, [kind.watch(chart="chart")], files, [kind])
+    result = json_of(run_command(tmp_path, "rbac", "--output=json"))
+    allowed = {name for role in result["roles"] for rule in role["rules"] for name in rule["resources"]}
+    assert (result["proved"], "jobs" in allowed, "pods" in allowed) == (True, True, False)

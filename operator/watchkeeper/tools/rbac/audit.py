@@ -10,7 +10,7 @@ from watchkeeper.kube.objects import CRD
 from watchkeeper.manager.settings import ElectionSettings, Settings
 from watchkeeper.project import manifests
 from watchkeeper.project.roles import CLUSTER_ROLE, Rules, least_rules, role_objects
-from watchkeeper.project.rules import Permissions
+from watchkeeper.project.rules import Permissions, optional_rules
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.sandbox import Sandbox
 from watchkeeper.tools.rbac.needs import Needs
@@ -87,7 +87,10 @@ class RoleAudit:
 
     def _account_with(self, rules: Rules, sandbox: Sandbox) -> Path:
         sandbox.ensure_namespace(_OWN_NAMESPACE)
-        for role in role_objects(rules, _ACCOUNT):
+        # A scenario may expect a pod's reason in Healthy, and that is no cause to demand the rule for it.
+        for role in role_objects(
+            rules | {CLUSTER_ROLE: rules.get(CLUSTER_ROLE, []) + optional_rules()}, _ACCOUNT
+        ):
             binding = manifests.binding(role["kind"], _ACCOUNT, _ACCOUNT, _ACCOUNT, _ACCOUNT)
             binding["subjects"][0]["namespace"] = _OWN_NAMESPACE
             places = [""] if role["kind"] == CLUSTER_ROLE else [_OWN_NAMESPACE, *self.settings.namespaces]

@@ -121,7 +121,7 @@ class HookMonitor:
         """Return None if the operator's role does not allow it."""
         if gvk not in self._forbidden:
             with suppress_status(403):
-                return await self._client.list(gvk, namespace, labels=labels, fields=fields)
+                return await self._run.session.onlooker.list(gvk, namespace, labels=labels, fields=fields)
         self._forbidden.add(gvk)
         return None
 
