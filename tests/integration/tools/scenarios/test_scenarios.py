@@ -7,7 +7,7 @@ import pytest
 
 import scaffolding
 from commands import json_of, k8s_task, run_command, workload
-from helpers import REPOSITORY, Kind, config_map, write_project
+from helpers import FREE_FORM, REPOSITORY, Kind, config_map, write_project
 
 SOUND, RESTLESS, FORGETFUL, LITTERING, BROKEN = KINDS = [
     Kind(name) for name in ("Sound", "Restless", "Forgetful", "Littering", "Broken")
@@ -47,9 +47,18 @@ HANDLERS = f"""
         if admission.object["spec"].get("size", 0) > 9:
             raise Denied("nine at most")
     """
+ROLE = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "left"}}
 RESTLESS_TASKS = [
     k8s_task("Stamp it", config_map("stamp", {"at": "t{{ now().timestamp() }}"})),
+    k8s_task("Make it", ROLE),
+    k8s_task("Label it", ROLE | {"metadata": {"name": "left", "labels": {"a": "b"}}}),
 ]
+# With no room in the status, the record goes into an annotation, and changes it with every run.
+STATUS = {"conditions": {"type": "array", "items": FREE_FORM}, "seen": {"type": "boolean"}}
+CLOSED_STATUS = {
+    "type": "object",
+    "properties": {"spec": FREE_FORM, "status": {"type": "object", "properties": STATUS}},
+}
 APPLY = {"apply": "deploy/crds/sound_cr.yaml"}
 SCENARIOS = {
     "passing": [
@@ -91,6 +100,7 @@ def ran(tmp_path_factory):
     watches[0]["webhooks"] = [{"type": "validating", "handler": "handlers:limit"}]
     files = {
         "handlers.py": HANDLERS,
+        f"deploy/crds/{SOUND.group}_sounds_crd.yaml": SOUND.crd(CLOSED_STATUS),
         "roles/restless/tasks/main.yml": RESTLESS_TASKS,
         "tests/fixture.yaml": config_map("no-scenario"),
         **{f"deploy/crds/{kind.kind.lower()}_cr.yaml": kind.new() for kind in KINDS},
@@ -108,6 +118,7 @@ def ran(tmp_path_factory):
 def test_only_the_faults_fail(ran):
     assert ran.failures.keys() == {
         ("Restless", "a second run changes nothing"),
+        ("Restless", "deletion leaves only what is kept"),
         ("Forgetful", "deleted children come back"),
         ("Littering", "deletion leaves only what is kept"),
         ("Broken", "runs"),
@@ -131,6 +142,10 @@ def test_only_the_faults_fail(ran):
         (
             ("Littering", "deletion leaves only what is kept"),
             ["ClusterRole litter is still there", "prune: true"],
+        ),
+        (
+            ("Restless", "deletion leaves only what is kept"),
+            ["ClusterRole left, made by the task 'Make it',"],
         ),
         (("Broken", "runs"), ["it cannot be done"]),
         (
