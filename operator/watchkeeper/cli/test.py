@@ -41,10 +41,10 @@ def command(scenarios: tuple[Path, ...], samples: bool | None, junit: Path | Non
 
     from watchkeeper.kube.credentials.loading import CredentialSource
     from watchkeeper.tools.scenarios import report
-    from watchkeeper.tools.scenarios.named_cluster import on_named_cluster
     from watchkeeper.tools.scenarios.runner import Result, run_suite
     from watchkeeper.tools.scenarios.suite import load_suite
-    from watchkeeper.tools.scenarios.testbed import on_sandbox
+    from watchkeeper.tools.scenarios.testbeds.named_cluster import on_named_cluster
+    from watchkeeper.tools.scenarios.testbeds.testbed import on_sandbox
 
     settings, project = load_project(flags)
     suite = load_suite(project, scenarios, samples=not scenarios if samples is None else samples)

@@ -84,11 +84,10 @@ async def _over_spdy(request: web.Request, order: Sequence[int], outputs: dict[i
             for chunk in (data[start : start + _CHUNK] for start in range(0, len(data), _CHUNK)):
                 writer.write(_SPDY_HEAD.pack(streams[channel], len(chunk)) + chunk)
         with suppress(TimeoutError):
-            while _STDIN in streams and (await _next_frame(reader, _QUIET_SECONDS))[:2] != (
-                streams[_STDIN],
-                _FIN,
-            ):
-                pass
+            while _STDIN in streams:
+                stream, is_last, _ = await _next_frame(reader, _QUIET_SECONDS)
+                if is_last and stream == streams[_STDIN]:
+                    break
         for channel in outputs:
             writer.write(_SPDY_HEAD.pack(streams[channel], _FIN))
         while await asyncio.wait_for(reader.read(_CHUNK), _PATIENCE):  # The client hangs up first.
@@ -102,8 +101,8 @@ async def _next_stream(reader: asyncio.StreamReader) -> int:
             return int.from_bytes(body[:4])
 
 
-async def _next_frame(reader: asyncio.StreamReader, timeout: float) -> tuple[int, int, bytes]:
-    """Return a frame's type or else its stream, its flag for the stream's end, and its body."""
+async def _next_frame(reader: asyncio.StreamReader, timeout: float) -> tuple[int, bool, bytes]:
+    """Return a frame's type or else its stream, whether it ends the stream, and its body."""
     async with asyncio.timeout(timeout):
         head, flags_and_length = _SPDY_HEAD.unpack(await reader.readexactly(_SPDY_HEAD.size))
-        return head, flags_and_length & _FIN, await reader.readexactly(flags_and_length & (_FIN - 1))
+        return head, bool(flags_and_length & _FIN), await reader.readexactly(flags_and_length & (_FIN - 1))

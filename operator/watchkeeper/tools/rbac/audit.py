@@ -16,7 +16,7 @@ from watchkeeper.sandbox import Sandbox
 from watchkeeper.tools.rbac.needs import Needs
 from watchkeeper.tools.scenarios.runner import Result, SuiteRun, run_suite
 from watchkeeper.tools.scenarios.suite import Suite
-from watchkeeper.tools.scenarios.testbed import on_sandbox
+from watchkeeper.tools.scenarios.testbeds.testbed import on_sandbox
 
 _ACCOUNT, _OWN_NAMESPACE = "operator", "operator-system"
 _STRICT_ADMISSION = ["OwnerReferencesPermissionEnforcement"]  # OpenShift has it on.

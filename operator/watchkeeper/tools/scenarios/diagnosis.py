@@ -34,9 +34,8 @@ async def explained(error: str, harness: Harness, only: Ref | None) -> str:
         if harness.testbed.has_pods:
             lines += await unready_pods(harness.client, harness.namespaces())
             if harness.testbed.is_sandbox:
-                lines += [
-                    _ENDED.format(Ref.of(pod)) for pod in await harness.live_objects([POD]) if _has_ended(pod)
-                ]
+                pods = await harness.live_objects([POD])
+                lines += [_ENDED.format(Ref.of(pod)) for pod in pods if _has_ended(pod)]
         elif any(problem_of(obj) for obj in await harness.live_objects(WORKLOADS)):
             lines.append(_NO_PODS)
     return harness.mask("\n".join(filter(None, dict.fromkeys(lines))))

@@ -1,34 +1,27 @@
 """Observes the operator under test, and acts on its cluster as an administrator."""
 
-import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from contextlib import asynccontextmanager, nullcontext, suppress
+from collections.abc import Awaitable, Callable, Collection
 from typing import TypeVar
 
 from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.connection import Connection
-from watchkeeper.kube.errors import KubeError, UnknownKind
-from watchkeeper.kube.helm_marks import is_kept_by_helm
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
 from watchkeeper.kube.waiting import Poll
 from watchkeeper.manager.manager import Manager
 from watchkeeper.proxy.ledger import Action, Ledger, Sighting
 from watchkeeper.proxy.masking import Masker
-from watchkeeper.proxy.ownership import mode_of
 from watchkeeper.proxy.session import Session
 from watchkeeper.support.durations import format_duration
 from watchkeeper.tools.plan.differences import learn_secrets
-from watchkeeper.tools.plan.workloads import WORKLOADS, finished_status
-from watchkeeper.tools.scenarios.belongings import Belongings
+from watchkeeper.tools.plan.workloads import WORKLOADS
 from watchkeeper.tools.scenarios.failures import Failure, NotYet
 from watchkeeper.tools.scenarios.operator_under_test import OperatorUnderTest
-from watchkeeper.tools.scenarios.testbed import Testbed
+from watchkeeper.tools.scenarios.testbeds.testbed import Testbed
 
 T = TypeVar("T")
 
 _LONGEST_PAUSE = 0.25
-_REMOVAL_SECONDS = 15.0
 
 
 class _CombinedMasker(Masker):
@@ -73,13 +66,18 @@ class Harness:
 
     async def restart(self) -> None:
         async def is_watching() -> None:
-            if problem := next(
-                filter(None, map(self.manager.runtime.watchers.problem_with, self.manager.controllers)), None
-            ):
+            problems = map(self.manager.runtime.watchers.problem_with, self.manager.controllers)
+            if problem := next(filter(None, problems), None):
                 raise NotYet(f"The operator started again, but {problem}")
 
         await self.operator.restart()
         await self.until(is_watching)
+
+    def case_ledgers(self) -> list[Ledger]:
+        return [session.ledger for session in self.sessions][self._earlier_sessions :]
+
+    def touched(self) -> set[Ref]:
+        return set(self.applied).union(*(ledger.objects for ledger in self.case_ledgers()))
 
     def resources(self) -> list[Ref]:
         """Return the current case's resources of the watched kinds."""
@@ -90,12 +88,12 @@ class Harness:
 
     def namespaces(self) -> set[str]:
         """Return the namespaces in which the current case may have pods."""
-        workloads = (ref for ref in self._touched() if ref.gvk in WORKLOADS)
+        workloads = (ref for ref in self.touched() if ref.gvk in WORKLOADS)
         return {ref.namespace for ref in (*self.applied, *workloads) if ref.namespace}
 
     async def live_objects(self, kinds: Collection[GVK]) -> list[Obj]:
         """Return the objects of these kinds that the current case has touched."""
-        found = [await self.client.find(ref) for ref in self._touched() if ref.gvk in kinds]
+        found = [await self.client.find(ref) for ref in self.touched() if ref.gvk in kinds]
         return [obj for obj in found if obj]
 
     async def missing(self, ref: Ref) -> NotYet:
@@ -144,14 +142,6 @@ class Harness:
             self.applied[ref] = uid
         return applied
 
-    async def adopt_resources(self, namespace: str) -> None:
-        """Clean up the custom resources that others made there, as if the case had applied them."""
-        for gvk in (gvk for gvk in self.manager.controllers if not gvk.is_built_in):
-            with suppress(UnknownKind):
-                for obj in await self.client.list(gvk, namespace, metadata_only=True):
-                    if obj["metadata"].get("namespace") and not obj["metadata"].get("ownerReferences"):
-                        self.applied.setdefault(Ref.of(obj), obj["metadata"]["uid"])
-
     async def wait_gone(self, ref: Ref) -> None:
         async def is_gone() -> None:
             if found := await self.client.find(ref):
@@ -160,57 +150,14 @@ class Harness:
 
         await self.until(is_gone)
 
-    async def clean_up(self) -> None:
-        """Delete what the case applied, the last first, and let finalizers run."""
-        async with nullcontext() if self.testbed.has_pods else self._finishing_workloads():
-            for ref, uid in reversed(self.applied.items()):
-                if await self.client.delete(ref, uid=uid):
-                    await self.wait_gone(ref)
-
-    async def reset(self) -> None:
-        """Remove what is left of a case by force, so that it can't disturb the next."""
-        for ref, uid in self.applied.items():
-            with suppress(KubeError):
-                if await self.client.delete(ref, uid=uid):
-                    await self.client.patch(ref, {"metadata": {"finalizers": None}})
-        self.operator.kill_at(None)
-        await self.manager.runtime.scheduler.end_runs(lambda _: True, grace=0)
-        await self._remove_cluster_scoped()
+    def forget_case(self) -> None:
         self._earlier_sessions = len(self.sessions)
         self.applied.clear()
         self._runs.clear()
 
-    async def _remove_cluster_scoped(self) -> None:
-        """The next case has another namespace, so it could not take over what this one has kept or left.
-
-        Namespaces stay, and so do CRDs that belong to no resource.
-        """
-        left = Belongings()
-        for session in list(self.sessions)[self._earlier_sessions :]:
-            for ref, entry in session.ledger.objects.items():
-                is_left = entry.created and not ref.namespace and ref.gvk != NAMESPACE
-                if is_left and entry.obj and (ref.gvk != CRD or is_kept(entry.obj)):
-                    left.add(entry.obj)
-        for remark in await left.remove(self.client, (), _REMOVAL_SECONDS):
-            self.testbed.say(remark)
-
-    def _touched(self) -> set[Ref]:
-        sessions = list(self.sessions)[self._earlier_sessions :]
-        return set(self.applied).union(*(session.ledger.objects for session in sessions))
-
     def _listen(self, manager: Manager) -> None:
         manager.runtime.proxy.session_listeners.append(self._record_writes)
         manager.runtime.run_listeners.append(lambda ended: self.runs_of(ended.run.resource).append(ended))
-
-    @asynccontextmanager
-    async def _finishing_workloads(self) -> AsyncIterator[None]:
-        """With no node, give workloads the status of ones that did well, so that a finalizer can go on."""
-        task = asyncio.create_task(self._finish_workloads())
-        try:
-            yield
-        finally:
-            task.cancel()
-            await asyncio.wait([task])
 
     def _record_writes(self, session: Session) -> None:
         written = self.sessions[session] = []
@@ -222,20 +169,3 @@ class Harness:
                 self.creators[sighting.ref] = session.ledger.step
 
         session.ledger.listeners.append(note)
-
-    async def _finish_workloads(self) -> None:
-        done: set[tuple[str, int]] = set()
-        while True:
-            for gvk in {ref.gvk for ref in self._touched()}.intersection(WORKLOADS):
-                with suppress(KubeError):  # An object may have been deleted since the list.
-                    for obj in await self.client.list(gvk):
-                        version = obj["metadata"]["uid"], obj["metadata"].get("generation", 0)
-                        if version not in done:
-                            done.add(version)
-                            status = {"status": finished_status(obj)}
-                            await self.client.patch(Ref.of(obj), status, subresource="status")
-            await asyncio.sleep(_LONGEST_PAUSE)
-
-
-def is_kept(obj: Obj) -> bool:
-    return mode_of(obj) == "keep" or is_kept_by_helm(obj)

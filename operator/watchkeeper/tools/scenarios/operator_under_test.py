@@ -13,7 +13,7 @@ from watchkeeper.manager.settings import Settings
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ledger import Action, Sighting
 from watchkeeper.proxy.session import Session
-from watchkeeper.tools.scenarios.testbed import Testbed
+from watchkeeper.tools.scenarios.testbeds.testbed import Testbed
 
 
 class _Dead:

@@ -20,14 +20,15 @@ from watchkeeper.project.pod_rules import PodRules
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.session import Session
 from watchkeeper.sandbox.missing_kinds import advice_for
+from watchkeeper.tools.scenarios.clean_up import reset
 from watchkeeper.tools.scenarios.diagnosis import explained
 from watchkeeper.tools.scenarios.failures import Failure, Skipped
 from watchkeeper.tools.scenarios.harness import Harness
 from watchkeeper.tools.scenarios.operator_under_test import OperatorUnderTest
 from watchkeeper.tools.scenarios.samples import SampleChecks, wait_for_workloads
-from watchkeeper.tools.scenarios.steps import ScenarioRunner
+from watchkeeper.tools.scenarios.steps.runner import ScenarioRunner
 from watchkeeper.tools.scenarios.suite import SampleGroup, Suite
-from watchkeeper.tools.scenarios.testbed import Testbed
+from watchkeeper.tools.scenarios.testbeds.testbed import Testbed
 
 _SCENARIOS = "scenarios"
 _FIELD_MANAGER = "operator-test"  # To the operator, these writes are someone else's.
@@ -147,9 +148,7 @@ class _SuiteRunner:
 
     async def _end_case(self) -> None:
         await self._note_watches()
-        await self._harness.reset()
-        if self._harness.operator.is_killed:  # A step failed between the kill and the new start.
-            await self._harness.restart()
+        await reset(self._harness)
 
     async def _note_watches(self) -> None:
         for watcher in list(self._harness.manager.runtime.watchers.open):

@@ -27,9 +27,10 @@ from watchkeeper.proxy.ledger import Action, Entry
 from watchkeeper.proxy.ownership import OWNERSHIP, Owner, mode_of, references
 from watchkeeper.tools.plan.differences import differences
 from watchkeeper.tools.plan.workloads import WORKLOADS
+from watchkeeper.tools.scenarios.clean_up import is_kept
 from watchkeeper.tools.scenarios.diagnosis import unready_pods
 from watchkeeper.tools.scenarios.failures import Failure, NotYet, Skipped
-from watchkeeper.tools.scenarios.harness import Harness, is_kept
+from watchkeeper.tools.scenarios.harness import Harness
 
 _FAILURES_ALLOWED = 4  # A sample may fail a few times while it waits for another.
 _IMMEDIATE_REQUEUES = 3  # This many requeues are run at once, without their delay.

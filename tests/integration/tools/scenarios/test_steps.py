@@ -88,6 +88,13 @@ FILES = {
         },
         {"name": "Compare", "assert": {"that": ["wanted == 1", "(project_dir ~ '/watches.yaml') is file"]}},
     ],
+    "tests/verify/play.yml": [
+        {
+            "hosts": "localhost",
+            "gather_facts": False,
+            "tasks": [{"assert": {"that": "namespace is match('test-')"}}],
+        }
+    ],
     "tests/verify/nobody.yml": [{"hosts": "absent", "tasks": [{"fail": {}}]}],
 }
 
@@ -162,7 +169,11 @@ PASSING = {
         ]
     },
     "2-playbook": {
-        "steps": [{"playbook": "tests/verify/tasks.yml", "vars": {"wanted": 1}}, {"expect": "ConfigMap/made"}]
+        "steps": [
+            {"playbook": "tests/verify/tasks.yml", "vars": {"wanted": 1}},
+            {"expect": "ConfigMap/made"},
+            {"playbook": "tests/verify/play.yml"},
+        ]
     },
 }
 FAILING = {

@@ -26,10 +26,10 @@ from watchkeeper.sandbox.node.server import Exec
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.scratch import ScratchFolder
 from watchkeeper.tools.local.registrar import LocalRegistrar
-from watchkeeper.tools.scenarios.belongings import Belongings
 from watchkeeper.tools.scenarios.failures import Failure
 from watchkeeper.tools.scenarios.suite import Suite
-from watchkeeper.tools.scenarios.testbed import Say, Testbed
+from watchkeeper.tools.scenarios.testbeds.belongings import Belongings
+from watchkeeper.tools.scenarios.testbeds.testbed import Say, Testbed
 
 RUN_LABEL = "watchkeeper.dev/test-run"
 

@@ -1,11 +1,13 @@
-"""Carries out a scenario's steps."""
+"""Takes a scenario's steps in turn."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
 from watchkeeper.kube.objects import GVK, Obj, Ref
 from watchkeeper.support.errors import UserError
-from watchkeeper.tools.scenarios.expectations import expect, expect_commands
+from watchkeeper.tools.scenarios.clean_up import adopt_resources, delete_applied
 from watchkeeper.tools.scenarios.failures import Failure, NotYet
 from watchkeeper.tools.scenarios.harness import Harness
 from watchkeeper.tools.scenarios.model import (
@@ -21,7 +23,8 @@ from watchkeeper.tools.scenarios.model import (
     Step,
     Subject,
 )
-from watchkeeper.tools.scenarios.playbook import run_playbook
+from watchkeeper.tools.scenarios.steps.expectations import expect, expect_commands
+from watchkeeper.tools.scenarios.steps.playbook import run_playbook
 
 
 class ScenarioRunner:
@@ -35,18 +38,14 @@ class ScenarioRunner:
     async def run(self, scenario: Scenario) -> None:
         """Raises Failure at the first step that fails."""
         for step, following in zip(scenario.steps, [*scenario.steps[1:], None], strict=True):
-            at_fault = following
-            try:
-                # A run may be over in milliseconds, so a kill is readied before the step that starts it.
-                if isinstance(following, Kill) and isinstance(step, Apply | Edit | Delete):
+            # A run may be over in milliseconds, so a kill is readied before the step that starts it.
+            if isinstance(following, Kill) and isinstance(step, Apply | Edit | Delete):
+                with _blaming(following):
                     await self._ready_kill(following)
-                at_fault = step
+            with _blaming(step):
                 await self._take(step)
-            except (Failure, KubeError) as error:
-                assert at_fault is not None
-                raise Failure(f"{at_fault.location}: {at_fault.title}\n{error}") from error
         try:
-            await self._harness.clean_up()
+            await delete_applied(self._harness)
         except (Failure, KubeError) as error:
             raise Failure(f"{scenario.name}: deleting what it applied\n{error}") from error
 
@@ -93,7 +92,7 @@ class ScenarioRunner:
         try:
             await run_playbook(step, variables, harness.testbed.admin, settings, timeout)
         finally:
-            await harness.adopt_resources(self._namespace)
+            await adopt_resources(harness, self._namespace)
 
     async def _write(self, step: Step) -> None:
         try:
@@ -157,3 +156,11 @@ class ScenarioRunner:
         except (UserError, UnknownKind) as error:
             raise NotYet(str(error)) from error
         return Ref(gvk, (step.namespace or self._namespace) if is_namespaced else "", subject.name)
+
+
+@contextmanager
+def _blaming(step: Step) -> Iterator[None]:
+    try:
+        yield
+    except (Failure, KubeError) as error:
+        raise Failure(f"{step.location}: {step.title}\n{error}") from error

@@ -31,26 +31,15 @@ _OUTPUT = {
 async def run_playbook(
     step: Playbook, variables: Obj, kubeconfig: Path, settings: BackendSettings, timeout: float
 ) -> None:
-    """Raises Failure. The variables are the inventory's, as Molecule's are, so a play may override them."""
+    """Raises Failure."""
     paths = {
         "KUBECONFIG": str(kubeconfig),
         "K8S_AUTH_KUBECONFIG": str(kubeconfig),
         "ANSIBLE_ROLES_PATH": settings.ansible_roles_path,
         "ANSIBLE_COLLECTIONS_PATH": settings.ansible_collections_path,
     }
-    host = (
-        {"ansible_connection": "local", "ansible_python_interpreter": sys.executable} | variables | step.vars
-    )
     with ScratchFolder() as folder, (folder / "output").open("w+", errors="replace") as output:
-        (inventory := folder / "inventory.json").write_text(
-            json.dumps({"all": {"hosts": {"localhost": host}}})
-        )
-        playbook = step.path
-        if step.is_tasks:
-            play = {"hosts": "localhost", "gather_facts": False, "collections": ["kubernetes.core"]}
-            (playbook := folder / "tasks.json").write_text(
-                json.dumps([play | {"tasks": [{"import_tasks": str(step.path)}]}])
-            )
+        inventory, playbook = _write_inputs(step, variables, folder)
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "ansible", "playbook", "--inventory", inventory, playbook),
             stdin=asyncio.subprocess.DEVNULL,
@@ -78,3 +67,15 @@ async def run_playbook(
     last_task = text[max(text.rfind("TASK ["), 0) :].partition("PLAY RECAP")[0] if code else text
     lines = [line.rstrip("* ") for line in last_task.splitlines() if line.strip()]
     raise Failure("\n  ".join([f"The playbook {verdicts.get(code, 'failed:')}", *lines[-_LAST_LINES:]]))
+
+
+def _write_inputs(step: Playbook, variables: Obj, folder: Path) -> tuple[Path, Path]:
+    """The variables go into the inventory, as Molecule's do, so a play may override them."""
+    inventory, wrapper = folder / "inventory.json", folder / "tasks.json"
+    local = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
+    inventory.write_text(json.dumps({"all": {"hosts": {"localhost": local | variables | step.vars}}}))
+    if not step.is_tasks:
+        return inventory, step.path
+    play = {"hosts": "localhost", "gather_facts": False, "collections": ["kubernetes.core"]}
+    wrapper.write_text(json.dumps([play | {"tasks": [{"import_tasks": str(step.path)}]}]))
+    return inventory, wrapper
