@@ -44,7 +44,7 @@ _EVENT_KEYS = ("type", "reason", "message")
 _PLAY_KEYS = {"hosts", "import_playbook", "ansible.builtin.import_playbook"}
 _CONDITION_KEYS = ("status", "reason", "message")
 _STATUSES = ("True", "False", "Unknown")
-_STEPS_KEY = re.compile(r"""(?:^|\r)[\ufeff\ufffd]*["']?steps?["']?\s*:""", re.MULTILINE | re.IGNORECASE)
+_STEPS_KEY = re.compile(r"""^[\ufeff\ufffd]*["']?steps?["']?\s*:""", re.MULTILINE | re.IGNORECASE)
 _SUBJECT = re.compile(r"(?:(?P<api_version>(?:[\w.-]+/)?v\w+)/)?(?P<kind>[\w.-]+)/(?P<name>[^/\s]+)")
 
 
@@ -69,7 +69,7 @@ def load_scenarios(paths: Sequence[Path], project: Path) -> list[Scenario]:
 
 def _rough_text(path: Path) -> str:
     try:
-        return path.read_bytes().replace(b"\0", b"").decode(errors="replace")  # This reads UTF-16 too.
+        return path.read_text("utf-8", errors="replace").replace("\0", "")  # This reads UTF-16 too.
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
 
