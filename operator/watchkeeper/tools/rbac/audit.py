@@ -88,9 +88,8 @@ class RoleAudit:
     def _account_with(self, rules: Rules, sandbox: Sandbox) -> Path:
         sandbox.ensure_namespace(_OWN_NAMESPACE)
         # A scenario may expect a pod's reason in Healthy, and that is no cause to demand the rule for it.
-        for role in role_objects(
-            rules | {CLUSTER_ROLE: rules.get(CLUSTER_ROLE, []) + optional_rules()}, _ACCOUNT
-        ):
+        granted = rules | {CLUSTER_ROLE: rules.get(CLUSTER_ROLE, []) + optional_rules()}
+        for role in role_objects(granted, _ACCOUNT):
             binding = manifests.binding(role["kind"], _ACCOUNT, _ACCOUNT, _ACCOUNT, _ACCOUNT)
             binding["subjects"][0]["namespace"] = _OWN_NAMESPACE
             places = [""] if role["kind"] == CLUSTER_ROLE else [_OWN_NAMESPACE, *self.settings.namespaces]

@@ -244,7 +244,7 @@ async def wait_for_workloads(harness: Harness) -> None:
 
 def _as_content_wrote(obj: Obj) -> Obj:
     """The record changes with every run, and shows up here if the content writes its resource's status."""
-    return with_metadata(obj, annotations=without(annotations(obj), *RECORDS) or None) | {"status": None}
+    return with_metadata(obj, annotations=without(annotations(obj), *RECORDS)) | {"status": None}
 
 
 def _by(entry: Entry) -> str:
