@@ -29,8 +29,9 @@ FILES = {
             cluster.create({KIND.new("lacking")})
             assert not eventually(lambda: "does not serve" in running_operator.logs)
 
-        def test_has_pods(cluster, pods):
+        def test_has_pods(cluster, pods, eventually):
             cluster.wait_condition(cluster.create({pod("app")}), "Ready", "False")
+            eventually(lambda: "ImagePullBackOff" in str(cluster.get("Pod", "app")["status"]))
 
         def test_fails(running_operator, cluster):
             assert not cluster.wait_ready(cluster.create({KIND.new("second")}))
