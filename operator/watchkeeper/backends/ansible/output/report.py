@@ -56,6 +56,8 @@ class Report:
     tasks: list[Task] = field(default_factory=list)  # Skipped tasks are left out.
     skipped_in_plan: list[Task] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)  # From `set_fact`.
+    output: Any = None  # The last value that `set_fact` gave `step_output`, even with `no_log`.
+    output_is_secret: bool = False  # The task that set it has `no_log`.
     requeue_after: float | None = None
     recap: dict[str, Any] | None = None  # Upstream's `ansibleResult`.
     doubt: str | None = None  # Why a run that succeeded may not have touched all that it wants.
@@ -174,6 +176,7 @@ class Reporter:
         action, values = action_of(data), data.get("res") or {}
         if action == "set_fact":
             self._report.facts |= values.get("ansible_facts") or {}
+            self._report.output = self._report.facts.get("step_output")
         elif action == "requeue_after":
             with suppress(ValueError):
                 self._report.requeue_after = parse_duration(str(values.get("period")))
