@@ -5,6 +5,7 @@ import contextlib
 import errno
 import os
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from watchkeeper.support.errors import UserError
@@ -25,6 +26,7 @@ class Files:
         self._original: dict[str, bytes | None] = {}
         self._saved: dict[str, bytes | None] = {}
         self._new_folders: list[Path] = []
+        self._replaced: list[Path] = []  # In these, a folder goes with its last file.
 
     @property
     def changed(self) -> dict[str, str]:
@@ -81,6 +83,21 @@ class Files:
     def remove(self, path: str) -> None:
         self._stage(path, None)
 
+    def replace_folder(self, folder: str, contents: Mapping[str, bytes]) -> None:
+        """Make these the folder's only files. Their paths start at the folder."""
+        wanted = {f"{folder}/{name}": data for name, data in contents.items()}
+        for found in sorted((self.root / folder).rglob("*")):
+            path = found.relative_to(self.root).as_posix()
+            if found.is_symlink():
+                raise UserError(f"{path} is a link, and what it leads to must not change; remove the link")
+            if found.is_dir():
+                self._original[path] = None  # A file may take its place.
+            elif path not in wanted:
+                self.remove(path)
+        for path, data in wanted.items():
+            self._stage(path, data)
+        self._replaced.append(self.root / folder)
+
     def save(self) -> None:
         self.saves += 1
         for path, data in self._wanted.items():
@@ -93,7 +110,7 @@ class Files:
                     raise UserError(f"cannot write {self.root / path}: {error.strerror}") from error
 
     def undo(self) -> None:
-        for path in self._saved:
+        for path in reversed(self._saved):
             with contextlib.suppress(OSError):  # One file that can't be written must not stop the rest.
                 self._put(path, self._original[path])
         for folder in self._new_folders:
@@ -114,16 +131,24 @@ class Files:
         self._wanted[path] = data
 
     def _put(self, path: str, data: bytes | None) -> None:
-        if data is None:
-            (self.root / path).unlink(missing_ok=True)
-        else:
-            (self.root / path).write_bytes(data)
+        file = self.root / path
+        if data is not None:
+            file.parent.mkdir(parents=True, exist_ok=True)  # `undo` may refill a folder that has gone.
+            file.write_bytes(data)
+            return
+        file.unlink(missing_ok=True)
+        for folder in file.parents:
+            if not any(top in folder.parents for top in self._replaced) or any(folder.iterdir()):
+                break
+            folder.rmdir()
 
     def _make_folder(self, folder: Path) -> None:
         if not folder.is_dir():
             self._make_folder(folder.parent)
             folder.mkdir()
-            self._new_folders.append(folder)
+            # `undo` must not remove a folder that was emptied and made again, with the files it restored.
+            if not any(top in folder.parents for top in self._replaced):
+                self._new_folders.append(folder)
 
 
 def _text(data: bytes, path: str) -> str:
