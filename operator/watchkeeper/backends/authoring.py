@@ -29,6 +29,17 @@ class StarterOptions:
     helm_chart_version: str | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class UpdateOptions:
+    """The flags that say which fetched content to replace, and with what."""
+
+    names: Sequence[str]  # With none, it is all that was fetched.
+    version: str | None
+    source: str | None
+    repository: str | None
+    copy_as: str | None  # The name of a second copy, which leaves the first as it is.
+
+
 @dataclass(frozen=True)
 class NewContent:
     """What a scaffold must know of content that has just been written."""
@@ -106,6 +117,10 @@ class Authoring:
     def starter(self, options: StarterOptions) -> AbstractContextManager[Starter]:
         """For `new` and `create api`: fetch whatever the first content of a kind is made from."""
         raise UserError("this type of content has no starter; add its entry to watches.yaml by hand")
+
+    def update(self, project: Project, options: UpdateOptions) -> list[str]:
+        """For `update`: fetch content again, and return a line that says what became of each."""
+        raise UserError("this type of content is never fetched; replace its files by hand")
 
     def write_webhook(self, project: Project, gvk: GVK, verb: str, name: str) -> NewContent:
         """For `create webhook`: write content that does `verb`, which is default, validate or convert."""

@@ -1,6 +1,6 @@
 """What the scaffolding commands share."""
 
-from collections import Counter
+import re
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -36,18 +36,17 @@ api_options = together(
     click.option("--generate-playbook", is_flag=True, help="Ansible: write a playbook."),
     click.option("--helm-chart", help="Helm: a folder, an archive, REPO/NAME, a URL or oci://..."),
     click.option("--helm-chart-repo", help="Helm: the URL of the repository that has the chart."),
-    click.option("--helm-chart-version", help="Helm: the chart's version; the latest by default."),
+    click.option("--helm-chart-version", help="Helm: a version or a range; the latest by default."),
 )
 
 
 def report(files: "Files", next_steps: str = "") -> None:
     """List what changed, a chart's files as one line."""
-    lines = Counter(
-        (action, "/".join(path.split("/")[:2]) + "/" if path.startswith("helm-charts/") else path)
-        for path, action in files.changed.items()
-    )
-    for (action, path), count in lines.items():
-        click.echo(f"{action:>8}  {path}" + (f" ({count} files)" if count > 1 else ""))
+    lines: dict[tuple[str, str], list[str]] = {}
+    for path, action in files.changed.items():
+        lines.setdefault((action, re.sub(r"^(helm-charts/[^/]+/).+", r"\1", path)), []).append(path)
+    for (action, folder), paths in lines.items():
+        click.echo(f"{action:>8}  " + (f"{folder} ({len(paths)} files)" if len(paths) > 1 else paths[0]))
     for note in files.notes:
         click.echo(f"\nNote: {note}")
     if next_steps:

@@ -1,18 +1,17 @@
 """Projects made from a chart, with the real Helm."""
 
-import hashlib
-import http.server
 import json
 import tarfile
-import threading
 
 import pytest
 
+from chart_server import ChartServer, own_helm_home  # noqa: F401
 from helpers import unique_group, write_files
 from scaffolding import operator, refusal, spec_schema, verbs
 from watchkeeper.project.project import Project
 from watchkeeper.testing import ApiError
 
+pytestmark = pytest.mark.usefixtures("own_helm_home")
 CHART = {
     "Chart.yaml": {"apiVersion": "v2", "name": "web-shop", "version": "1.2.3"},
     "values.yaml": "---\n# How many.\nsize: 1\nport: http\nimage: {tag: '1.10'}\nextra:\ningress: false\n",
@@ -74,12 +73,6 @@ CHART = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _own_helm_home(tmp_path_factory, monkeypatch):
-    for name in ("CACHE", "CONFIG", "DATA"):
-        monkeypatch.setenv(f"HELM_{name}_HOME", str(tmp_path_factory.mktemp("helm")))
-
-
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
     """A folder with the chart, unpacked and as an archive."""
@@ -90,44 +83,11 @@ def source(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def server(source):
+def server():
     """The address of a server that is both a chart repository and an OCI registry."""
-    archive, config = (source / "web-shop-1.2.3.tgz").read_bytes(), json.dumps(CHART["Chart.yaml"]).encode()
-    entry = CHART["Chart.yaml"] | {"urls": ["web-shop-1.2.3.tgz"]}
-    index = json.dumps({"apiVersion": "v1", "entries": {"web-shop": [entry]}}).encode()
-    pages = {"/index.yaml": index, "/web-shop-1.2.3.tgz": archive}
-
-    def digest(data):
-        return f"sha256:{hashlib.sha256(data).hexdigest()}"
-
-    def blob(media_type, data):
-        pages[f"/v2/charts/web-shop/blobs/{digest(data)}"] = data
-        return {
-            "mediaType": f"application/vnd.cncf.helm.{media_type}",
-            "digest": digest(data),
-            "size": len(data),
-        }
-
-    parts = {"config": blob("config.v1+json", config), "layers": [blob("chart.content.v1.tar+gzip", archive)]}
-    manifest = json.dumps({"schemaVersion": 2, **parts}).encode()
-    pages |= {f"/v2/charts/web-shop/manifests/{name}": manifest for name in ("1.2.3", digest(manifest))}
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            body = pages.get(self.path, b"")
-            self.send_response(200 if body else 404)
-            self.send_header("Content-Type", "application/vnd.oci.image.manifest.v1+json")
-            self.send_header("Docker-Content-Digest", digest(body))
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body if self.command == "GET" else b"")
-
-        do_HEAD = do_GET
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
-        threading.Thread(target=running.serve_forever, daemon=True).start()
-        yield f"127.0.0.1:{running.server_port}"
-        running.shutdown()
+    with ChartServer() as running:
+        running.publish(CHART)
+        yield running.address
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""What the authoring commands need of a chart: fetching, checks, a schema and permissions."""
+"""What the authoring commands need of a chart: fetching, updates, checks, a schema and permissions."""

@@ -8,9 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from watchkeeper.backends.authoring import Authoring, NewContent, Starter, StarterOptions
-from watchkeeper.backends.helm.authoring.fetching import KUBE_VERSION, SourceChart, fetch_chart
+from watchkeeper.backends.authoring import Authoring, NewContent, Starter, StarterOptions, UpdateOptions
+from watchkeeper.backends.helm.authoring.fetching import KUBE_VERSION, SourceChart, fetch_chart, is_on_disk
+from watchkeeper.backends.helm.authoring.origin import CHARTS, Origin
 from watchkeeper.backends.helm.authoring.permissions import chart_permissions
+from watchkeeper.backends.helm.authoring.updating import update_charts
 from watchkeeper.backends.helm.authoring.values_schema import spec_schema
 from watchkeeper.backends.helm.binary import Helm, HelmFailed
 from watchkeeper.backends.helm.chart import dependencies, overrides, values
@@ -52,8 +54,13 @@ class HelmAuthoring(Authoring):
         if options.helm_chart is None:
             yield Starter(_write_chart)
             return
-        with fetch_chart(options.helm_chart, options.helm_chart_repo, options.helm_chart_version) as chart:
-            yield Starter(functools.partial(_copy_chart, chart), chart.name)
+        source, version = (options.helm_chart, options.helm_chart_repo), options.helm_chart_version
+        with fetch_chart(*source, version) as chart:
+            origin = None if is_on_disk(*source) else Origin.of(chart, *source, version)
+            yield Starter(functools.partial(_copy_chart, chart, origin), chart.name)
+
+    def update(self, project: Project, options: UpdateOptions) -> list[str]:
+        return update_charts(project, options)
 
 
 def check(watch: Watch) -> list[str]:
@@ -79,7 +86,7 @@ async def _check(watch: Watch, home: Path) -> None:
 
 
 def _write_chart(project: Project, kind: Kind, stem: str) -> NewContent:
-    folder = f"helm-charts/{stem}"
+    folder = f"{CHARTS}/{stem}"
     repository, _, tag = Starter.IMAGE.partition(":")
     Templates(__package__).render_folder(
         project.files, "chart", folder, kind=kind, stem=stem, repository=repository, tag=tag
@@ -89,10 +96,22 @@ def _write_chart(project: Project, kind: Kind, stem: str) -> NewContent:
     return NewContent({"chart": folder}, ["helm-charts/"], defaults, "replicaCount", permissions)
 
 
-def _copy_chart(chart: SourceChart, project: Project, kind: Kind, stem: str) -> NewContent:
-    folder, files = f"helm-charts/{chart.name}", project.files
-    for path, data in chart.contents():
+def _copy_chart(
+    chart: SourceChart, origin: Origin | None, project: Project, kind: Kind, stem: str
+) -> NewContent:
+    folder, files = f"{CHARTS}/{chart.name}", project.files
+    earlier, contents = Origin.read(files, chart.name), dict(chart.contents())
+    if origin and earlier and earlier.version != chart.version:
+        if not files.force:
+            raise UserError(
+                f"{folder} is version {earlier.version}, not {chart.version}; give --helm-chart {folder} to "
+                f"share it, or first run `operator update chart {chart.name} --version {chart.version}`"
+            )
+        files.replace_folder(folder, contents)  # Files of two versions must not mix.
+    for path, data in contents.items():
         files.create(f"{folder}/{path}", data)
+    if origin and (not earlier or files.force):
+        origin.write(files, chart.name)
     permissions = _scoped(kind, chart_permissions(chart, project.sample_name(stem), files.notes))
     schema = spec_schema(chart, kind.gvk.kind)
     return NewContent({"chart": folder}, ["helm-charts/"], chart.values_text(), None, permissions, schema)

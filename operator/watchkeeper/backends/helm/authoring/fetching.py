@@ -1,6 +1,7 @@
 """Gets a chart, with its dependencies, from a folder, an archive, a repository or an OCI registry."""
 
 import contextlib
+import os
 import re
 import shutil
 import subprocess
@@ -19,7 +20,11 @@ from watchkeeper.support.errors import UserError
 
 # With no cluster, some builds of Helm assume one too old for today's charts.
 KUBE_VERSION = "--kube-version=1.34.0"
+FOLDER_NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 _HELM_SECONDS = 300
+_IN_NAMED_REPOSITORY = re.compile(r"(\w[\w.-]*)/\w[\w.-]*(?<!\.tgz)")
+_URL = re.compile(r"""(\w+://)(?:[^/\s]*@)?([^?#\s"]*)[^\s"]*""")
+_REFUSED = re.compile(r"401 Unauthorized|403 Forbidden|status code 40[13]|credential not found")
 _NO_TLS = re.compile("HTTP response to HTTPS client|does not look like a TLS handshake")
 _DEEPEST_DEPENDENCY = 10
 _LARGEST_CHART = 100 * 1024 * 1024  # Helm's own limit, unpacked.
@@ -27,16 +32,20 @@ _LARGEST_CHART = 100 * 1024 * 1024  # Helm's own limit, unpacked.
 
 @dataclass(frozen=True)
 class SourceChart:
-    """A private copy of a chart."""
+    """An unpacked chart, which is only read."""
 
     folder: Path
 
     @property
     def name(self) -> str:
         name = str(self.metadata.get("name") or "")
-        if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name):
+        if not FOLDER_NAME.fullmatch(name):
             raise UserError(f"the chart's name {name!r} can't name a folder; correct it in Chart.yaml")
         return name
+
+    @property
+    def version(self) -> str:
+        return str(self.metadata.get("version") or "0.0.0")
 
     @property
     def metadata(self) -> Obj:
@@ -76,7 +85,7 @@ def fetch_chart(
     with tempfile.TemporaryDirectory(prefix="watchkeeper-chart-") as temporary:
         work, source = Path(temporary), Path(reference)
         chart = SourceChart(work / "chart")
-        if repository or not source.exists():
+        if not is_on_disk(reference, repository):
             _unpack(_pull(reference, repository, version, work), chart.folder)
         elif version:
             raise UserError(f"{reference} is on disk, so it has one version; leave out --helm-chart-version")
@@ -92,6 +101,34 @@ def fetch_chart(
         yield chart
 
 
+def is_on_disk(reference: str, repository: str | None) -> bool:
+    # Unlike Path's method, this answers False for a name that is too long, as a signed URL may be.
+    return not repository and os.path.exists(reference)  # noqa: PTH110
+
+
+def has_one_version(reference: str, repository: str | None) -> bool:
+    """Tell whether it is a path, the URL of an archive, or an OCI reference with a tag or a digest."""
+    return is_on_disk(reference, repository) or bool(re.match(r"https?://|oci://[^/]+/.*[:@]", reference))
+
+
+def without_credentials(text: str) -> str:
+    """Take the user, the password and the query, which may hold a token, out of each URL."""
+    return _URL.sub(r"\1\2", text)
+
+
+def refresh_index(reference: str, repository: str | None) -> None:
+    """For REPO/NAME, Helm knows only the versions that it saw when it last read the repository."""
+    named = _IN_NAMED_REPOSITORY.fullmatch(reference)
+    if named and not repository and not is_on_disk(reference, repository):
+        try:
+            helm("repo", "update", named[1])
+        except UserError as error:
+            fix = f"check `helm repo list` for {named[1]}, or give its URL with --helm-chart-repo"
+            raise UserError(
+                without_credentials(f"cannot get the chart {reference}: {error}; {fix}")
+            ) from None
+
+
 def helm(*arguments: str | Path) -> str:
     try:
         result = programs.run(programs.find("helm"), *arguments, timeout=_HELM_SECONDS)
@@ -104,7 +141,7 @@ def helm(*arguments: str | Path) -> str:
 
 def _pull(reference: str, repository: str | None, version: str | None, work: Path) -> Path:
     forms = "a folder, an archive, REPO/NAME, a URL, oci://..., or a name with --helm-chart-repo"
-    if not repository and not re.fullmatch(r"\w+://.+|\w[\w.-]*/\w[\w.-]*(?<!\.tgz)", reference):
+    if not repository and not _URL.match(reference) and not _IN_NAMED_REPOSITORY.fullmatch(reference):
         raise UserError(f"the chart {reference} does not exist; give {forms}")
     if repository and repository.startswith("oci://"):
         reference, repository = f"{repository.rstrip('/')}/{reference}", None
@@ -112,7 +149,14 @@ def _pull(reference: str, repository: str | None, version: str | None, work: Pat
     try:
         _download(reference, [f"--destination={work}", *options])
     except UserError as error:
-        raise UserError(f"cannot get the chart {reference}: {error}\nGive {forms}") from error
+        fix = f"Check the address and the version. --helm-chart takes {forms}"
+        if _REFUSED.search(str(error)):
+            fix = (
+                "The project stores no credentials. Use `helm registry login`, or `helm repo add` and "
+                "--helm-chart REPO/NAME, or give the URL with its credentials"
+            )
+        shown, cause = without_credentials(reference), without_credentials(str(error))
+        raise UserError(f"cannot get the chart {shown}: {cause}\n{fix}") from None
     return next(work.iterdir())
 
 

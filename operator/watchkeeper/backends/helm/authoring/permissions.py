@@ -1,6 +1,7 @@
 """The permissions that installing a chart takes, from what it renders, its hooks and its crds/."""
 
 import re
+from typing import NamedTuple
 
 from watchkeeper.backends.helm.authoring.fetching import KUBE_VERSION, SourceChart, helm
 from watchkeeper.kube.kinds import Kinds
@@ -14,15 +15,34 @@ _NAMESPACE = "release-namespace"
 _WRITTEN_KIND = re.compile(r"""^apiVersion: *["']?([\w./-]+)["']? *\n(?:[#{].*\n)*kind: *["']?(\w+)""", re.M)
 
 
+class ChartNeeds(NamedTuple):
+    permissions: Permissions
+    optional: list[str]  # The kinds that only other values than the defaults would create.
+    failure: str | None  # Why it doesn't render. The permissions are then for every kind that it names.
+
+
 def chart_permissions(chart: SourceChart, release: str, notes: list[str]) -> Permissions:
-    written = _written_kinds(chart)
+    """Return the rules for a new role, and note what they leave out."""
+    needs = chart_needs(chart, release)
+    if needs.failure:
+        notes.append(
+            "The chart doesn't render with its default values, so the role covers the kinds that its "
+            f"templates name. Complete the sample, then check the role with `operator rbac`. {needs.failure}"
+        )
+    if needs.optional:
+        notes.append(
+            f"With other values the chart may also create: {', '.join(needs.optional)}. The role doesn't "
+            "cover those; add rules for them, or turn them on in a sample and run `operator rbac`."
+        )
+    return needs.permissions
+
+
+def chart_needs(chart: SourceChart, release: str) -> ChartNeeds:
+    written, failure = written_kinds(chart), None
     try:
         objects = _render(chart, release)
     except UserError as error:
-        notes.append(
-            "The chart doesn't render with its default values, so the role covers the kinds that its "
-            f"templates name. Complete the sample, then check the role with `operator rbac`. {error}"
-        )
+        failure = str(error)
         objects = [{"apiVersion": gvk.api_version, "kind": gvk.kind} for gvk in written]
     kinds = Kinds(obj for obj in objects if obj["kind"] == CRD.kind and "spec" in obj)
     needed = Permissions()
@@ -34,12 +54,8 @@ def chart_permissions(chart: SourceChart, release: str, notes: list[str]) -> Per
         rules.append(rule(kind.gvk.group, [kind.plural], verbs))
         if kind.gvk.group == RBAC_GROUP:
             rules.extend(_to_grant(obj, objects, release))
-    if optional := sorted({gvk.kind for gvk in written} - {obj["kind"] for obj in objects}):
-        notes.append(
-            f"With other values the chart may also create: {', '.join(optional)}. The role doesn't cover "
-            "those; add rules for them, or turn them on in a sample and run `operator rbac`."
-        )
-    return needed
+    optional = sorted({gvk.kind for gvk in written} - {obj["kind"] for obj in objects})
+    return ChartNeeds(needed, optional, failure)
 
 
 def _render(chart: SourceChart, release: str) -> list[Obj]:
@@ -50,7 +66,7 @@ def _render(chart: SourceChart, release: str) -> list[Obj]:
     return [obj for obj in flat if obj.get("apiVersion") and obj.get("kind")]
 
 
-def _written_kinds(chart: SourceChart) -> list[GVK]:
+def written_kinds(chart: SourceChart) -> list[GVK]:
     """Return the kinds that the files spell out, whether or not they are rendered."""
     texts = (
         data.decode(errors="replace").replace("\r\n", "\n")
