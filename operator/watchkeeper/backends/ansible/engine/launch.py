@@ -53,6 +53,14 @@ class Ending(TypedDict):
     task: str  # The task's uuid.
 
 
+class StepOutput(TypedDict):
+    """The last value that `set_fact` gave `step_output`."""
+
+    json: str  # It is whole and not masked, even under `no_log`.
+    is_secret: bool  # The task has `no_log`.
+    error: str | None  # Why the value was refused.
+
+
 @dataclass(frozen=True)
 class Exit:
     # ansible-playbook's exit code, or minus the signal that ended it.
@@ -66,3 +74,4 @@ class Exit:
     # The uuids of the `meta` tasks that ended a play early, for one host or for all.
     play_ends: Sequence[str] = ()
     ending: Ending | None = None
+    step_output: StepOutput | None = field(default=None, repr=False)

@@ -1,5 +1,6 @@
 """Sums up a run's events in a report."""
 
+import json
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -56,7 +57,8 @@ class Report:
     tasks: list[Task] = field(default_factory=list)  # Skipped tasks are left out.
     skipped_in_plan: list[Task] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)  # From `set_fact`.
-    output: Any = None  # The last value that `set_fact` gave `step_output`, even with `no_log`.
+    # The last value that `set_fact` gave `step_output`. It is whole, even under `no_log`.
+    output: Any = field(default=None, repr=False)
     output_is_secret: bool = False  # The task that set it has `no_log`.
     requeue_after: float | None = None
     recap: dict[str, Any] | None = None  # Upstream's `ansibleResult`.
@@ -109,6 +111,8 @@ class Reporter:
 
     def finish(self, ending: Exit) -> Report:
         report = self._report
+        if output := ending.step_output:
+            report.output, report.output_is_secret = json.loads(output["json"]), output["is_secret"]
         if ending.code == 0:
             report.doubt = report.doubt or ending.omission or (None if report.recap else "no play ran")
             if ending.ending:
@@ -116,6 +120,8 @@ class Reporter:
             elif not self._since_requeue.isdisjoint(ending.play_ends):
                 when = f" in {format_duration(report.requeue_after)}" if report.requeue_after else ""
                 report.waiting = f'Task "{self._requeued_by}" asked for another run{when}, and the play ended'
+            if output and output["error"] and report.failure is None:
+                report.error, report.waiting = output["error"], None
             return report
         # Events don't say which failures were rescued, but the recap counts those that were not.
         for counts, tasks in (("failures", self._failures), ("dark", self._unreachable)):
@@ -176,7 +182,6 @@ class Reporter:
         action, values = action_of(data), data.get("res") or {}
         if action == "set_fact":
             self._report.facts |= values.get("ansible_facts") or {}
-            self._report.output = self._report.facts.get("step_output")
         elif action == "requeue_after":
             with suppress(ValueError):
                 self._report.requeue_after = parse_duration(str(values.get("period")))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 FILE_VARIABLE = "WATCHKEEPER_FINDINGS_FILE"
+_OUTPUT_SUFFIX = ".output"
 
 
 def note_omission(sentence: str | None, key: str = "") -> None:
@@ -26,6 +27,14 @@ def note_play_end(task_uuid: str) -> None:
 
 def note_ending(outcome: str, message: str | None, after: float | None, task_uuid: str) -> None:
     _note("ending", task_uuid, {"outcome": outcome, "message": message, "after": after, "task": task_uuid})
+
+
+def note_output(text: str, is_secret: bool, error: str | None) -> None:
+    """It has a file of its own, since a loop may set a long value many times and only the last counts."""
+    if path := os.environ.get(FILE_VARIABLE):
+        draft = Path(f"{path}.{os.getpid()}")  # The workers of several hosts may write at once.
+        draft.write_text(json.dumps({"json": text, "is_secret": is_secret, "error": error}), encoding="utf-8")
+        draft.replace(path + _OUTPUT_SUFFIX)
 
 
 def has_ending() -> bool:
@@ -49,7 +58,9 @@ def read(path: Path) -> dict[str, Any]:
             found[kind][key] = value
     except (OSError, ValueError):
         found["omission"] = {"": "the record of what the run left out was lost"}
+    output = Path(f"{path}{_OUTPUT_SUFFIX}")
     return {
+        "step_output": json.loads(output.read_bytes()) if output.exists() else None,
         "omission": next(filter(None, found["omission"].values()), None),
         "places": found["place"],
         "play_ends": list(found["play_end"]),

@@ -155,6 +155,11 @@ hooks:
       ansible.executor.task_queue_manager:TaskQueueManager.run(): endings.run_play
       ansible.executor.playbook_executor:PlaybookExecutor.run(): endings.run_playbook
     uses: ansible.executor.task_queue_manager:TaskQueueManager.terminate,TaskQueueManager.RUN_FAILED_BREAK_PLAY
+  step-output:
+    reason: Events hide the facts of a task that has no_log, and cut long ones.
+    fallback: roles and playbooks give no output to later steps
+    replaces:
+      ansible.executor.task_executor:TaskExecutor._get_action_handler_with_module_context(): step_output.watch
   template-lines:
     reason: Ansible does not say where a template file uses an undefined variable.
     fallback: errors name no line of a template
