@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from types import MappingProxyType
 from typing import Any, ClassVar, Generic, Literal, get_args, get_origin
@@ -55,6 +55,7 @@ class RunInfo:
     attempt: int = 1  # One more than the failures of this generation since it was last done.
     previous_spec: dict[str, Any] | None = None  # With `keepPreviousSpec`, the last that ended as done.
     scheduled_at: datetime | None = None  # The time of `schedule` that is due, in UTC.
+    outputs: Mapping[str, Any] = field(default_factory=dict)  # What earlier steps gave, by their names.
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,7 @@ class Resource(Generic[SpecT, StatusT]):
     vars: Mapping[str, Any] = MappingProxyType({})  # From watches.yaml.
     dry_run: bool = False  # Under `operator plan`: the client changes nothing, and nor should anything else.
     run: RunInfo = RunInfo()
+    output: Any = None  # Set it to JSON data or a model, for later steps and for the key `status`.
 
     def __init_subclass__(
         cls,
@@ -258,8 +260,8 @@ def _shapes(cls: type[Resource[Any, Any]]) -> tuple[Shape, Shape]:
             spec, status = map(Shape, get_args(base))
             if _has_field(status, "conditions"):
                 raise TypeError(f"{status.annotation.__name__}: {_NO_OWN_CONDITIONS}")
-            for name, field in _fields(status).items():
-                if field.is_required():
+            for name, info in _fields(status).items():
+                if info.is_required():
                     raise TypeError(
                         f"{status.annotation.__name__}.{name} needs a default: a new resource has no status"
                     )
@@ -274,4 +276,4 @@ def _fields(shape: Shape) -> Mapping[str, Any]:
 
 
 def _has_field(shape: Shape, key: str) -> bool:
-    return any(key == (field.serialization_alias or name) for name, field in _fields(shape).items())
+    return any(key == (info.serialization_alias or name) for name, info in _fields(shape).items())

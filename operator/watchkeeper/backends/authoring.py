@@ -4,7 +4,7 @@ import pkgutil
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from watchkeeper.kube.kinds import Kind, Kinds
@@ -137,11 +137,16 @@ def authoring_of(backend: Backend) -> Authoring:
 
 
 def by_backend(watches: Iterable[Watch]) -> Iterator[tuple[Authoring, list[Watch]]]:
-    """Yield each backend that is in use, with the entries that use it."""
-    used = [(watch, {content.backend() for content in watch.contents}) for watch in watches]
+    """Yield each backend that is in use, with the entries that use it. Each step counts as an entry."""
+    parts = [part for watch in watches for part in _parts_of(watch)]
+    used = [(part, {content.backend() for content in part.contents}) for part in parts]
     for backend in backends().values():
         if own := [watch for watch, found in used if backend in found]:
             yield authoring_of(backend), own
+
+
+def _parts_of(watch: Watch) -> list[Watch]:
+    return [*watch.steps, replace(watch, listed_steps=())] if watch.listed_steps else [watch]
 
 
 def declared_permissions(watches: Iterable[Watch], kinds: Kinds) -> Permissions:

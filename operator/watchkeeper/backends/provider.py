@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from watchkeeper.controller.executor import Executor
+from watchkeeper.controller.steps import Steps
 from watchkeeper.kube.client import Client
-from watchkeeper.project.watches.content import Content
+from watchkeeper.project.backend import Backend, backends
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.project.watches.webhooks import Webhook
 from watchkeeper.proxy.proxy import Proxy
@@ -52,7 +53,11 @@ class Provider(ABC):
 
     @abstractmethod
     async def executor(self, watch: Watch) -> Executor:
-        """Raises UserError. It is called again for an entry that is reloaded."""
+        """Serve one of `Watch.steps`. Raises UserError. It is called again for an entry that is reloaded."""
+
+    def sweeper(self, watch: Watch) -> Executor:
+        """Return what removes the work of steps that the entry no longer has, if the declaration `sweeps`."""
+        raise NotImplementedError
 
     async def webhook(self, watch: Watch, webhook: Webhook) -> "Runner":
         """Raises UserError. A backend whose declaration says `serves_webhooks` must define it."""
@@ -65,8 +70,8 @@ class Providers:
         self._started: dict[str, Provider] = {}
         self._closing = AsyncExitStack()
 
-    async def of(self, content: Content) -> Provider:
-        name = content.backend().provider
+    async def of(self, backend: Backend) -> Provider:
+        name = backend.provider
         if name not in self._started:
             provider: Provider = pkgutil.resolve_name(name)(self._environment)
             self._closing.push_async_callback(provider.close)
@@ -75,7 +80,15 @@ class Providers:
         return self._started[name]
 
     async def webhook(self, watch: Watch, webhook: Webhook) -> "Runner":
-        return await (await self.of(webhook.content)).webhook(watch, webhook)
+        return await (await self.of(webhook.content.backend())).webhook(watch, webhook)
+
+    async def executor(self, watch: Watch) -> Executor:
+        steps = {step.step: await (await self.of(step.backends[0])).executor(step) for step in watch.steps}
+        # The step that is gone may have been the last of its type.
+        concerned = backends().values() if watch.listed_steps else watch.backends
+        return Steps(
+            watch, steps, [(await self.of(each)).sweeper(watch) for each in concerned if each.sweeps]
+        )
 
     async def close(self) -> None:
         await self._closing.aclose()

@@ -2,15 +2,15 @@
 
 import asyncio
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
 import structlog
 
 from watchkeeper.controller.clients import FencedClients
 from watchkeeper.controller.execution import carry_out, execute, policy_for
-from watchkeeper.controller.executor import EventType, Executor, Outcome, Run
-from watchkeeper.controller.finalizers import is_being_orphaned
+from watchkeeper.controller.executor import EventType, Executor, Outcome, Run, StepResult
+from watchkeeper.controller.finalizers import is_being_orphaned, patch_to_release
 from watchkeeper.controller.metrics import ControllerMetrics
 from watchkeeper.controller.queue.causes import Cause
 from watchkeeper.controller.record import previous_spec, progress
@@ -18,6 +18,7 @@ from watchkeeper.controller.record.model import Record
 from watchkeeper.controller.runtime import Runtime
 from watchkeeper.controller.state import ResourceState
 from watchkeeper.controller.status.updater import StatusUpdater
+from watchkeeper.controller.steps import with_step_named
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.project.watches.model import Watch
@@ -57,18 +58,23 @@ class BackendCaller:
         opening = runtime.proxy.session(state.dependents.owner, policy, gate=self._clients.gate(ref))
         with state.dependents.holding_events() as track:
             async with opening as session:
-                ledger = session.ledger
+                ledger, steps = session.ledger, list[StepResult]()
                 if runtime.inject_owner:
-                    ledger.listeners.append(track)
+                    ledger.listeners.append(functools.partial(track, ledger.inputs))
 
                 def record_event(type_: EventType, reason: str, message: str) -> None:
                     runtime.events.record(resource, type_, reason, ledger.mask(message))
 
                 async def say_waiting(message: str) -> None:
                     runtime.scheduler.release_worker(ref)
-                    message = ledger.mask(message)
+                    message = with_step_named(ledger.mask(message), steps)
                     state.progress = progress.waiting(state.progress, message, datetime.now(UTC))
                     await self._status.waiting(self._clients.writer(resource), message)
+
+                async def release_finalizers(names: Collection[str]) -> None:
+                    await self._clients.writer(resource).edit_metadata(
+                        functools.partial(patch_to_release, names)
+                    )
 
                 run = Run(
                     resource=codec.loads(codec.snapshot(resource)),
@@ -84,6 +90,9 @@ class BackendCaller:
                     attempt=state.progress.failures + 1,
                     previous_spec=previous_spec.for_run(watch, resource, record),
                     scheduled_at=state.schedule.due if state.schedule else None,
+                    watched_problem=state.dependents.watched_problem,
+                    release_finalizers=release_finalizers,
+                    steps=steps,
                 )
                 call = functools.partial(carry_out, watch, self._executor, policy, record=record)
                 with logs.masked_by(ledger.mask), structlog.contextvars.bound_contextvars(job=run.id):

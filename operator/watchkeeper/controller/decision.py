@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from watchkeeper.controller.executor import Outcome
+from watchkeeper.controller.executor import Outcome, StepResult
 from watchkeeper.controller.queue.causes import Reason
 from watchkeeper.controller.status.conditions import Condition
 from watchkeeper.support.backoff import doubled
@@ -25,6 +25,15 @@ class Ending(Enum):
     REFUSED = auto()
 
 
+RESULTS = {  # As the record and the metrics call them.
+    Ending.DONE: "succeeded",
+    Ending.DONE_FOR_NOW: "requeued",
+    Ending.WAITING: "waiting",
+    Ending.FAILED: "failed",
+    Ending.REFUSED: "failed",
+}
+
+
 class NextRun(NamedTuple):
     reason: Reason
     after: float  # In seconds.
@@ -40,6 +49,7 @@ class Decision:
     next_run: NextRun | None = None  # When it runs again, if no change comes first.
     failures: int = 0  # Those of this generation since it was last done, this run included.
     is_out_of_retries: bool = False
+    reopens: bool = False  # Though it is refused, any change runs it again.
     keeps_own_ready: bool = False  # A Ready that the content has set stands.
 
     @property
@@ -69,6 +79,10 @@ def decide(outcome: Outcome, *, failures: int = 0, retries: int | None = None, p
     return Decision(Ending.DONE, ready, next_run=recheck, keeps_own_ready=True)
 
 
+def result_of(step: StepResult) -> str:
+    return RESULTS[decide(step.outcome).ending if step.outcome else Ending.FAILED]
+
+
 def _after_failure(outcome: Outcome, message: str, failures: int, retries: int | None) -> Decision:
     is_out_of_retries = not outcome.permanent and retries is not None and failures >= retries
     if is_out_of_retries:
@@ -81,6 +95,7 @@ def _after_failure(outcome: Outcome, message: str, failures: int, retries: int |
             stalled=Condition("True", REFUSED, message),
             failures=failures,
             is_out_of_retries=is_out_of_retries,
+            reopens=outcome.reopens,
             keeps_own_ready=outcome.explains_itself,
         )
     pause = doubled(failures, first=_FIRST_RETRY_SECONDS, longest=_LONGEST_RETRY_SECONDS)

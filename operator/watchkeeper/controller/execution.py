@@ -14,6 +14,7 @@ from watchkeeper.controller.finalizers import held_by
 from watchkeeper.controller.metrics import ControllerMetrics
 from watchkeeper.controller.record.model import Record
 from watchkeeper.controller.record.storage import read_record
+from watchkeeper.controller.steps import with_step_named
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import Obj, is_deleting
 from watchkeeper.project.watches.model import Watch
@@ -24,7 +25,7 @@ from watchkeeper.support.errors import UserError
 
 log = structlog.get_logger("controller")
 
-PRUNING = "(prune)"  # The ledger's name for this step, where it would name a task.
+PRUNING = "(prune)"  # The ledger's name for pruning, where it would name a task.
 _OWNING = "(ownership)"
 _LONG_RUN_SECONDS = 1800.0
 
@@ -49,7 +50,7 @@ async def carry_out(
     else:
         outcome = Outcome()
     if watch.prune and not executor.prunes_itself and decide(outcome).is_complete:
-        run.session.ledger.step = PRUNING
+        run.session.ledger.task = PRUNING
         outcome.doubt = outcome.doubt or failed_call(run)
         try:
             await prune(run, inventory, outcome.doubt)
@@ -60,7 +61,7 @@ async def carry_out(
             log.warning("Pruning did not finish", error=str(error))
             run.record_event("Warning", "NotPruned", f"Pruning did not finish, and waits for a run: {error}")
     if policy.inject and outcome.failure is None and not is_deleting(run.resource):
-        run.session.ledger.step = _OWNING
+        run.session.ledger.task = _OWNING
         await repair_seen(run, policy)
     return outcome
 
@@ -86,10 +87,11 @@ async def execute(
     finally:
         if reminder:
             reminder.cancel()
+    ledger, outcome.steps = run.session.ledger, run.steps
     if outcome.failure is not None:
-        outcome.failure = run.session.ledger.mask(outcome.failure + _missing_rules(run.session.ledger))
+        outcome.failure = with_step_named(ledger.mask(outcome.failure + _missing_rules(ledger)), run.steps)
     if outcome.waiting is not None:
-        outcome.waiting = run.session.ledger.mask(outcome.waiting)
+        outcome.waiting = with_step_named(ledger.mask(outcome.waiting), run.steps)
     return outcome
 
 

@@ -1,13 +1,14 @@
 """What the controller asks of a backend."""
 
 import asyncio
+import copy
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from watchkeeper.controller.queue.causes import Cause
 from watchkeeper.controller.status.conditions import Status
@@ -19,7 +20,7 @@ EventType = Literal["Normal", "Warning"]
 Resources = Callable[[], Iterable[Obj]]  # Call it on the event loop. Any thread may read the result.
 
 
-async def _ignore(message: str) -> None:
+async def _ignore(_: object) -> None:
     return
 
 
@@ -48,6 +49,16 @@ class Run:
     attempt: int = 1  # One more than the failures since the last done run, new spec or `reconcile-at`.
     previous_spec: Obj | None = None  # The last spec that ended as done, with `keepPreviousSpec`.
     scheduled_at: datetime | None = None  # The time of `schedule` that is due, in UTC.
+    # What a watch shows keeps a child from being up: empty if nothing does, None if no watch can tell.
+    watched_problem: Callable[[Ref], str | None] = lambda _: None
+    release_finalizers: Callable[[Collection[str]], Awaitable[None]] = _ignore  # Takes them off at once.
+    steps: list["StepResult"] = field(default_factory=list)  # Those that have begun, in order.
+
+    @property
+    def outputs(self) -> Obj:
+        """A copy of what the steps so far have given, by their names."""
+        given = {each.name: each.outcome.output for each in self.steps if each.name and each.outcome}
+        return copy.deepcopy({name: output for name, output in given.items() if output is not None})
 
     @property
     def cause_names(self) -> list[str]:
@@ -59,9 +70,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Step:
-    """A timed part of a run, such as a task."""
-
+class TimedTask:
     name: str
     seconds: float
     started_at: float = 0.0  # Unix time, if known.
@@ -76,11 +85,24 @@ class Outcome:
     requeue_after: float | None = None  # While a finalizer asks for this, it stays on the resource.
     # What the run waits for. The controller masks it. `requeue_after` is then the longest wait.
     waiting: str | None = field(default=None, kw_only=True)
+    # Any change runs a refused resource again, since the executor itself remembers what not to repeat.
+    reopens: bool = field(default=False, kw_only=True)
+    output: Any = field(default=None, kw_only=True)  # JSON data for later steps.
     explains_itself: bool = field(default=False, kw_only=True)  # This run set a Ready of its own to False.
     # Why a run that succeeded may not have touched all that it wants, such as a rescued task.
     doubt: str | None = field(default=None, kw_only=True)
-    steps: Sequence[Step] = field(default_factory=tuple)
+    tasks: Sequence[TimedTask] = field(default_factory=tuple)
     skipped: Sequence[str] = field(default_factory=tuple)  # What a plan left out, as `task (module)`.
+    steps: Sequence["StepResult"] = field(default=(), kw_only=True)  # The controller fills this in.
+
+
+@dataclass(slots=True)
+class StepResult:
+    name: str  # It is empty for the content of an entry that has no `steps`.
+    executor: "Executor"
+    started_at: float  # Unix time.
+    seconds: float = 0.0
+    outcome: Outcome | None = None  # It stays None if the step raised or ran out of time.
 
 
 @dataclass(frozen=True)
@@ -93,16 +115,20 @@ class MappedKind:
 
 
 class Executor(ABC):
-    """Serves one entry of watches.yaml.
+    """Serves one step of an entry of watches.yaml.
 
     A run may be cancelled at any await, and must then end all that it started. An exception fails
     the run; UserError, KubeError and OSError do so without a traceback.
     """
 
-    finalizers: Sequence[str] = ()  # The first is added; any of them calls for `finalize`; all are removed.
+    finalizers: Sequence[str] = ()  # Any of them calls for `finalize`, and all are removed.
     status_kinds: frozenset[GVK] = frozenset()  # Children whose status changes start a run.
     mapped_kinds: Sequence[MappedKind] = ()
     prunes_itself = False  # It removes what it no longer wants, so `prune` has nothing to add.
+
+    @property
+    def wanted_finalizers(self) -> Sequence[str]:
+        return self.finalizers[:1]
 
     @abstractmethod
     async def apply(self, run: Run) -> Outcome: ...
@@ -123,7 +149,8 @@ class Executor(ABC):
     def mark_finished(self, status: Status, outcome: Outcome) -> None:
         """Edit the status after a run. It is called again if the write conflicts.
 
-        The outcome is a plain Outcome if the controller made it: a timeout, a crash or a refusal.
+        Its `failure` and `waiting` are those of the whole run. It is a plain Outcome if the step gave none:
+        after a timeout, a crash or a refusal, or if the run stopped at an earlier step.
         """
 
     def forget(self, ref: Ref) -> None:

@@ -5,7 +5,7 @@ manager of its own, and the API server's `managedFields` then say whose they are
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import Enum, auto
 
 import orjson
@@ -34,14 +34,17 @@ def is_being_orphaned(resource: Obj) -> bool:
     return is_deleting(resource) and "orphan" in held_by(resource)
 
 
-def patch_to_release(names: Sequence[str], resource: Obj) -> Obj:
+def patch_to_release(names: Collection[str], resource: Obj) -> Obj:
     kept = [name for name in held_by(resource) if name not in names]
     return {} if kept == held_by(resource) else {"metadata": {"finalizers": kept}}
 
 
 class Finalizers:
-    def __init__(self, selector: Selector, of_backend: Sequence[str], *, prunes: bool) -> None:
-        self.wanted = (*of_backend[:1], *([PRUNE] if prunes else []))
+    def __init__(
+        self, selector: Selector, added: Sequence[str], of_backend: Sequence[str], *, prunes: bool
+    ) -> None:
+        """`added` are those of `of_backend` that every resource is given."""
+        self.wanted = (*added, *([PRUNE] if prunes else []))
         self._of_backend = of_backend
         self._known = (*of_backend, PRUNE)  # `prune` may have been on earlier, even if it is off now.
         self._selector = selector

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from watchkeeper.controller.decision import Decision, Ending
+from watchkeeper.controller.decision import Decision, Ending, result_of
+from watchkeeper.controller.executor import StepResult
 from watchkeeper.controller.queue.work_queue import Work, WorkQueue
 from watchkeeper.kube.objects import GVK, Obj, Ref
 from watchkeeper.support.metrics import counter, gauge, histogram
@@ -38,6 +39,8 @@ _WAITED_BY_PRIORITY = histogram(
     ("controller", "priority"),
 )
 _STARTED = counter("watchkeeper_runs_started", "Runs by their first cause.", ("controller", "cause"))
+_STEPS = counter("watchkeeper_steps", "Runs of each step by result.", ("controller", "step", "result"))
+_STEP_SECONDS = histogram("watchkeeper_step_time_seconds", "Length of each step.", ("controller", "step"))
 _CREATED_AT = gauge("resource_created_at_seconds", "When each resource was created.", _RESOURCE)
 
 
@@ -47,13 +50,13 @@ def controller_name(gvk: GVK) -> str:
 
 class ControllerMetrics:
     def __init__(self, gvk: GVK) -> None:
-        name = controller_name(gvk)
+        name = self._name = controller_name(gvk)
         self.results = {result: _TOTAL.labels(name, result) for result in RESULTS}
         self.errors = _ERRORS.labels(name)
         self.terminal_errors = _TERMINAL.labels(name)
         self.panics = _PANICS.labels(name)
         self.timeouts = _TIMEOUTS.labels(name)
-        self.run_seconds = _SECONDS.labels(name)
+        self._run_seconds = _SECONDS.labels(name)
         self.adds = _ADDS.labels(name, name)
         self.retries = _RETRIES.labels(name, name)
         self.work_seconds = _WORKED.labels(name, name)
@@ -69,6 +72,13 @@ class ControllerMetrics:
     def run_started(self, work: Work) -> None:
         first = next((cause for cause in work.causes if not cause.is_recheck), work.causes[0])
         self._started(first.reason).inc()
+
+    def run_ended(self, seconds: float, steps: Iterable[StepResult]) -> None:
+        self._run_seconds.observe(seconds)
+        for step in steps:
+            if step.name:
+                _STEPS.labels(self._name, step.name, result_of(step)).inc()
+                _STEP_SECONDS.labels(self._name, step.name).observe(step.seconds)
 
     def decided(self, decision: Decision) -> None:
         if decision.ending in (Ending.FAILED, Ending.REFUSED):

@@ -70,7 +70,9 @@ class Reconciler:
         self._runs_kept = 0 if watch.gvk.is_built_in else runtime.runs_kept  # Such objects are not ours.
         self._revision = revision_of(watch, executor.sources()) if self._runs_kept else ""
         self._prunes = watch.prune and not executor.prunes_itself
-        self.finalizers = Finalizers(watch.selector, executor.finalizers, prunes=self._prunes)
+        self.finalizers = Finalizers(
+            watch.selector, executor.wanted_finalizers, executor.finalizers, prunes=self._prunes
+        )
 
     async def reconcile(self, work: Work, resource: Obj, state: ResourceState) -> Decision | None:
         """Return None if no run was due. Raises KubeError and ResourceGone."""
@@ -215,7 +217,7 @@ class Reconciler:
         run, outcome = await self._backend.call(resource, work.causes, record, state, refusal)
         decision = decide(outcome, failures=before.failures, retries=self._watch.retries, period=period)
         finished = FinishedRun(run, outcome, decision, started_at, time.monotonic() - started)
-        self._metrics.run_seconds.observe(finished.seconds)
+        self._metrics.run_ended(finished.seconds, run.steps)
         with logs.masked_by(run.session.ledger.mask):
             self._advance(finished, resource, record, state, was_called=refusal is None)
             narrate(finished, before, state.progress, schedule.next_time(state.schedule), was_settled)

@@ -1,11 +1,12 @@
 """The labels and annotations by which Helm knows its objects, whoever ran it."""
 
-from watchkeeper.kube.objects import Obj, annotations, labels
+from watchkeeper.kube.objects import CRD, Obj, annotations, labels
 
 HOOK = "helm.sh/hook"
 RESOURCE_POLICY = "helm.sh/resource-policy"
 RELEASE_NAME = "meta.helm.sh/release-name"
 RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
+CHART = "helm.sdk.operatorframework.io/chart"  # An operator's label on all that a chart creates.
 RECORD_TYPE = "helm.sh/release.v1"  # The type of the Secret that holds one revision of a release.
 
 
@@ -24,6 +25,10 @@ def is_hook(obj: Obj) -> bool:
 
 def is_kept_by_helm(obj: Obj) -> bool:
     return str(annotations(obj).get(RESOURCE_POLICY)).strip().lower() == "keep"
+
+
+def outlives_release(obj: Obj) -> bool:
+    return is_kept_by_helm(obj) or (obj.get("kind") == CRD.kind and CHART in labels(obj))
 
 
 def release_of(obj: Obj) -> tuple[str, str] | None:

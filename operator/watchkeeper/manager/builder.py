@@ -60,7 +60,7 @@ async def build_manager(
         capacity = Capacity.detect()
         if shortage := capacity.shortage(watches):
             log.warning(shortage)
-        limits = [concurrency_of(each, settings, capacity) for each in watches if each.content]
+        limits = [concurrency_of(each, settings, capacity) for each in watches if each.steps]
         runs = settings.max_concurrent_runs or capacity.runs_in_all(watches, max(limits, default=1))
         coordinator = None
         if election := settings.election:
@@ -96,7 +96,7 @@ async def run_operator(settings: Settings, watches: Sequence[Watch]) -> None:
 def _make_room_for_watches(settings: Settings, watches: Sequence[Watch]) -> None:
     descriptors.raise_limit()
     scopes = len(settings.namespaces) or 1
-    kinds = sum(1 + len(watch.triggers) for watch in watches if watch.content)
+    kinds = sum(1 + len(watch.triggers) for watch in watches if watch.steps)
     if shortage := descriptors.shortage(scopes * kinds):
         raise UserError(shortage)
     if shortage := descriptors.shortage(scopes * (kinds + _USUAL_CHILD_KINDS)):

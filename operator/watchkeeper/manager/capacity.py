@@ -29,7 +29,7 @@ class Capacity:
 
     def runs_per_kind(self, watch: Watch) -> int:
         # At least two, so that one long run doesn't hold up every other resource.
-        return max(2, self.cpus * (watch.content.backend().runs_per_cpu if watch.content else 1))
+        return max(2, self.cpus * min((each.runs_per_cpu for each in watch.backends), default=1))
 
     def runs_in_all(self, watches: Sequence[Watch], wanted: int) -> int:
         """Allow at least `wanted` runs, the highest limit of any one kind, unless memory is short."""
@@ -49,7 +49,7 @@ class Capacity:
 
 def memory_needs(watches: Sequence[Watch]) -> tuple[int, int]:
     """Return the bytes when idle and for each run."""
-    used = [watch.content.backend() for watch in watches if watch.content]
+    used = [backend for watch in watches for backend in watch.backends]
     idle = max((backend.idle_mib for backend in used), default=Backend.idle_mib)
     return idle * MIB, max((backend.run_mib for backend in used), default=Backend.run_mib) * MIB
 

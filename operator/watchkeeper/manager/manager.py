@@ -87,15 +87,14 @@ class Manager:
         return [each for controller in list(self.controllers.values()) for each in controller.outlooks()]
 
     async def executor_for(self, watch: Watch) -> Executor:
-        assert watch.content is not None
-        return await (await self.providers.of(watch.content)).executor(watch)
+        return await self.providers.executor(watch)
 
     async def reload(self, watches: Sequence[Watch], changed: Sequence[Watch]) -> None:
         """Go on with `watches`, starting those in `changed` anew. After a UserError nothing has changed."""
         fresh = await self._controllers_for(changed)
         await self._serve_webhooks(watches)
         self.watches = watches
-        kept = {watch.gvk for watch in watches if watch.content} - fresh.keys()
+        kept = {watch.gvk for watch in watches if watch.steps} - fresh.keys()
         for gvk in self.controllers.keys() - kept:
             await self.controllers.pop(gvk).stop(grace=0)
         for gvk, controller in fresh.items():
@@ -127,7 +126,7 @@ class Manager:
                 limit=concurrency_of(watch, self.settings, self.capacity),
             )
             for watch in watches
-            if watch.content
+            if watch.steps
         }
 
     async def _serve_webhooks(self, watches: Sequence[Watch]) -> None:

@@ -82,7 +82,7 @@ class Settings:
             return watch.reconcile_period
         if self.reconcile_period is not None:
             return self.reconcile_period
-        return watch.content.backend().period if watch.content else Backend.period
+        return max((backend.period for backend in watch.backends), default=Backend.period)
 
     def concurrency_for(self, watch: Watch) -> int | None:
         suffix = f"{watch.gvk.kind}_{watch.gvk.group}".upper().replace(".", "_")

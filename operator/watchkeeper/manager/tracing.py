@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from watchkeeper import __version__
+from watchkeeper.controller.executor import TimedTask
 from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.support.errors import UserError
 
@@ -53,10 +54,11 @@ def _trace(tracer: "Tracer", finished: FinishedRun) -> None:
     facts |= {"watchkeeper.job": run.id, "watchkeeper.cause": "; ".join(map(str, run.causes))}
     root = tracer.start_span(f"reconcile {run.ref.gvk.kind}", attributes=facts, start_time=_ns(started))
     parent = set_span_in_context(root)
-    for step in finished.outcome.steps:
-        began = step.started_at or started
-        span = tracer.start_span(ledger.mask(step.name), parent, start_time=_ns(began))
-        span.end(_ns(began + step.seconds))
+    steps = [TimedTask(f"step {each.name}", each.seconds, each.started_at) for each in run.steps if each.name]
+    for task in (*steps, *finished.outcome.tasks):
+        began = task.started_at or started
+        span = tracer.start_span(ledger.mask(task.name), parent, start_time=_ns(began))
+        span.end(_ns(began + task.seconds))
     for call in ledger.timeline:
         target = call.target
         about = _naming(target.namespace, target.name) | {"http.response.status_code": call.status}

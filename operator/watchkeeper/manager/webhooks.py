@@ -91,7 +91,7 @@ class Webhooks:
             f"The webhooks are not served, because there is no certificate at {usual}; "
             "give --webhook-cert-path or --webhook-managed-certs, or use `operator up local`"
         )
-        if in_pod() or not any(watch.content for watch in watches):
+        if in_pod() or not any(watch.steps for watch in watches):
             raise UserError(problem)
         log.warning(problem)
         return False

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from watchkeeper.project.watches.content import Content
-    from watchkeeper.project.watches.model import Options, Watch
+    from watchkeeper.project.watches.model import Watch
+    from watchkeeper.project.watches.steps import Options
 
 # Each backend's name, and where its declaration is. They are named and not imported, since they lie above.
 REGISTRY = {
@@ -43,6 +44,8 @@ class Backend:
     run_mib: int = 1
     loads_files_once: bool = False  # An edit of its files needs a new runner, and not only a new run.
     plan_caveat: str | None = None  # What a plan can't keep from happening.
+    status_fields: Sequence[str] = ()  # Those that it writes, and that the key `status` must leave alone.
+    sweeps: bool = False  # Its provider has a `sweeper` for what a step leaves when it is removed.
     # What `explain` needs with no project at hand.
     recorded: Callable[["Watch"], dict[str, Any]] = lambda _: {}
 

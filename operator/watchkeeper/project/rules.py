@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from watchkeeper.kube.kinds import Kind, Kinds
 from watchkeeper.kube.objects import Obj
+from watchkeeper.project.expressions import expressions_in
 from watchkeeper.project.watches.model import Watch
 
 READ = ("get", "list", "watch")
@@ -51,7 +52,7 @@ def runtime_permissions(watches: Iterable[Watch], kinds: Kinds) -> Permissions:
     """Return what the operator needs to watch these kinds, apart from what their runs do."""
     needed = Permissions(own=leader_election_rules())
     for watch in watches:
-        if watch.content is None:
+        if not watch.steps:
             continue
         kind = kinds[watch.gvk]
         needed.allow(kind, (*READ, "update", "patch"))
@@ -64,7 +65,9 @@ def runtime_permissions(watches: Iterable[Watch], kinds: Kinds) -> Permissions:
         beside.append(rule("", ["events"], ["create", "patch"]))
         for trigger in watch.triggers:
             needed.allow(kinds[trigger.gvk], READ)
-        beside += watch.content.backend().rules
+        beside += [each for backend in watch.backends for each in backend.rules]
+        used = {name for expression in expressions_in(watch) for name in expression.compiled.names}
+        beside += [rule("", [f"{name}s"], READ) for name in ("configmap", "secret") if name in used]
     return needed
 
 

@@ -82,7 +82,8 @@ class Entry:
     actions: set[Action] = field(default_factory=set)
     written_versions: set[int] = field(default_factory=set)
     created: bool = False
-    step: str = ""  # The one that last changed it.
+    step: str = ""  # The step and the task that last changed it.
+    task: str = ""
     # The versions at which it was first and last seen. They are 0 where it was missing.
     first_version: int = 0
     version: int = 0
@@ -108,12 +109,19 @@ class Ledger:
         self.mentions: set[Mention] = set()
         self.failures: dict[Target, int] = {}  # Calls whose last try failed. Those that create have a name.
         self.not_owned: set[Ref] = set()  # Nominated for deletion, and found gone or someone else's.
+        self.inputs: set[Ref] = set()  # What expressions read. Any change to one calls for a run.
+        self.creating_steps: dict[
+            tuple[str, str], set[str]
+        ] = {}  # By the group and plural of what they made.
         self.mask = Masker()
-        self.step = ""  # The task under way, if the backend has tasks. It keeps this current.
+        self.step = ""  # The step under way, if the entry has steps.
+        self.task = ""  # The task under way, if the backend has tasks. It keeps this current.
         self.listeners: list[Callable[[Sighting], None]] = []
 
     def called(self, target: Target, status: int, body: bytes = b"", started_at: float = 0.0) -> None:
         self.calls[target] = status
+        if status == 201 or target.verb == "create":
+            self.creating_steps.setdefault((target.group, target.plural), set()).add(self.step)
         if len(self.timeline) < _TIMELINE_CALLS:
             now = time.time()
             self.timeline.append(AuditEvent(target, status, started_at or now, now))
@@ -154,7 +162,7 @@ class Ledger:
             self.mask.keep(sighting.ref.name, sighting.ref.namespace)
         entry.created = entry.created or sighting.created
         if sighting.action in (Action.WROTE, Action.DELETED) and sighting.obj != (entry.obj or {}):
-            entry.step = self.step
+            entry.step, entry.task = self.step, self.task
         if sighting.action is Action.WROTE:
             entry.written_versions.add(sighting.version)
         if sighting.obj or sighting.action is not Action.WROTE:

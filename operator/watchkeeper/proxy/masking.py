@@ -40,6 +40,13 @@ class Masker:
             self._new_values.append(raw)
             self._new_bytes += len(raw)
 
+    def add_all(self, data: Any) -> None:
+        """Add each text in JSON-like data, apart from its keys."""
+        if isinstance(data, str):
+            self.add(data)
+        for item in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
+            self.add_all(item)
+
     @property
     def is_empty(self) -> bool:
         return not self._values

@@ -66,7 +66,7 @@ class Session:
         self, owner: Owner | None, policy: Policy, upstream: Transport, gate: Gate, discovery: Discovery
     ) -> None:
         self.owner = owner
-        self.policy = policy
+        self.policy = policy  # Each step sets its own.
         self.token = secrets.token_urlsafe(32)
         self.ledger = Ledger()
         if owner:
@@ -79,8 +79,6 @@ class Session:
         self._upstream = Gated(upstream, gate)
         self._discovery = discovery
         self._documents_seen: set[tuple[str, str]] = set()
-        # A subprocess may fail half-way, and must not leave other people's objects owned.
-        self._subprocess_policy = replace(policy, adopt=False) if policy.adopt else policy
         self._writes: set[asyncio.Task[Response]] = set()
         self._closed = False
 
@@ -122,7 +120,8 @@ class Session:
         return await self.deletion_guard(Ref(resource.gvk, target.namespace, target.name))
 
     async def _send(self, request: Request, *, by_subprocess: bool = False) -> Response:
-        policy = self._subprocess_policy if by_subprocess else self.policy
+        # A subprocess may fail half-way, and must not leave other people's objects owned.
+        policy = replace(self.policy, adopt=False) if by_subprocess and self.policy.adopt else self.policy
         if self._closed:
             return Response.refusal(401, "this run has ended")
         if not may_change_state(request):

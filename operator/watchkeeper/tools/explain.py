@@ -110,10 +110,25 @@ async def _look(client: Client, ref: Ref, mask: Masker) -> Obj:
     return ref.as_json() | {"state": state}
 
 
-def _variables(resource: Obj, history: Obj, watch: Watch | None) -> Obj:
-    key = watch.content and watch.content.key if watch else history.get("content")
+def _variables(resource: Obj, recorded: Obj, watch: Watch | None) -> Obj:
+    """Return what the content is given, or with steps what each of them is given."""
+    if watch and watch.steps:
+        found = {
+            each.step: authoring_of(each.backends[0]).variables(resource, each, {}) for each in watch.steps
+        }
+    else:
+        steps = recorded["steps"] if isinstance(recorded.get("steps"), list) else [recorded]
+        known = (each for each in steps if isinstance(each, dict))
+        found = {
+            str(each.get("name", "")): _authoring_for(each).variables(resource, None, each) for each in known
+        }
+    return found.get("", found)
+
+
+def _authoring_for(recorded: Obj) -> Authoring:
+    key = recorded.get("content")
     found = (each for each in backends().values() if any(content.key == key for content in each.contents))
-    return next(map(authoring_of, found), Authoring()).variables(resource, watch, history)
+    return next(map(authoring_of, found), Authoring())
 
 
 def as_text(found: Obj) -> str:
@@ -127,6 +142,7 @@ def as_text(found: Obj) -> str:
         lines.append(f"  {run.get('startedAt')}  {run['result']} after {run.get('milliseconds')}ms")
         facts = (
             ("why", run.get("causes", ())),
+            ("steps", run.get("steps", ())),
             ("waits" if run["result"] == "waiting" else "error", run.get("message", "").splitlines()),
             ("deleted", run.get("deleted", ())),
             ("kept", run.get("kept", ())),

@@ -1,6 +1,7 @@
 """The warning about a run that nothing will end."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +9,7 @@ from watchkeeper.controller import execution
 from watchkeeper.controller.executor import Outcome
 from watchkeeper.controller.metrics import ControllerMetrics
 from watchkeeper.kube.objects import GVK
+from watchkeeper.proxy.ledger import Ledger
 
 PERIOD = 0.01
 
@@ -23,7 +25,8 @@ async def test_a_long_run_with_no_timeout_is_warned_of_until_it_ends(monkeypatch
             await asyncio.sleep(PERIOD)
         return Outcome()
 
-    await execution.execute(call, None, timeout, ControllerMetrics(GVK("example.com", "v1", "Long")))
+    run = SimpleNamespace(session=SimpleNamespace(ledger=Ledger()), steps=[])
+    await execution.execute(call, run, timeout, ControllerMetrics(GVK("example.com", "v1", "Long")))
     given = list(warnings)
     await asyncio.sleep(2 * PERIOD)
     assert warnings == given

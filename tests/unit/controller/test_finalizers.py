@@ -4,8 +4,8 @@ from watchkeeper.controller.finalizers import Claim, Finalizers
 from watchkeeper.kube.selectors import Requirement, Selector
 
 NAME = "example.com/clean-up"
-A, B = (Finalizers(Selector((Requirement("shard", "In", (v,)),)), [NAME], prunes=False) for v in "ab")
-ALL = Finalizers(Selector(), [NAME], prunes=False)
+A, B = (Finalizers(Selector((Requirement("shard", "In", (v,)),)), [NAME], [NAME], prunes=False) for v in "ab")
+ALL = Finalizers(Selector(), [NAME], [NAME], prunes=False)
 
 
 def deleted(shard, manager):

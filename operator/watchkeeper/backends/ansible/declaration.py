@@ -15,9 +15,9 @@ from watchkeeper.kube.yaml.rules import BOOLEANS
 from watchkeeper.project.backend import Backend
 from watchkeeper.project.watches.content import PathContent, SearchPath, not_found, unique
 from watchkeeper.project.watches.keys import AS_FLAG, Choice, Flag, WholeNumber
-from watchkeeper.project.watches.model import Options
 from watchkeeper.project.watches.problems import quote
 from watchkeeper.project.watches.section import Section
+from watchkeeper.project.watches.steps import Options
 
 # Unlike Path's methods, these answer False for a name that is too long or may not be read.
 _is_file, _is_folder = os.path.isfile, os.path.isdir

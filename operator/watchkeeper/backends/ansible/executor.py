@@ -21,7 +21,7 @@ from watchkeeper.backends.ansible.reachable import contents_of, sources_of, want
 from watchkeeper.backends.ansible.runner import AnsibleRunner
 from watchkeeper.backends.ansible.variables import Variables, resource_variable, variables_for
 from watchkeeper.backends.provider import BackendSettings
-from watchkeeper.controller.executor import Executor, Outcome, Run, Step
+from watchkeeper.controller.executor import Executor, Outcome, Run, TimedTask
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.objects import GVK, Obj, Ref, annotations, is_deleting
 from watchkeeper.project.watches.model import Watch
@@ -91,14 +91,19 @@ class AnsibleExecutor(Executor):
             metrics.record_run(self._watch.gvk, time.monotonic() - started, succeeded=succeeded)
         metrics.record_tasks(self._watch.gvk, report.tasks)
         mask = run.session.ledger.mask
-        steps = [Step(mask(task.name), task.seconds, task.ended_at - task.seconds) for task in report.tasks]
+        if report.output_is_secret:
+            mask.add_all(report.output)
+        tasks = [
+            TimedTask(mask(task.name), task.seconds, task.ended_at - task.seconds) for task in report.tasks
+        ]
         return AnsibleOutcome(
             failure=report.failure,
             permanent=report.refused,
             waiting=report.waiting,
             requeue_after=_next_run(report, run.resource) if succeeded else None,
             doubt=mask(report.doubt) if succeeded and report.doubt else None,
-            steps=steps,
+            output=report.output,
+            tasks=tasks,
             recap=report.recap,
             task_locations=[task.location for task in report.tasks],
             task_messages="\n".join(mask(task.summarize_failure()) for task in report.failed_tasks),
@@ -118,7 +123,7 @@ class AnsibleExecutor(Executor):
 
         def on_event(event: Event) -> None:
             if event["event"] in _TASK_STARTS:
-                run.session.ledger.step = task_name(event["event_data"])
+                run.session.ledger.task = task_name(event["event_data"])
             transcript.take(event)
             task_log.take(event)
 

@@ -74,6 +74,7 @@ def _describe(run: Run | None) -> Obj:
         "attempt": run.attempt if run else 1,
         "previous_spec": run.previous_spec if run else None,
         "scheduled_at": timestamp(run.scheduled_at) if run and run.scheduled_at else None,
+        "outputs": run.outputs if run else {},
     }
 
 

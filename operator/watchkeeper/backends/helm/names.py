@@ -3,9 +3,9 @@
 import re
 import string
 import uuid
+from typing import NamedTuple
 
 from watchkeeper.backends.helm.declaration import HelmOptions
-from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
@@ -13,6 +13,11 @@ from watchkeeper.support.errors import UserError
 LONGEST_NAME = 53
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _FIELD = re.compile(r"\{\{-? *\.(Name|Namespace|Kind) *(?:\| *lower *)?-?\}\}")
+
+
+class ReleaseId(NamedTuple):
+    name: str
+    namespace: str
 
 
 def check_template(watch: Watch) -> None:
@@ -33,20 +38,13 @@ def wanted_name(template: str | None, resource: Ref) -> str:
     return _FIELD.sub(lambda match: fields[match[1]], template) if template else resource.name
 
 
-def earlier_names(resource: Obj) -> list[str]:
-    """Return the names under which it may have a release already. A release is never renamed."""
-    names = [reported_release(resource).get("name"), legacy_name(resource)]
-    return [name for name in names if isinstance(name, str)]
+def for_step(resource: Ref, step: str) -> str:
+    return f"{resource.name}-{step.lower().replace('_', '-')}"
 
 
 def legacy_name(resource: Obj) -> str:
     metadata = resource["metadata"]
     return f"{metadata['name']}-{_base36(metadata['uid'])}"
-
-
-def reported_release(resource: Obj) -> Obj:
-    release = Status.of(resource).fields.get("deployedRelease")
-    return release if isinstance(release, dict) else {}
 
 
 def name_problem(name: str) -> str | None:

@@ -1,20 +1,32 @@
-"""What one entry of watches.yaml makes its releases from."""
+"""What one step of watches.yaml makes its releases from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
+from watchkeeper.backends.helm import names
 from watchkeeper.backends.helm.binary import Helm
 from watchkeeper.backends.helm.chart import crds, values
 from watchkeeper.backends.helm.chart.capabilities import Capabilities
-from watchkeeper.backends.helm.chart.folder import ChartFolder
+from watchkeeper.backends.helm.chart.choice import Charts
 from watchkeeper.backends.helm.chart.overrides import Overrides
 from watchkeeper.backends.helm.commands import Commands
-from watchkeeper.backends.helm.declaration import HelmOptions
+from watchkeeper.backends.helm.declaration import HelmOptions, namespace_problem
+from watchkeeper.backends.helm.names import ReleaseId
 from watchkeeper.backends.helm.release.comparison import Inputs
+from watchkeeper.backends.helm.release.finding import Claim
+from watchkeeper.backends.helm.wanted import Wanted
+from watchkeeper.controller.evaluation import Evaluator
 from watchkeeper.controller.executor import Run
 from watchkeeper.controller.queue.causes import Reason
+from watchkeeper.controller.record.revision import fingerprint
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.patches.merge_patch import apply_merge_patch
+from watchkeeper.project.expressions import Expression, ExpressionError
+from watchkeeper.project.watches.model import Watch
+from watchkeeper.project.watches.problems import quote
 
 # Runs that follow each other closely share one scan of the folder and one discovery request.
 _CHART_SECONDS = 1.0
@@ -23,35 +35,55 @@ _CAPABILITIES_SECONDS = 5.0
 
 @dataclass(frozen=True)
 class Source:
+    watch: Watch
     options: HelmOptions
-    timeout: float | None
-    chart: ChartFolder
+    claim: Claim
+    charts: Charts
     overrides: Overrides
     hides_overrides: bool
     helm: Helm
     capabilities: Capabilities
 
-    def values(self, spec: Obj) -> Obj:
-        return dict(apply_merge_patch(spec, self.overrides.values))
+    async def wanted(self, run: Run) -> Wanted:
+        """Raises ExpressionError and MissingInput."""
+        evaluator, declared = Evaluator(run), self.options.values
+        given = run.resource.get("spec") if declared is None else await evaluator.evaluate(declared)
+        if not isinstance(given, dict):
+            raise ExpressionError(f"values: must give a mapping, and gave {quote(str(given))}")
+        is_foreign = declared is not None and _gains_templates(declared, given)
+        merged = dict(apply_merge_patch(given, self.overrides.values))
+        return Wanted(
+            await self.charts.chosen(evaluator), merged, await self.namespace(run, evaluator), is_foreign
+        )
 
-    def commands(self, run: Run, release_name: str) -> Commands:
-        return Commands(self.helm, run, release_name, self.chart)
+    async def namespace(self, run: Run, evaluator: Evaluator) -> str:
+        namespace = await evaluator.evaluate(self.options.target_namespace)
+        if namespace in (None, ""):
+            return names.namespace_of(run.ref)
+        if problem := namespace_problem(namespace):
+            raise ExpressionError(f"targetNamespace: {problem}")
+        return str(namespace)
 
-    def may_look_up(self, given: Obj) -> bool:
-        return self.chart.facts.mentions.lookup or b"lookup" in codec.snapshot(given)
+    def commands(self, run: Run, release: ReleaseId) -> Commands:
+        return Commands(self.helm, run, release, self.options.patches, self.watch.drift_detection)
 
-    async def inputs(self, run: Run, given: Obj) -> Inputs:
+    async def inputs(self, run: Run, wanted: Wanted) -> Inputs:
         is_recheck = all(cause.is_recheck for cause in run.causes)
         is_asked = any(cause.reason is Reason.REQUESTED for cause in run.causes)
-        chart = self.chart.refresh(_CHART_SECONDS if is_recheck else 0.0)
+        chart = wanted.chart.refresh(_CHART_SECONDS if is_recheck else 0.0)
         max_age = 0.0 if is_asked else _CAPABILITIES_SECONDS
-        seen = await self.capabilities.seen_by(chart.mentions, codec.snapshot(given), max_age)
-        return Inputs.of([chart.digest, chart.has_crds and self.options.crds], given, seen)
+        seen = await self.capabilities.seen_by(chart.mentions, codec.snapshot(wanted.values), max_age)
+        made_from = [chart.digest, chart.has_crds and self.options.crds, *self._patches]
+        return Inputs.of(made_from, wanted.values, seen)
 
-    async def write_crds(self, run: Run, given: Obj) -> None:
-        if self.chart.facts.has_crds and self.options.crds != "skip":
+    @cached_property
+    def _patches(self) -> list[str]:
+        return [fingerprint(patch) for patch in self.options.patches]
+
+    async def write_crds(self, run: Run, wanted: Wanted) -> None:
+        if wanted.chart.facts.has_crds and self.options.crds != "skip":
             version = await self.capabilities.version(_CAPABILITIES_SECONDS)
-            enabled = await crds.enabled_crds(self.helm, self.chart, given, version)
+            enabled = await crds.enabled_crds(self.helm, wanted.chart, wanted.values, version)
             await crds.write_crds(run, enabled, update=self.options.crds == "update")
 
     def hide_credentials(self, run: Run, given: Obj) -> None:
@@ -65,3 +97,12 @@ class Source:
             path, shown = codec.snapshot(path).decode(), codec.snapshot(shown).decode()
             message = f"Chart value {path} overridden to {shown} by operator's watches.yaml"
             run.record_event("Warning", "OverrideValuesInUse", message)
+
+
+def _gains_templates(declared: Any, evaluated: Any) -> bool:
+    """Tell whether an expression brought in `{{`. What the author has written as it stands is trusted."""
+    if isinstance(declared, Expression):
+        return bool(declared.compiled.names) and b"{{" in codec.snapshot(evaluated)
+    if isinstance(declared, Mapping):
+        return any(map(_gains_templates, declared.values(), evaluated.values()))
+    return isinstance(declared, list) and any(map(_gains_templates, declared, evaluated))

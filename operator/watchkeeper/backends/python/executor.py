@@ -12,7 +12,7 @@ import structlog
 from watchkeeper.api.edits import StatusEdit
 from watchkeeper.api.resource import Resource, RunInfo, status_edit
 from watchkeeper.api.results import PermanentError, Requeue, TemporaryError, Waiting
-from watchkeeper.api.values import Misfit
+from watchkeeper.api.values import Misfit, plain
 from watchkeeper.backends.python.calling import Exited, Invocation
 from watchkeeper.backends.python.importing import project_sources, users_line
 from watchkeeper.backends.python.program import Function, Program
@@ -73,7 +73,9 @@ class PythonExecutor(Executor):
             nonlocal resource  # It is built in the thread, since a model's validators are user code.
             resource = function.resource_class(run.resource)
             resource.vars, resource.dry_run = copy.deepcopy(variables), run.plan
-            resource.run = RunInfo(tuple(run.cause_names), run.attempt, run.previous_spec, run.scheduled_at)
+            resource.run = RunInfo(
+                tuple(run.cause_names), run.attempt, run.previous_spec, run.scheduled_at, run.outputs
+            )
             resource._record_event = functools.partial(call.call_soon, run.record_event)
             return function.call(resource, call.client_for(function.call))
 
@@ -88,6 +90,8 @@ class PythonExecutor(Executor):
                 self._remember_blocked(ref, job)
         if resource is not None:
             await self._collect_status(resource, outcome, run)
+            if self._watch.step:  # A released handler may use an attribute of this name for something else.
+                _collect_output(resource, outcome)
         return outcome
 
     def _remember_blocked(self, ref: Ref, job: Job) -> None:
@@ -115,6 +119,13 @@ class PythonExecutor(Executor):
             newest = ledger.newest(run.resource)
             writer = ResourceWriter(run.session.client, newest, lambda _: None, self._warned)
             await writer.edit_status(edit._replace(conditions=masked).apply, resource.generation or None)
+
+
+def _collect_output(resource: Resource[Any, Any], outcome: Outcome) -> None:
+    try:
+        outcome.output = plain(resource.output)
+    except (TypeError, ValueError) as error:
+        outcome.failure = outcome.failure or f"resource.output must be JSON data or a model: {error}"
 
 
 def _returned(result: object) -> HandlerOutcome:

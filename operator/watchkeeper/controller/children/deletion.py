@@ -37,6 +37,7 @@ class Occasion(Enum):
     PRUNE = "a whole run no longer touches it"
     OWNER_DELETED = "its owner is being deleted, and no owner reference reaches it"
     UNINSTALL = "its release is being uninstalled"
+    STEP_REMOVED = "the step that installed its release has been removed"
     UPGRADE = "the release's new revision no longer has it"
     UNDO = "an install or upgrade that failed had created it"
     HOOK = "it is left from a run of one of the release's hooks"
@@ -81,7 +82,7 @@ def _is_ours(obj: Obj, grounds: Grounds) -> bool:
         return False
     if owner.owns(obj):
         return True
-    if PRIMARY in annotations(obj) or not all(map(owner.is_named_in, references(obj))):
+    if PRIMARY in annotations(obj) or not all(_is_the_owner(each, obj, grounds) for each in references(obj)):
         return False
     # What a release had before it was taken over has no owner, and shows only Helm's own marks.
     if occasion is Occasion.HOOK:
@@ -102,33 +103,43 @@ def _objection(obj: Obj, grounds: Grounds) -> str | None:
     # Helm's policy does not cover a hook, which can run again only once its old object is gone.
     if helm_marks.is_kept_by_helm(obj) and occasion is not Occasion.HOOK:
         return f"it is annotated {helm_marks.RESOURCE_POLICY}: keep"
-    if others := [each for each in references(obj) if not _is_the_owner(each, grounds)]:
+    if others := [each for each in references(obj) if not _is_the_owner(each, obj, grounds)]:
         return f"{others[0]['kind']} {others[0]['name']} owns it too"
     if mode_of(obj) == "shared" and not references(obj):
         return "it is shared, and its annotations name only the first of its owners"
     if occasion in (Occasion.PRUNE, Occasion.OWNER_DELETED):
         return _objection_to_pruning(obj, grounds)
+    if occasion is Occasion.STEP_REMOVED:
+        return _objection_to_losing_data(obj)
     if occasion is Occasion.UNDO and not _was_created_by_attempt(obj, grounds):
         return "it was there before the install or upgrade that failed"
     return None
 
 
 def _objection_to_pruning(obj: Obj, grounds: Grounds) -> str | None:
-    gvk, asked = GVK.of(obj), annotations(obj).get(PRUNE, "").strip().lower()
     if tool := _other_manager(obj):
         return f"{tool} manages it"
-    if asked not in ("", "true"):
-        return f"it is annotated {PRUNE}, and not with true"
-    if not asked and (gvk.group, gvk.kind) in _HOLD_DATA:
-        return f'it may hold data, and is not annotated {PRUNE}: "true"'
+    if objection := _objection_to_losing_data(obj):
+        return objection
     if grounds.doubt and grounds.occasion is Occasion.PRUNE:
         return f"the run was not whole: {grounds.doubt}"
     return None
 
 
-def _is_the_owner(reference: Obj, grounds: Grounds) -> bool:
+def _objection_to_losing_data(obj: Obj) -> str | None:
+    """This applies where a change to the content, and no request of the resource's user, nominates it."""
+    gvk, asked = GVK.of(obj), annotations(obj).get(PRUNE, "").strip().lower()
+    if asked not in ("", "true"):
+        return f"it is annotated {PRUNE}, and not with true"
+    if not asked and (gvk.group, gvk.kind) in _HOLD_DATA:
+        return f'it may hold data, and is not annotated {PRUNE}: "true"'
+    return None
+
+
+def _is_the_owner(reference: Obj, obj: Obj, grounds: Grounds) -> bool:
     # A release outlives a restore of its resource, and its objects may still name the old UID.
-    by_name = grounds.release is not None and grounds.owner.is_named_in(reference)
+    is_near = grounds.owner.can_be_referenced_from(obj["metadata"].get("namespace") or "")
+    by_name = grounds.release is not None and is_near and grounds.owner.is_named_in(reference)
     return by_name or reference.get("uid") == grounds.owner.uid
 
 

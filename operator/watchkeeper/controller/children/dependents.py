@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -81,8 +81,8 @@ class Dependents:
         health.mark(status, problems, pod_problems)
 
     @contextmanager
-    def holding_events(self) -> Iterator[Callable[[Sighting], None]]:
-        """Hold events back while a run is under way, and yield the listener for the run's ledger."""
+    def holding_events(self) -> Iterator[Callable[[Container[Ref], Sighting], None]]:
+        """Hold events back while a run is under way, and yield a listener for its inputs and sightings."""
         self._started_at = time.monotonic()
         if self.wait:
             self.wait.close()
@@ -111,6 +111,9 @@ class Dependents:
             return None
         return dependent.newest_version
 
+    def watched_problem(self, ref: Ref) -> str | None:
+        return None if self.watched_version(ref) is None else self.tracked[ref].problem
+
     def problem_at_deletion(self, ref: Ref) -> str | None:
         dependent = self.tracked.get(ref)
         # A deletion that only a relist revealed has no UID.
@@ -122,6 +125,7 @@ class Dependents:
         for ref, dependent in list(self.tracked.items()):
             entry = ledger.objects.get(ref)
             dependent.is_read = dependent.is_read and entry is not None and Action.READ in entry.actions
+            dependent.is_input = ref in ledger.inputs
             # A Job that was deleted during this run stays, since the next run asks how it ended.
             is_gone = dependent.is_missing and dependent not in self._jobs_present
             if not dependent.is_read and (is_gone or not (dependent.is_child or dependent.wants_status)):
@@ -163,7 +167,7 @@ class Dependents:
                 self._followers[new] = informer
                 informer.add(new)
 
-    def _note(self, sighting: Sighting) -> None:
+    def _note(self, inputs: Container[Ref], sighting: Sighting) -> None:
         ref, obj, watch = sighting.ref, sighting.obj, self._watch
         if not may_follow(ref, self.owner.ref, watch.blacklist):
             return
@@ -174,9 +178,11 @@ class Dependents:
         wants_status = owned and ref.gvk in self._status_kinds
         follows_all = watch.watch_read_resources == "all" and not owned
         follows_reads = follows_all or (bool(watch.watch_read_resources) and ref.gvk in (SECRET, CONFIG_MAP))
+        dependent = self.tracked.get(ref)
+        is_input = ref in inputs or bool(dependent and dependent.is_input)
+        follows_reads = follows_reads or is_input
         is_read = follows_reads and sighting.action is Action.READ
 
-        dependent = self.tracked.get(ref)
         if dependent is None:
             if not (is_child or wants_status or is_read):
                 return
@@ -190,6 +196,7 @@ class Dependents:
         if obj is not None:
             dependent.is_child, dependent.wants_status = is_child, wants_status
         dependent.is_read = follows_reads and (dependent.is_read or is_read)
+        dependent.is_input = is_input
 
     def _track(self, ref: Ref, obj: Obj | None) -> TrackedObject:
         known = State.of(obj).compact() if obj else State(0)

@@ -17,16 +17,22 @@ def is_ours(status: Status) -> bool:
     return (status.condition("Healthy") or {"reason": UP}).get("reason") in OUR_REASONS
 
 
+def with_reason_shown(line: str, status: Status) -> str:
+    """Add to a workload's problem what Healthy says of its pods."""
+    shown = str((status.condition("Healthy") or {}).get("message"))
+    earlier = re.search(rf"{re.escape(line)} \((.*?)\){_END_OF_LINE}", shown)
+    return f"{line} ({earlier[1]})" if earlier else line
+
+
 def mark(status: Status, problems: Mapping[Ref, str], pod_problems: Mapping[Ref, str | None]) -> None:
     """Set Healthy from every workload's problem. That of its pods is None until they have been listed."""
-    shown = str((status.condition("Healthy") or {}).get("message"))
     lines = []
     for ref in filter(problems.get, problems):
         line, why = f"{ref}: {problems[ref]}", pod_problems.get(ref, "")
         if why is None:  # A restart must not take the reason out, only to write it again.
-            earlier = re.search(rf"{re.escape(line)} \((.*?)\){_END_OF_LINE}", shown)
-            why = earlier[1] if earlier else ""
-        lines.append(f"{line} ({why})" if why else line)
+            lines.append(with_reason_shown(line, status))
+        else:
+            lines.append(f"{line} ({why})" if why else line)
     if lines:
         status.set_condition("Healthy", "False", NOT_UP, "; ".join(abridged(sorted(lines), _NAMED)))
     elif problems:

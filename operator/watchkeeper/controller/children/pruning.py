@@ -7,7 +7,8 @@ from watchkeeper.controller.children.deletion import Grounds, Occasion
 from watchkeeper.controller.executor import Run
 from watchkeeper.controller.record.model import MAX_INVENTORY, Inventory
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
-from watchkeeper.kube.objects import Obj, Ref, is_deleting
+from watchkeeper.kube.helm_marks import CHART
+from watchkeeper.kube.objects import Obj, Ref, is_deleting, labels
 from watchkeeper.proxy.ledger import Action, Ledger
 from watchkeeper.proxy.ownership import Owner, mode_of, references
 from watchkeeper.support.errors import UserError
@@ -42,7 +43,8 @@ def next_inventory(old: Inventory, owner: Owner, ledger: Ledger) -> Inventory:
     places = {place_of(ref) for ref in (*shown, *ledger.not_owned)}
     inventory = {uid: ref for uid, ref in old.items() if place_of(ref) not in places}
     for ref, obj in shown.items():
-        if obj and owner.owns(obj) and ref.gvk.kind != "Event" and "uid" in obj["metadata"]:
+        is_ours = obj and owner.owns(obj) and ref.gvk.kind != "Event" and "uid" in obj["metadata"]
+        if obj and is_ours and CHART not in labels(obj):  # A chart in another step removes its own objects.
             inventory[obj["metadata"]["uid"]] = ref
     return inventory
 

@@ -53,6 +53,7 @@ class TrackedObject:
     notify: Callable[["TrackedObject", Cause | None], None]  # The cause is None if only health changed.
     is_child: bool = False
     is_read: bool = False
+    is_input: bool = False  # An expression read it.
     wants_status: bool = False
     rewritten: bool = False  # The last run changed it.
     strikes: int = 0  # How often in a row someone changed it soon after a repair.
@@ -155,7 +156,7 @@ class TrackedObject:
             gone = Reason.CHILD_DELETED if self.is_child else self._reason
             return Cause(gone, self.ref, after.version) if is_followed else None
         changed = changes.changed_fields(before.fields, after.fields)
-        wants_status = self.wants_status or (self.is_read and not self.is_child)
+        wants_status = self.wants_status or self.is_input or (self.is_read and not self.is_child)
         paths = [path for path in changed if (wants_status if path == STATUS else is_followed)]
         if not paths:
             return None

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from watchkeeper.controller.children.dependents import Dependents
-from watchkeeper.controller.decision import Ending
+from watchkeeper.controller.decision import RESULTS, Ending, result_of
 from watchkeeper.controller.queue.causes import Reason
 from watchkeeper.controller.record.model import MAX_LISTED, History, Progress
 from watchkeeper.controller.runtime import FinishedRun
@@ -15,16 +15,9 @@ from watchkeeper.support.errors import abridged
 from watchkeeper.support.timestamps import timestamp
 
 KEPT_REPORTED = 20  # An object that is kept comes up again in every run, so only this many are named.
-_STEPS_KEPT = 3
+_TASKS_KEPT = 3
 _MESSAGE_CHARACTERS = 400
 _TIMERS = (Reason.PERIOD, Reason.STARTUP, Reason.REQUEUE)
-_RESULTS = {
-    Ending.DONE: "succeeded",
-    Ending.DONE_FOR_NOW: "requeued",
-    Ending.WAITING: "waiting",
-    Ending.FAILED: "failed",
-    Ending.REFUSED: "failed",
-}
 
 
 def next_history(
@@ -43,7 +36,7 @@ def next_history(
     if not keep:
         return old
     run, outcome, ledger = finished.run, finished.outcome, finished.run.session.ledger
-    result, decision = _RESULTS[finished.decision.ending], finished.decision
+    result, decision = RESULTS[finished.decision.ending], finished.decision
     seen = ledger.objects.items()
     came_or_went = (entry.created or (_was_deleted(entry) and ref in old.owns) for ref, entry in seen)
     changed = run.deleted or dependents.rewrote_any or any(came_or_went)
@@ -67,15 +60,23 @@ def next_history(
         summary["deleted"] = _with_reasons(run.deleted, MAX_LISTED)
     if run.kept:
         summary["kept"] = _with_reasons(run.kept, KEPT_REPORTED)
-    if slowest := sorted(outcome.steps, key=lambda step: -step.seconds)[:_STEPS_KEPT]:
-        named = ((step.seconds, shorten(ledger.mask(step.name), 120)) for step in slowest)
+    if slowest := sorted(outcome.tasks, key=lambda task: -task.seconds)[:_TASKS_KEPT]:
+        named = ((task.seconds, shorten(ledger.mask(task.name), 120)) for task in slowest)
         summary["slowest"] = [f"{round(seconds * 1000)}ms {name}" for seconds, name in named]
-    assert watch.content is not None
-    entry = {"content": watch.content.key} | watch.content.backend().recorded(watch)
+    if steps := [each for each in run.steps if each.name]:
+        summary["steps"] = [
+            f"{each.name}: {result_of(each)} after {round(each.seconds * 1000)}ms" for each in steps
+        ]
     owns, reads = _objects(finished, old, dependents) if ledger.objects else (old.owns, old.reads)
     return replace(
-        old, runs=[summary, *old.runs][:keep], owns=owns, reads=reads, entry=entry, progress=progress
+        old, runs=[summary, *old.runs][:keep], owns=owns, reads=reads, entry=_entry(watch), progress=progress
     )
+
+
+def _entry(watch: Watch) -> Obj:
+    if watch.content is None:
+        return {"steps": [{"name": step.step} | _entry(step) for step in watch.steps]}
+    return {"content": watch.content.key} | watch.content.backend().recorded(watch)
 
 
 def _with_reasons(verdicts: list[tuple[Ref, str]], most: int) -> list[str]:

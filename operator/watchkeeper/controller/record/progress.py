@@ -41,7 +41,7 @@ def after_run(
     if decision.ending is Ending.WAITING:
         names = tuple(abridged(sorted(map(str, watched)), _WATCHED_NAMED))
         return waiting(new._replace(since=old.since, watching=names), decision.ready.message, now)
-    if decision.ending is Ending.REFUSED:
+    if decision.ending is Ending.REFUSED and not decision.reopens:
         return new._replace(is_refused=True, has_inputs=has_inputs and not decision.is_out_of_retries)
     return new
 

@@ -16,7 +16,12 @@ def revision_of(watch: Watch, sources: Iterable[Path], environ: Mapping[str, str
     """`sources` are files and folders. Where the project lies, and the entry's line, make no difference."""
     images = sorted(item for item in environ.items() if item[0].startswith("RELATED_IMAGE_"))
     files = sorted(each for source in set(sources) for each in _digests(source))
-    text = json.dumps([watch, images, files], default=_plain, skipkeys=True)
+    return fingerprint([watch, images, files])
+
+
+def fingerprint(part: object) -> str:
+    """Digest a part of an entry."""
+    text = json.dumps(part, default=_plain, skipkeys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

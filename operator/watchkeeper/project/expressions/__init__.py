@@ -69,7 +69,18 @@ class Expression:
         """A single `{{ }}` keeps its type, and anything else gives text. Raises ExpressionError."""
         metadata = resource["metadata"]
         identity = {"name": metadata["name"], "namespace": metadata.get("namespace") or ""}
-        return self.compiled.evaluate({"spec": resource.get("spec") or {}, "resource": resource, **identity, **more})
+        return self.compiled.evaluate(
+            {"spec": resource.get("spec") or {}, "resource": resource, **identity, **more}
+        )
+
+
+def with_each(value: Any, change: Callable[[Expression], object]) -> Any:
+    """Return a copy of the data, with something else in the place of each expression."""
+    if isinstance(value, Mapping):
+        return {key: with_each(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_each(item, change) for item in value]
+    return change(value) if isinstance(value, Expression) else value
 
 
 def expressions_in(value: object) -> Iterator[Expression]:

@@ -59,6 +59,11 @@ class Content(ABC):
     def __str__(self) -> str:
         """Return a short name for messages."""
 
+    @property
+    def stem(self) -> str:
+        """What a step that has no name is called."""
+        return str(self).rpartition(":")[2].removesuffix(".yml").removesuffix(".yaml")
+
     @classmethod
     def backend(cls) -> Backend:
         return next(backend for backend in backends().values() if cls in backend.contents)

@@ -1,8 +1,10 @@
 """The keys of an entry of watches.yaml. Those of one type of content are in its backend's declaration."""
 
+import functools
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidateAs
 
@@ -10,7 +12,9 @@ from watchkeeper.kube.objects import GVK
 from watchkeeper.kube.selectors import Selector
 from watchkeeper.kube.yaml.rules import BOOLEANS
 from watchkeeper.project.backend import Backend, backends
-from watchkeeper.project.watches.content import Content, ContentKeys
+from watchkeeper.project.watches.content import Content
+from watchkeeper.project.watches.drift import DriftDetection
+from watchkeeper.project.watches.expressions import ComputedFields
 from watchkeeper.project.watches.keys import (
     AS_TEXT,
     Data,
@@ -26,18 +30,25 @@ from watchkeeper.project.watches.keys import (
     read_by,
     required,
 )
-from watchkeeper.project.watches.problems import either, quote
+from watchkeeper.project.watches.problems import quote
 from watchkeeper.project.watches.schedule import Schedule
 from watchkeeper.project.watches.section import Section
 from watchkeeper.project.watches.selectors import Matcher, check_label
-from watchkeeper.project.watches.values import unexpanded
+from watchkeeper.project.watches.steps import (
+    CONTENT,
+    AllOptions,
+    Finalizer,
+    Step,
+    check_order,
+    chosen_content,
+    content_choices,
+    ignore_options,
+)
 from watchkeeper.project.watches.webhooks import Webhook
 
-_CONTENT = ContentKeys(lambda backend: True)
-_FINALIZER_CONTENT = ContentKeys(lambda backend: "finalizer" not in backend.ignores)
-_FINALIZER_NAME = re.compile(r"([a-z0-9.-]+/)?[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
 _NEVER = Schedule()
 _MOST_RETRIES = 1_000_000
+_OWN_STATUS = ("conditions", "observedGeneration", "watchkeeper")
 _READS: dict[str, bool | str] = {**BOOLEANS, "all": "all"}
 
 
@@ -75,23 +86,6 @@ _ListedKind = Annotated[GVK, ValidateAs(KindKeys, KindKeys.gvk)]
 
 
 @dataclass(frozen=True)
-class Finalizer(Keys):
-    """What runs before a resource is deleted."""
-
-    name: Annotated[str, required("example.com/finalizer")]
-    """What it is called in the resource's `metadata.finalizers`."""
-    content: Annotated[Content | None, _FINALIZER_CONTENT.inline] = None
-    vars: Data = field(default_factory=dict)
-    """More variables. With these alone, the entry's own content runs."""
-
-    def checked(self, section: Section) -> Self:
-        if self.name and not _FINALIZER_NAME.fullmatch(self.name):
-            fix = "write one like example.com/cleanup"
-            section.error("name", f"{quote(self.name)} is not a finalizer's name; {fix}")
-        return self
-
-
-@dataclass(frozen=True)
 class Trigger(Keys):
     """One more reason to run. It has exactly one of `childStatus`, `byName` and `byLabel`."""
 
@@ -114,35 +108,23 @@ class Trigger(Keys):
         return self
 
 
-class Options(Keys):
-    """The base of the keys that one backend adds to an entry."""
-
-    apply_to: ClassVar[str]  # Finishes the warning "KEY is ignored: it applies to".
-
-    @classmethod
-    def of(cls, watch: "Watch") -> Self:
-        return next((options for options in watch.options if isinstance(options, cls)), None) or cls()
-
-
-def _option_types() -> list[type[Options]]:
-    return [backend.options for backend in backends().values() if backend.options]
-
-
 @dataclass(frozen=True)
 class Watch(Keys):
     """A kind, and what reconciles it."""
 
     gvk: _Kind
-    content: Annotated[Content | None, _CONTENT.inline]  # None for an entry that has only webhooks.
+    content: Annotated[
+        Content | None, CONTENT.inline
+    ]  # None for an entry with `steps`, or with only webhooks.
     location: Location = field(default="", compare=False)
     vars: Data = field(default_factory=dict)
     """Variables for the content. In a role or playbook they win over the spec, and may use Jinja."""
     webhooks: Annotated[tuple[Webhook, ...], list_of(Webhook)] = ()
     """Admission and conversion webhooks for the kind."""
-    options: Annotated[
-        tuple[Options, ...],
-        Inline(lambda section, _: tuple(keys.read(section) for keys in _option_types()), _option_types),
-    ] = ()
+    options: AllOptions = ()
+    listed_steps: Annotated[tuple[Step, ...], Field(alias="steps"), list_of(Step)] = ()
+    """Playbooks, roles, charts and handlers that run in this order, as one run."""
+    step: Annotated[str, Inline(lambda *_: "")] = ""  # The step's name, in one of `steps`.
 
     # These keys, from `reconcilePeriod` on, don't apply to an entry that has only webhooks.
     reconcile_period: Duration = None
@@ -168,6 +150,8 @@ class Watch(Keys):
     """What runs before a resource is deleted."""
     manage_status: Flag = True
     """Write conditions and `observedGeneration`."""
+    status: ComputedFields = None
+    """Fields of the status, which may hold expressions. They are written after the steps."""
     run_once: Flag = False
     """Start no further run once a generation has succeeded, even after a restart."""
     prune: Flag = False
@@ -178,6 +162,8 @@ class Watch(Keys):
     """Kinds whose objects are owned but not watched."""
     triggers: Annotated[tuple[Trigger, ...], list_of(Trigger)] = ()
     """More reasons to run."""
+    drift_detection: Annotated[DriftDetection | None, mapping_of(DriftDetection)] = None
+    """Which changes to owned objects are left as they are."""
     watch_dependent_resources: Flag = True
     """Run when an owned object is changed or deleted."""
     watch_cluster_scoped_resources: Flag = False
@@ -192,36 +178,68 @@ class Watch(Keys):
     watch_own_writes: Flag = False
     """Let a run's own writes start another run."""
 
+    @functools.cached_property
+    def steps(self) -> tuple["Watch", ...]:
+        """What reconciles the kind, each as an entry with one content. It is empty with only webhooks."""
+        if self.content:
+            return (self,)
+        return tuple(
+            replace(
+                self,
+                step=step.name,
+                content=step.content,
+                location=step.location,
+                vars={**self.vars, **step.vars},
+                finalizer=step.finalizer,
+                options=step.options,
+                webhooks=(),
+            )
+            for step in self.listed_steps
+        )
+
+    @property
+    def backends(self) -> list[Backend]:
+        """Those that reconcile the kind."""
+        return list(dict.fromkeys(step.content.backend() for step in self.steps if step.content))
+
     @property
     def contents(self) -> list[Content]:
         """All that the entry runs: to reconcile, to finalize, and for its webhooks."""
-        finalizing = self.finalizer.content if self.finalizer else None
-        return list(filter(None, (self.content, finalizing, *(hook.content for hook in self.webhooks))))
+        parts = [*self.steps, *(step.finalizer for step in self.steps), *self.webhooks]
+        return [part.content for part in parts if part and part.content]
 
     @classmethod
     def prepare(cls, section: Section) -> None:
-        if any(each.key in section and not each.backend().expands_variables for each in _CONTENT.types()):
-            section.expand = unexpanded
-        content = _CONTENT.chosen(section)
-        if content is None and section.is_empty("webhooks"):
-            usual_first = [
-                each.key for _, backend in sorted(backends().items()) for each in backend.contents[::-1]
-            ]
-            fix = f"add {either([*usual_first, 'webhooks'])}"
-            section.problems.error(section.line, f"the entry has nothing to run; {fix}")
+        content, has_webhooks = chosen_content(section), not section.is_empty("webhooks")
+        with_webhooks = [each for each in backends().values() if has_webhooks and each.serves_webhooks]
+        controller_keys = cls.names(start="reconcilePeriod")
+        if not section.is_empty("steps"):
+            _refuse_keys_of_steps(section, with_webhooks)
+        elif content:
+            for key, reason in content.backend().ignores.items():
+                if key in controller_keys or not has_webhooks:
+                    section.ignore([key], reason)
+            ignore_options(section, but=[content.backend(), *with_webhooks])
+        elif has_webhooks:
+            section.ignore(controller_keys, "the entry has only webhooks")
+            ignore_options(section, but=with_webhooks)
         else:
-            _ignore_foreign_keys(section, content.backend() if content else None)
+            fix = f"add {content_choices('steps', 'webhooks')}"
+            section.problems.error(section.line, f"the entry has nothing to run; {fix}")
 
     def checked(self, section: Section) -> Self:
-        self._check_finalizer(section)
+        if self.finalizer:
+            self.finalizer.check_against(self.content, section)
         if self.run_once and self.schedule.schedule:
             section.error("schedule", "can't go with `runOnce`, which allows no second run; remove one")
+        check_order(section, self.listed_steps, after_all=(self.content, self.options, self.status))
+        self._check_status(section)
         reads = (
             self.watch_read_resources
             if section.text("watchReadResources")
             else self.watch_dependent_resources
         )
-        cluster_scoped = self.content is not None and self.content.backend().watches_cluster_scoped
+        cluster_scoped = any(backend.watches_cluster_scoped for backend in self.backends)
         return replace(
             self,
             watch_cluster_scoped_resources=section.boolean("watchClusterScopedResources", cluster_scoped),
@@ -231,25 +249,17 @@ class Watch(Keys):
             ),
         )
 
-    def _check_finalizer(self, entry: Section) -> None:
-        if self.finalizer is None or (section := entry.section("finalizer", Finalizer.names())) is None:
-            return
-        content = self.finalizer.content
-        if content is None and not self.finalizer.vars:
-            fix = f"add {', '.join(_FINALIZER_CONTENT.names())}, or vars for the main content"
-            entry.error("finalizer", f"has nothing to run; {fix}")
-        if content and self.content and content.backend() is not self.content.backend():
-            rule = "a handler is finalized by a handler, and Ansible by Ansible"
-            section.error(content.key, f"doesn't suit the entry; {rule}")
+    def _check_status(self, section: Section) -> None:
+        if self.status and not self.manage_status:
+            section.error("status", "can't go with `manageStatus: false`, which writes none; remove one")
+        taken = {*_OWN_STATUS, *(name for backend in self.backends for name in backend.status_fields)}
+        for name in sorted(taken.intersection(self.status or ())):
+            section.error("status", f"the operator writes {quote(name)} itself; give the field another name")
 
 
-def _ignore_foreign_keys(entry: Section, own: Backend | None) -> None:
-    has_webhooks, controller_keys = not entry.is_empty("webhooks"), Watch.names(start="reconcilePeriod")
-    if own is None:
-        entry.ignore(controller_keys, "the entry has only webhooks")
-    for key, reason in own.ignores.items() if own else ():
-        if key in controller_keys or not has_webhooks:
-            entry.ignore([key], reason)
-    for backend in backends().values():
-        if backend.options and backend is not own and not (has_webhooks and backend.serves_webhooks):
-            entry.ignore(backend.options.names(), f"it applies to {backend.options.apply_to}")
+def _refuse_keys_of_steps(entry: Section, with_webhooks: Collection[Backend]) -> None:
+    """To ignore one of these would install a chart with other values, or delete without a clean-up."""
+    unused = (each.options for each in backends().values() if each.options and each not in with_webhooks)
+    for key in (*CONTENT.names(), "finalizer", *(name for options in unused for name in options.names())):
+        if key in entry:
+            entry.error(key, "can't stand beside `steps`; move it into the step that it is for")

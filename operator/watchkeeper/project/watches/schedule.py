@@ -1,33 +1,21 @@
 """The keys `schedule` and `timeZone`."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
-
-from pydantic import WithJsonSchema
+from typing import Any, Self
 
 from watchkeeper.kube.objects import Obj
-from watchkeeper.project.expressions import Expression, ExpressionError, UndefinedValue
-from watchkeeper.project.watches.keys import Keys, read_by
+from watchkeeper.project.expressions import Expression, UndefinedValue
+from watchkeeper.project.watches.expressions import ResourceExpression
+from watchkeeper.project.watches.keys import Keys
 from watchkeeper.project.watches.section import Section
 from watchkeeper.support.cron import Cron, checked_zone
 
 
-def _read_expression(section: Section, key: str) -> Expression | None:
-    try:
-        return Expression.parse(text) if (text := section.text(key)) else None
-    except ExpressionError as error:
-        section.error(key, str(error))
-        return None
-
-
-ExpressionKey = Annotated[Expression | None, read_by(_read_expression), WithJsonSchema({"type": "string"})]
-
-
 @dataclass(frozen=True)
 class Schedule(Keys):
-    schedule: ExpressionKey = None
+    schedule: ResourceExpression = None
     """Also run at these times: a cron line, or an expression that gives one or nothing."""
-    time_zone: ExpressionKey = None
+    time_zone: ResourceExpression = None
     """The time zone of `schedule`, such as Europe/Berlin, or an expression. The default is UTC."""
 
     def checked(self, section: Section) -> Self:

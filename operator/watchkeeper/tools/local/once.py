@@ -53,7 +53,7 @@ class Once:
         cls, subject: Subject, settings: Settings, watches: Sequence[Watch], namespace: str
     ) -> Self:
         """Look up the kind. The resource may be a sample that has yet to be applied."""
-        with_content = [watch.gvk for watch in watches if watch.content]
+        with_content = [watch.gvk for watch in watches if watch.steps]
         async with connect(settings.credentials) as (_, client):
             try:
                 gvk = await client.discovery.find_kind(subject.kind, with_content)
@@ -150,5 +150,5 @@ def why_not_run(watch: Watch, resource: Obj) -> str | None:
 def _not_watched(gvk: GVK, watches: Sequence[Watch]) -> str:
     has_entry = any((each.gvk.group, each.gvk.kind) == (gvk.group, gvk.kind) for each in watches)
     fault = "has only webhooks for" if has_entry else "has no entry for"
-    kinds = ", ".join(str(watch.gvk) for watch in watches if watch.content)
+    kinds = ", ".join(str(watch.gvk) for watch in watches if watch.steps)
     return f"watches.yaml {fault} {gvk}; it runs {kinds or 'no kind'}"

@@ -33,6 +33,7 @@ class Change:
     task: str
     unverified: str
     pruned: bool
+    step: str = ""
 
 
 @dataclass
@@ -52,7 +53,12 @@ def changes_in(planned: Iterable[Planned], ledgers: Sequence[Ledger], mask: Mask
         learn_secrets(each.live or {}, mask)
         learn_secrets(each.latest, mask)
     made_up = [each.latest["metadata"]["uid"] for each in entries if each.is_new]
-    tasks = {ref: entry.step for ledger in ledgers for ref, entry in ledger.objects.items() if entry.step}
+    makers = {
+        ref: (entry.step, entry.task)
+        for ledger in ledgers
+        for ref, entry in ledger.objects.items()
+        if entry.step or entry.task
+    }
 
     changes = []
     for each in entries:
@@ -62,9 +68,10 @@ def changes_in(planned: Iterable[Planned], ledgers: Sequence[Ledger], mask: Mask
         found = differences(before, after, mask) if before and after else []
         if found or action != "update":
             before, after = (obj and masked_object(obj, mask) for obj in (before, after))
-            pruned = tasks.get(ref) == PRUNING
-            task = "" if pruned else mask(tasks.get(ref, ""))
-            changes.append(Change(action, ref, before, after, found, task, each.unverified, pruned))
+            step, task = makers.get(ref, ("", ""))
+            pruned = task == PRUNING
+            task = "" if pruned else mask(task)
+            changes.append(Change(action, ref, before, after, found, task, each.unverified, pruned, step))
     return changes
 
 

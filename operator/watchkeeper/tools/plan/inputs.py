@@ -17,7 +17,7 @@ class Inputs:
     def __init__(self, client: Client, project: Project, namespace: str, mask: Masker) -> None:
         """`client` goes to the overlay."""
         self._client = client
-        self._watches = {watch.gvk: watch for watch in project.watches() if watch.content}
+        self._watches = {watch.gvk: watch for watch in project.watches() if watch.steps}
         self._namespace = namespace
         self._project = project
         self._mask = mask

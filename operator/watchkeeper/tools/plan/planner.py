@@ -108,9 +108,7 @@ def _pruning_notes(ref: Ref, outcome: Outcome) -> list[str]:
 
 
 def _notes(watch: Watch, resource: Obj) -> list[str]:
-    ref, notes = Ref.of(resource), []
-    if watch.content and (caveat := watch.content.backend().plan_caveat):
-        notes.append(caveat)
+    ref, notes = Ref.of(resource), [each.plan_caveat for each in watch.backends if each.plan_caveat]
     if is_deleting(resource):
         notes.append(f"{ref} is being deleted, so this is the plan of its finalizer.")
     elif is_set(resource, PAUSED):

@@ -53,6 +53,8 @@ def _change_lines(change: Change) -> Iterator[str]:
     sign, fate = _HEADINGS[change.action]
     heading = f"{sign} {change.ref} {'will be pruned' if change.pruned else fate}"
     yield click.style(coloured_by_sign(heading), bold=True)
+    if change.step:
+        yield f"    # step: {change.step}"
     if change.task:
         yield printable(f"    # task: {change.task}")
     if change.unverified:

@@ -103,5 +103,5 @@ class RoleAudit:
         return [
             f"No sample or scenario has a {watch.gvk.kind}, so what its runs need is not in the role."
             for watch in self.watches
-            if watch.content and watch.gvk not in ran
+            if watch.steps and watch.gvk not in ran
         ]

@@ -51,7 +51,7 @@ class Needs:
             verbs = _verbs(target, is_new=(target.group, target.namespace, target.name) in created)
             if "create" in verbs and not target.subresource and not target.plural.endswith(_NEVER_CHANGED):
                 self._created.add((target.group, target.plural))
-                verbs += _later_verbs(watch)
+                verbs += _later_verbs(watch, ledger.creating_steps.get((target.group, target.plural), ()))
             is_watched = self._is_watched(target.namespace, namespace)
             self.permissions.within(watched=is_watched).append(rule(target.group, [target.resource], verbs))
         for obj in written:
@@ -120,11 +120,13 @@ class Needs:
             needed.append(rule(RBAC_GROUP, plural, ["bind"], [role["name"]]))
 
 
-def _later_verbs(watch: Watch | None) -> list[str]:
+def _later_verbs(watch: Watch | None, steps: Collection[str]) -> list[str]:
     """Return what the runtime will do to a created object some day, even if no test got that far."""
-    if watch and watch.content and (verbs := watch.content.backend().child_verbs):
-        return list(verbs)
-    return ["get", "delete"] if watch and watch.prune else []
+    if watch is None:
+        return []
+    verbs = {step.step: step.backends[0].child_verbs for step in watch.steps}
+    found = [verb for name in steps for verb in verbs.get(name, ())]
+    return found or (["get", "delete"] if watch.prune else [])
 
 
 def _verbs(target: Target, *, is_new: bool) -> list[str]:

@@ -63,7 +63,7 @@ class NewApi(StarterOptions):
 
 def usual_backend(project: Project, gvk: GVK | None = None) -> str:
     """Return the name of the kind's backend; else that of the project's plugin, or of its first entry."""
-    in_use = {watch.gvk: watch.content.backend() for watch in project.watches() if watch.content}
+    in_use = {watch.gvk: watch.backends[0] for watch in project.watches() if watch.steps}
     if gvk not in in_use and project.files.exists(PROJECT_FILE):
         plugins = str(project.document(PROJECT_FILE).get("layout"))
         return next((name for name in sorted(backends()) if f"{name}." in plugins), DEFAULT_BACKEND)
@@ -72,7 +72,7 @@ def usual_backend(project: Project, gvk: GVK | None = None) -> str:
 
 
 def _add_api(project: Project, kind: Kind, starter: Starter) -> None:
-    gvk, reconciled = kind.gvk, (watch for watch in project.watches() if watch.content)
+    gvk, reconciled = kind.gvk, (watch for watch in project.watches() if watch.steps)
     same_kind = {watch.gvk: watch for watch in reconciled if watch.gvk._replace(version=gvk.version) == gvk}
     found = project.find_crd(gvk.group, gvk.kind)
     is_served = found and any(version.get("name") == gvk.version for version in found[1]["spec"]["versions"])
@@ -80,8 +80,8 @@ def _add_api(project: Project, kind: Kind, starter: Starter) -> None:
         raise UserError(f"the project already has {gvk}; write its files again with --force")
     if found and same_kind and gvk not in same_kind:
         watch = next(iter(same_kind.values()))
-        assert watch.content is not None
-        if not is_served and not authoring_of(watch.content.backend()).add_version(project, watch, gvk):
+        added = (authoring_of(step.backends[0]).add_version(project, step, gvk) for step in watch.steps)
+        if not is_served and not any(added):
             _add_crd_version(project, *found, gvk)
         _describe_version(project, watch.gvk, gvk)
     else:

@@ -101,7 +101,9 @@ class _SuiteRunner:
         return self._run
 
     def _listen(self, manager: Manager) -> None:
-        manager.runtime.run_listeners.append(lambda ended: self._run.outcomes.append(ended.outcome))
+        manager.runtime.run_listeners.append(
+            lambda ended: self._run.outcomes.extend(each.outcome for each in ended.run.steps if each.outcome)
+        )
 
     async def _check(
         self, group: str, name: str, check: Callable[[], Awaitable[None]], about: Ref | None = None

@@ -222,7 +222,7 @@ class SampleChecks:
         return not namespaces or child.namespace in namespaces
 
     def _may_stay(self, obj: Obj) -> bool:
-        if self._watch.content and authoring_of(self._watch.content.backend()).leaves_behind(obj):
+        if any(authoring_of(backend).leaves_behind(obj) for backend in self._watch.backends):
             return True
         has_other_owner = any(each.get("uid") != self._owner.uid for each in references(obj))
         return is_kept(obj) or (mode_of(obj) == "shared" and has_other_owner)

@@ -71,7 +71,7 @@ def load_suite(project: Project, paths: Sequence[Path] = (), *, samples: bool = 
         {_namespace_of(each, number): each for number, each in enumerate(scenarios, 1)},
         project.prerequisites(),
         load_pod_rules(project.root),
-        [watch.gvk for watch in project.watches() if watch.content],
+        [watch.gvk for watch in project.watches() if watch.steps],
         _folders(project.root.absolute()),
     )
 
@@ -82,7 +82,7 @@ def _folders(root: Path) -> dict[str, str]:
 
 
 def _sample_groups(samples: list[Obj], watches: Sequence[Watch]) -> list[SampleGroup]:
-    watched = {(watch.gvk.group, watch.gvk.kind) for watch in watches if watch.content}
+    watched = {(watch.gvk.group, watch.gvk.kind) for watch in watches if watch.steps}
     others = [obj for obj in samples if _kind(obj) not in watched]
     others.sort(key=lambda obj: GVK.of(obj) not in (NAMESPACE, CRD))
     groups: list[list[Obj]] = []

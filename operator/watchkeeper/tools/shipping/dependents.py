@@ -25,7 +25,7 @@ async def check_nothing_needs_it(client: Client, release: Release, project: Proj
     needs = [
         f"{Ref.of(obj)} needs the finalizer {finalizer}"
         for watch in watches
-        if watch.content
+        if watch.steps
         for namespace in _watched_namespaces(deployment)
         for obj in await _resources(client, watch.gvk, namespace)
         for finalizer in obj["metadata"].get("finalizers") or ()
@@ -88,7 +88,9 @@ async def _resources(
 
 
 def _is_ours(finalizer: str, obj: Obj, watch: Watch) -> bool:
-    if finalizer.startswith(_OUR_FINALIZERS) or (watch.finalizer and finalizer == watch.finalizer.name):
+    if finalizer.startswith(_OUR_FINALIZERS) or finalizer in (
+        each.finalizer and each.finalizer.name for each in watch.steps
+    ):
         return True
     return any(
         f'v:"{finalizer}"' in entry.get("fieldsV1", {}).get("f:metadata", {}).get("f:finalizers", {})

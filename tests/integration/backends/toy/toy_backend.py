@@ -12,7 +12,7 @@ from watchkeeper.project.backend import Backend
 from watchkeeper.project.rules import rule
 from watchkeeper.project.watches.content import PathContent, not_found
 from watchkeeper.project.watches.keys import Flag
-from watchkeeper.project.watches.model import Options
+from watchkeeper.project.watches.steps import Options
 from watchkeeper.webhooks.hooks import Runner, Verdict
 
 

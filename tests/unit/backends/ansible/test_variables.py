@@ -24,7 +24,13 @@ def test_the_variables_are_upstreams():
         "ansible_operator_meta": {"name": "one", "namespace": "home"},
         WHOLE: resource,
         f"{WHOLE}_spec": {"maxSize": {"inMB": 1}, "ansibleOperatorMeta": "forged"},
-        "watchkeeper_run": {"causes": [], "attempt": 1, "previous_spec": None, "scheduled_at": None},
+        "watchkeeper_run": {
+            "causes": [],
+            "attempt": 1,
+            "previous_spec": None,
+            "scheduled_at": None,
+            "outputs": {},
+        },
     }
     assert variables.templated == {"keepMe": "{{ x }}"}
 
@@ -36,7 +42,7 @@ def test_what_is_known_of_the_run_is_data_that_no_spec_replaces(mark_unsafe):
     run = Run(resource, (Cause(Reason.SCHEDULE),), None, None, None, scheduled_at=at_three, **known)
     watch = Watch(KIND.gvk, NO_ROLE, options=(AnsibleOptions(mark_unsafe=mark_unsafe),))
     variables = variables_for(watch, resource, run)
-    wanted = known | {"causes": ["schedule"], "scheduled_at": "2027-01-01T03:00:00Z"}
+    wanted = known | {"causes": ["schedule"], "scheduled_at": "2027-01-01T03:00:00Z", "outputs": {}}
     assert variables.data["watchkeeper_run"] == variables.merged["watchkeeper_run"] == wanted
     assert variables.overridden == ["watchkeeper_run"]
 

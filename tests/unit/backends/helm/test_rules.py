@@ -117,4 +117,4 @@ def test_many_integers_fit_a_command_line_and_the_large_come_first():
 
 def test_a_release_of_operator_sdk_0_is_looked_for():
     resource = {"metadata": {"name": "db", "uid": "00000000-0000-0000-0000-000000000047"}}
-    assert names.earlier_names(resource) == ["db-" + "0" * 15 + "1z"]
+    assert names.legacy_name(resource) == "db-" + "0" * 15 + "1z"

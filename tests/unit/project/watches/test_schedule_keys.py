@@ -30,7 +30,7 @@ def test_the_values(entry):
         ("schedule: nightly", "wrong number of fields"),
         ("schedule: '0 0 30 2 *'", "bad day-of-month"),
         ("schedule: '{{ spec.a'", "is not valid Jinja"),
-        ("schedule: '{{ spce.a }}'", "`spce` is not defined; use one of spec,"),
+        ("schedule: '{{ spce.a }}'", "`spce` is not defined; did you mean 'spec'?"),
         ("schedule: '{{ spec.a | nofilter }}'", "No filter named 'nofilter'"),
         ("schedule: '@daily', timeZone: Mars/Olympus", "timeZone: 'Mars/Olympus' is not a time zone"),
         ("schedule: '0 30 1 * * *', timeZone: Europe/Berlin", "works only in UTC"),

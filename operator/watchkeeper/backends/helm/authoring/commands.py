@@ -17,10 +17,13 @@ from watchkeeper.backends.helm.authoring.values_schema import spec_schema
 from watchkeeper.backends.helm.binary import Helm, HelmFailed
 from watchkeeper.backends.helm.chart import dependencies, overrides, values
 from watchkeeper.backends.helm.declaration import HelmOptions
-from watchkeeper.backends.helm.provider import open_chart
+from watchkeeper.backends.helm.provider import open_charts
 from watchkeeper.kube.helm_marks import is_hook
 from watchkeeper.kube.kinds import Kind
 from watchkeeper.kube.objects import CRD, GVK, Obj
+from watchkeeper.kube.patches.merge_patch import apply_merge_patch
+from watchkeeper.kube.yaml.documents import without_nulls
+from watchkeeper.project.expressions import with_each
 from watchkeeper.project.project import Project
 from watchkeeper.project.rules import MANAGE, Permissions, rule
 from watchkeeper.project.templating import Templates
@@ -45,9 +48,13 @@ class HelmAuthoring(Authoring):
         return GVK.of(obj) == CRD or is_hook(obj)
 
     def variables(self, resource: Obj, watch: Watch | None, recorded: Obj) -> Obj:
-        overridden = sorted(HelmOptions.of(watch).override_values) if watch else []
-        common = super().variables(resource, watch, recorded)
-        return common | {"overrideValues": overridden} if overridden else common
+        options = HelmOptions.of(watch) if watch else HelmOptions()
+        found = super().variables(resource, watch, recorded)
+        if options.values is not None:  # They are not evaluated, since that would read Secrets.
+            found["values"] = with_each(options.values, lambda expression: expression.source)
+        return (
+            found | {"overrideValues": sorted(options.override_values)} if options.override_values else found
+        )
 
     @contextmanager
     def starter(self, options: StarterOptions) -> Iterator[Starter]:
@@ -73,16 +80,18 @@ def check(watch: Watch) -> list[str]:
 
 
 async def _check(watch: Watch, home: Path) -> None:
-    chart, helm = open_chart(watch), await Helm.find(home)
-    given = values.as_file((await overrides.evaluate(helm, watch)).values)
-    try:
-        with chart.for_helm(home) as folder:
-            await helm.run(["template", KUBE_VERSION, "--values=-", str(folder)], given)
-    except HelmFailed as error:
-        if _FILE_IS_MISSING.search(str(error)) or not _NEEDS_A_RESOURCE.search(str(error)):
-            raise UserError(
-                f"{watch.location}: the chart {chart.facts.name} does not render: {error}"
-            ) from error
+    charts, helm = open_charts(watch), await Helm.find(home)
+    constants = without_nulls(with_each(HelmOptions.of(watch).values, lambda _: None) or {})
+    given = values.as_file(apply_merge_patch(constants, (await overrides.evaluate(helm, watch)).values))
+    for chart in charts.folders.values():
+        try:
+            with chart.for_helm(home) as folder:
+                await helm.run(["template", KUBE_VERSION, "--values=-", str(folder)], given)
+        except HelmFailed as error:
+            if _FILE_IS_MISSING.search(str(error)) or not _NEEDS_A_RESOURCE.search(str(error)):
+                raise UserError(
+                    f"{watch.location}: the chart {chart.facts.name} does not render: {error}"
+                ) from error
 
 
 def _write_chart(project: Project, kind: Kind, stem: str) -> NewContent:

@@ -4,6 +4,7 @@ Helm's strategic merge patch mixes up items whose merge keys repeat, and resets 
 issuer has set. Such an object is updated as a repair would do it, at the moment when Helm patches it.
 """
 
+from collections.abc import Collection
 from functools import cached_property
 
 import orjson
@@ -20,11 +21,18 @@ from watchkeeper.kube.objects import JOB, SECRET, Obj, Ref, labels
 from watchkeeper.kube.transport import Request, Response, Transport
 from watchkeeper.proxy.target import Target
 
+_CONFINED = (
+    "an expression gave the chart text with `{{` in it, which the chart may run as a template, so it may not "
+    "read in other namespaces; take that text out of the resource"
+)
+
 
 class Interceptor:
     """A session's middleware for one helm process."""
 
-    def __init__(self, run: Run, reads: Reads | None) -> None:
+    def __init__(self, run: Run, reads: Reads | None, confined_to: Collection[str] = ()) -> None:
+        """While it renders, Helm may read only in the namespaces `confined_to`, if there are any."""
+        self._confined_to = confined_to
         self._run = run
         self._reads = reads
         self._record: Obj = {}  # The new revision's Secret, which Helm creates before it changes objects.
@@ -35,6 +43,8 @@ class Interceptor:
     async def __call__(self, request: Request, target: Target, onward: Transport) -> Response:
         client = Client(onward, self._run.session.client.discovery)
         try:
+            if self._confined_to and not self._record and await self._reads_too_far(client, target):
+                return Response.refusal(403, _CONFINED)
             if target.verb != "delete" and request.path in self._expired_jobs:
                 return self._expired_jobs[request.path]
             if target.verb == "patch" and request.path in self._updates:
@@ -51,6 +61,12 @@ class Interceptor:
             return response
         except ApiError as error:
             return Response(error.status, orjson.dumps(error.body))
+
+    async def _reads_too_far(self, client: Client, target: Target) -> bool:
+        if target.verb not in ("get", "list") or target.namespace in self._confined_to:
+            return False
+        resource = await client.discovery.resource_by_plural(target.group, target.version, target.plural)
+        return resource is not None and resource.namespaced
 
     async def _note(self, request: Request, target: Target, response: Response) -> None:
         if target.verb == "create" and target.holds_secrets and response.ok:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import orjson
 import structlog
 
-from watchkeeper.backends.helm import names
+from watchkeeper.backends.helm.names import ReleaseId
 from watchkeeper.backends.helm.release.api_versions import served_as
 from watchkeeper.backends.helm.release.revision import Release
 from watchkeeper.controller.children.deleter import Fate, Result, delete_if_allowed, look_up, place_of
@@ -26,13 +26,13 @@ _SUCCESS = Response(200, orjson.dumps({"apiVersion": "v1", "kind": "Status", "st
 
 class Objects:
     def __init__(
-        self, run: Run, release_name: str, *, deployed: Release | None = None, attempt_began: str = ""
+        self, run: Run, release: ReleaseId, *, deployed: Release | None = None, attempt_began: str = ""
     ) -> None:
         """`deployed` is the stored revision whose objects are in use. `attempt_began` is for an undo."""
         self._run = run
         self._client = run.session.client
         self._owner = Owner.of(run.resource)
-        self.release = release_name, names.namespace_of(run.ref)
+        self.release = release
         self._deployed = deployed
         self._attempt_began = attempt_began
 
@@ -69,7 +69,7 @@ class Objects:
 
         async def guard(ref: Ref) -> Response:
             is_listed = any(release.find(ref) for release in releases)
-            is_record = ref.gvk == SECRET and ref.name.startswith(f"sh.helm.release.v1.{self.release[0]}.v")
+            is_record = ref.gvk == SECRET and ref.name.startswith(f"sh.helm.release.v1.{self.release.name}.v")
             try:
                 fate, reason = await self.remove_one(
                     ref, Occasion.RECORD if is_record else occasion if is_listed else Occasion.HOOK
@@ -100,7 +100,7 @@ class Objects:
     async def ref_of(self, obj: Obj) -> Ref:
         gvk, metadata = GVK.of(obj), obj["metadata"]
         namespaced = (await self._client.discovery.resource(gvk)).namespaced
-        namespace = metadata.get("namespace") or self.release[1]
+        namespace = metadata.get("namespace") or self.release.namespace
         return Ref(gvk, str(namespace) if namespaced else "", str(metadata.get("name") or ""))
 
     async def _served_ref(self, obj: Obj) -> Ref | None:

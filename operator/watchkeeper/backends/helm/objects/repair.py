@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import orjson
 import structlog
 
+from watchkeeper.backends.helm.names import ReleaseId
 from watchkeeper.backends.helm.objects import autoscaling, drift, jobs
 from watchkeeper.backends.helm.objects.placement import Objects
 from watchkeeper.backends.helm.release.revision import Release
@@ -15,6 +16,7 @@ from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
 from watchkeeper.kube.helm_marks import release_of
 from watchkeeper.kube.objects import GVK, JOB, Obj, Ref, is_deleting, version_of
+from watchkeeper.project.watches.drift import DriftDetection
 from watchkeeper.proxy.ownership import Owner, marked
 from watchkeeper.support.errors import UserError
 
@@ -56,10 +58,11 @@ async def restore(
 
 
 class Repair:
-    def __init__(self, run: Run, release_name: str) -> None:
+    def __init__(self, run: Run, release: ReleaseId, drift_detection: DriftDetection | None) -> None:
         self._run = run
         self._client = run.session.client
-        self._objects = Objects(run, release_name)
+        self._objects = Objects(run, release)
+        self._drift_detection = drift_detection
         self._owner = Owner.of(run.resource)
 
     async def desired(

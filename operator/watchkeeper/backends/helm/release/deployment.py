@@ -11,15 +11,18 @@ from watchkeeper.backends.helm import annotations, names
 from watchkeeper.backends.helm.binary import HelmFailed
 from watchkeeper.backends.helm.objects.placement import Objects
 from watchkeeper.backends.helm.outcome import Failed
-from watchkeeper.backends.helm.release import api_versions, comparison, lookups, state
+from watchkeeper.backends.helm.release import api_versions, comparison, lookups, state, trial, verdict
 from watchkeeper.backends.helm.release.comparison import Change, Check, Inputs, Rendering
+from watchkeeper.backends.helm.release.finding import settle_marks
 from watchkeeper.backends.helm.release.history import History
 from watchkeeper.backends.helm.release.recovery import recover
-from watchkeeper.backends.helm.release.revision import Observations, Release, Revision
+from watchkeeper.backends.helm.release.revision import INPUTS_LABEL, Observations, Release, Revision
+from watchkeeper.backends.helm.release.trial import Trial
 from watchkeeper.backends.helm.source import Source
+from watchkeeper.backends.helm.wanted import Wanted
 from watchkeeper.controller.children.deletion import Occasion
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.objects import Obj, Ref
+from watchkeeper.kube.objects import Ref
 from watchkeeper.proxy.ownership import Owner
 from watchkeeper.support.errors import UserError
 
@@ -30,25 +33,29 @@ _TOO_BIG = re.compile(r"create: failed to create: .*(too long|too large|larger t
 
 @dataclass(frozen=True)
 class Failure:
-    step: Failed
+    reason: Failed
     message: str
+    is_final: bool = False  # Trying again is no use until the inputs change.
 
 
 class Deployer:
-    def __init__(self, source: Source, history: History, values: Obj, inputs: Inputs) -> None:
+    def __init__(self, source: Source, history: History, wanted: Wanted, inputs: Inputs) -> None:
         self._source = source
         self._history = history
         self._run = history.run
-        self._values = values
+        self._wanted = wanted
         self._inputs = inputs
-        self._commands = source.commands(history.run, history.name)
-        self.looks_up = source.may_look_up(values)
+        self._commands = source.commands(history.run, history.id)
+        self.looks_up = wanted.may_look_up
         self.looked_up: dict[Ref, str] | None = None  # By the last rendering, if the chart uses `lookup`.
 
     async def update(self) -> tuple[Release | None, Failure | None]:
         """Return the release that is deployed now, which after a failure is the earlier one."""
         history = self._history
-        await history.require_no_conflict(self._source.chart.facts.name)
+        await history.require_no_conflict(self._wanted.chart.facts.name)
+        await settle_marks(history, self._source.claim)
+        if refusal := await self._refusal():
+            return await self._current(), refusal
         await recover(history, self._commands, self._inputs.label)
         good = history.last_good
         newest = history.revisions[-1].number if history.revisions else 0
@@ -56,9 +63,9 @@ class Deployer:
             return await (self._upgrade_if_needed(good) if good else self._install()), None
         except (UserError, KubeError) as error:
             message = str(error)
-        self._source.hide_credentials(self._run, self._values)
+        self._source.hide_credentials(self._run, self._wanted.values)
         await history.reload()
-        await history.require_no_conflict(self._source.chart.facts.name)
+        await history.require_no_conflict(self._wanted.chart.facts.name)
         was_tried = any(revision.number > newest for revision in history.revisions)
         if _TOO_BIG.search(message):
             was_tried = True
@@ -67,11 +74,34 @@ class Deployer:
                 f"shrink the spec, or list files that the chart doesn't need in .helmignore: {message}"
             )
         message += await self._undo()
-        step = state.failed_step(was_deployed=good is not None, was_tried=was_tried)
-        if step is not Failed.RECONCILE:
+        reason = state.failed_step(was_deployed=good is not None, was_tried=was_tried)
+        if reason is not Failed.RECONCILE:
             self._source.report_overrides(self._run)
-        current = history.last_good
-        return await history.release(current) if current else None, Failure(step, message)
+        return await self._current(), Failure(reason, message)
+
+    async def _refusal(self) -> Failure | None:
+        history, wanted = self._history, self._wanted.namespace
+        if history.id.namespace != wanted:
+            message = (
+                f"The release {history.id.name} is in the namespace {history.id.namespace}, and moving it to "
+                f"{wanted} would delete its data; set the namespace back, or delete the resource"
+            )
+            return Failure(Failed.RECONCILE, message, is_final=True)
+        terms = trial.terms_of(self._source.options, self._run.resource)
+        rejection = await verdict.uphold(history, self._commands, self._inputs.label, terms)
+        return Failure(Failed.UNHEALTHY, rejection, is_final=True) if rejection else None
+
+    async def _current(self) -> Release | None:
+        good = self._history.last_good
+        return await self._history.release(good) if good else None
+
+    def _labels(self) -> dict[str, str]:
+        """Return those of a new revision. Helm copies any that is left out from the revision before."""
+        good, waits = self._history.last_good, self._source.options.waits
+        labels = {INPUTS_LABEL: self._inputs.label} | self._source.claim.marks(self._history)
+        if waits or (good and Trial.of(good) != Trial()):
+            labels |= (Trial.after(good) if waits else Trial()).labels
+        return labels
 
     async def _undo(self) -> str:
         try:
@@ -82,14 +112,14 @@ class Deployer:
         return ""
 
     async def _install(self) -> Release:
-        if problem := names.name_problem(self._history.name):
+        if problem := names.name_problem(self._history.id.name):
             raise UserError(problem)
         policy = self._source.options.crds
         if policy == "update":
-            await self._source.write_crds(self._run, self._values)
+            await self._source.write_crds(self._run, self._wanted)
         release = await self._call_helm(
             None,
-            lambda: self._commands.install(self._values, self._inputs.label, skip_crds=policy != "create"),
+            lambda: self._commands.install(self._wanted, self._labels(), skip_crds=policy != "create"),
         )
         log.info("Installed the release", release=release.name)
         self._source.report_overrides(self._run)
@@ -101,21 +131,22 @@ class Deployer:
         made_here = good.is_owned_by(Owner.of(self._run.resource))
         change = comparison.change_since(good.inputs if made_here else "", self._inputs)
         if change is not Change.NONE:
-            await self._source.write_crds(self._run, self._values)
+            await self._source.write_crds(self._run, self._wanted)
         if await self._is_up_to_date(good, stored, change):
             if change is not Change.NONE:
-                await self._history.label(good, self._inputs.label)
+                marks = {INPUTS_LABEL: self._inputs.label} | self._source.claim.marks(self._history)
+                await self._history.mark(good, labels=marks)
             return stored
         force = annotations.forces_upgrade(self._run.resource)
         release = await self._call_helm(
-            stored, lambda: self._commands.upgrade(self._values, self._inputs.label, force=force)
+            stored, lambda: self._commands.upgrade(self._wanted, self._labels(), force=force)
         )
         log.info("Upgraded the release", release=release.name, revision=release.revision, force=force)
         self._source.report_overrides(self._run)
         return release
 
     async def _is_up_to_date(self, good: Revision, stored: Release, change: Change) -> bool:
-        render = partial(self._commands.render_upgrade, self._values)
+        render = partial(self._commands.render_upgrade, self._wanted)
         known = Observations.stored_on(good.secret).lookups
         match comparison.check_for(
             change,
@@ -149,7 +180,7 @@ class Deployer:
     async def _call_helm(self, stored: Release | None, command: Callable[[], Awaitable[Release]]) -> Release:
         async def attempt() -> Release:
             reads = self._commands.reads = lookups.Reads(self._run) if self.looks_up else None
-            objects = Objects(self._run, self._history.name, deployed=stored)
+            objects = Objects(self._run, self._history.id, deployed=stored)
             with objects.checking_helm(Occasion.UPGRADE, [stored] if stored else []):
                 release = await command()
             self.looked_up = reads.lookups(stored, release) if reads else None

@@ -28,6 +28,10 @@ _STUCK_SECONDS = 300.0
 _LATE_HOOK_SECONDS = 10.0
 
 
+class HookIsStuck(HelmFailed):
+    """None of the hook's pods has run for a long time."""
+
+
 @dataclass(slots=True)
 class Wait:
     ref: Ref
@@ -61,7 +65,7 @@ class HookMonitor:
         try:
             while not (await asyncio.wait([process], timeout=_POLL_SECONDS))[0]:
                 if (failure := await self._poll()) and not process.done():
-                    raise HelmFailed(failure)  # This kills Helm, so its revision is left pending.
+                    raise failure  # This kills Helm, so its revision is left pending.
             return process.result()
         finally:
             listeners.remove(self._note)
@@ -77,7 +81,7 @@ class HookMonitor:
         elif sighting.action is Action.WROTE and self._wait and sighting.ref != self._wait.ref:
             self._wait = None  # Helm has moved on.
 
-    async def _poll(self) -> str | None:
+    async def _poll(self) -> HelmFailed | None:
         """Return the failure, if the wait is to end."""
         wait = self._wait
         if wait is None or time.monotonic() - wait.idle_since < _POLL_SECONDS / 2:
@@ -97,7 +101,8 @@ class HookMonitor:
             if progress.is_running:
                 wait.idle_since = time.monotonic()
             elif reason := wait.reason_to_end(time.monotonic(), superseded=superseded):
-                return f"Stopped waiting {reason} for {hook}{self._skip_hint()}"
+                kind = HelmFailed if superseded else HookIsStuck
+                return kind(f"Stopped waiting {reason} for {hook}{self._skip_hint()}")
             if hook != self._last_reported:
                 await self._run.say_waiting(f"Waiting for {hook}")
                 self._last_reported = hook

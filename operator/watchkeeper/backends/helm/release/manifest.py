@@ -42,8 +42,10 @@ class Manifest:
         text = "".join(_shown(part, objects, mask) for part, objects in self._parts)
         if len(text) <= _LONGEST_SHOWN:
             return text
-        identities = dump_plain(*map(_identity, self.objects), explicit_start=True)
-        return "# Too large for a status; `helm get manifest` has all of it.\n" + identities
+        return "# Too large for a status; `helm get manifest` has all of it.\n" + self.identities()
+
+    def identities(self) -> str:
+        return dump_plain(*map(_identity, self.objects), explicit_start=True)
 
 
 def _parse(part: str) -> list[Obj] | None:

@@ -4,10 +4,11 @@ from datetime import UTC, datetime
 
 import structlog
 
-from watchkeeper.backends.helm import annotations, names
+from watchkeeper.backends.helm import annotations
 from watchkeeper.backends.helm.binary import HelmFailed
 from watchkeeper.backends.helm.commands import Commands
 from watchkeeper.backends.helm.objects.placement import Objects
+from watchkeeper.backends.helm.outcome import reported_releases
 from watchkeeper.backends.helm.release import state
 from watchkeeper.backends.helm.release.history import History
 from watchkeeper.backends.helm.release.state import State, hook_objects
@@ -23,7 +24,7 @@ async def recover(history: History, commands: Commands, next_inputs: str = "") -
     run = history.run
     owner = Owner.of(run.resource) if run.session.policy.inject else None
     holder = state.lock_holder(history.revisions, owner, datetime.now(UTC))
-    reported = bool(names.reported_release(run.resource))
+    reported = history.id in reported_releases(run.resource)
     found = state.state_of(history.revisions, next_inputs, locked=holder is not None, reported=reported)
     if holder and found is State.LOCKED:
         raise UserError(
@@ -43,7 +44,7 @@ async def _clean_up(history: History, commands: Commands, found: State) -> None:
     killed = [revision for revision in abandoned if revision.is_pending]
     if killed:
         log.warning(f"Recovering from revision {killed[-1].number}, which was left {killed[-1].status}")
-    objects = Objects(history.run, history.name, attempt_began=abandoned[0].created if abandoned else "")
+    objects = Objects(history.run, history.id, attempt_began=abandoned[0].created if abandoned else "")
     # The object of a hook that was cut off could block the hook's next run.
     running = [hook for release in attempts for hook in release.hooks if hook.phase == "Running"]
     await objects.remove(hook_objects(running), Occasion.HOOK)
@@ -52,12 +53,12 @@ async def _clean_up(history: History, commands: Commands, found: State) -> None:
         await objects.remove(added, Occasion.UNDO, spare)
     if good and found is State.UPGRADE_FAILED:
         with objects.checking_helm(Occasion.UNDO, attempts):
-            await _roll_back(history, commands, good.number)
+            await roll_back(history, commands, good.number)
     await history.drop(killed if good else abandoned)
     await history.reload()
 
 
-async def _roll_back(history: History, commands: Commands, revision: int) -> None:
+async def roll_back(history: History, commands: Commands, revision: int) -> None:
     asked, newest = annotations.forces_rollback(history.run.resource), history.revisions[-1].number
     errors: list[str] = []
     while (force := state.force_for_rollback(errors, asked)) is not None:

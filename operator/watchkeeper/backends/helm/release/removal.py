@@ -1,4 +1,4 @@
-"""Uninstalls the release of a resource that is being deleted.
+"""Uninstalls the release of a resource that is being deleted, or of a step that has been removed.
 
 In a foreground deletion, and in a namespace that is going, the cluster deletes Helm's records before we
 run. The status and a new rendering then say what is left.
@@ -11,18 +11,23 @@ import structlog
 
 from watchkeeper.backends.helm import annotations, names
 from watchkeeper.backends.helm.binary import HelmFailed
+from watchkeeper.backends.helm.commands import Commands
 from watchkeeper.backends.helm.objects.placement import Objects
-from watchkeeper.backends.helm.outcome import UNINSTALL_WAITS, ReleaseOutcome, is_uninstalled
+from watchkeeper.backends.helm.outcome import (
+    UNINSTALL_WAITS,
+    ReleaseOutcome,
+    is_uninstalled,
+    reported_releases,
+)
 from watchkeeper.backends.helm.release import state
 from watchkeeper.backends.helm.release.history import History
 from watchkeeper.backends.helm.release.manifest import Manifest
 from watchkeeper.backends.helm.release.revision import DamagedRecord, Release
-from watchkeeper.backends.helm.source import Source
+from watchkeeper.backends.helm.wanted import Wanted
 from watchkeeper.controller.children.deletion import Occasion
 from watchkeeper.controller.finalizers import held_by
-from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.errors import ApiError, suppress_status
-from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.objects import Obj, is_deleting
 
 log = structlog.get_logger("helm")
 
@@ -36,52 +41,65 @@ def is_in_foreground_deletion(resource: Obj) -> bool:
 
 
 class Uninstaller:
-    def __init__(self, source: Source, history: History) -> None:
-        self._source = source
+    def __init__(
+        self, history: History, commands: Commands, timeout: float | None, wanted: Wanted | None
+    ) -> None:
+        """`wanted` is None if there is no telling any more what the release was made from."""
         self._history = history
+        self._commands = commands
+        self._timeout = timeout
+        self._wanted = wanted
         self._run = history.run
         self._resource = history.run.resource
-        self._commands = source.commands(history.run, history.name)
+        self._occasion = Occasion.UNINSTALL if is_deleting(self._resource) else Occasion.STEP_REMOVED
 
     async def uninstall(self) -> ReleaseOutcome:
         history = self._history
         if await self._belongs_to_another():
             return ReleaseOutcome()
         if reason := await self._reason_to_keep():
-            message = f"Kept the release {history.name!r}: {reason}"
+            message = f"Kept the release {history.id.name!r}: {reason}"
             log.info(message)
             self._run.record_event("Normal", "Kept", message)
             return ReleaseOutcome()
         releases = await self._stored_releases()
         in_use = history.last_good if history.last_good and history.last_good.status == "deployed" else None
         deployed = next((each for each in releases if in_use and each.revision == in_use.number), None)
-        objects = Objects(self._run, history.name, deployed=deployed)
-        reported = names.reported_release(self._resource)
-        if not is_uninstalled(Status.of(self._resource)):
+        objects = Objects(self._run, history.id, deployed=deployed)
+        reported = reported_releases(self._resource).get(history.id, {})
+        if not is_uninstalled(self._resource, history.id):
             records_lost = not releases
             if records_lost and (rendered := await self._render()):
                 releases.append(rendered)
             newest = releases[-1] if releases else None
             if state.needs_helm_uninstall(history.revisions, newest, reported=bool(reported)):
-                with objects.checking_helm(Occasion.UNINSTALL, releases):
+                with objects.checking_helm(self._occasion, releases):
                     await self._uninstall_with_helm(releases[-1], records_lost=records_lost)
 
         listed = Manifest(str(reported.get("manifest") or "")).objects
         present = await objects.remove(
-            [*(obj for each in releases for obj in each.manifest.objects), *listed], Occasion.UNINSTALL
+            [*(obj for each in releases for obj in each.manifest.objects), *listed], self._occasion
         )
-        hooks = [hook for each in releases for hook in each.hooks]
-        await objects.remove(state.hook_objects(hooks), Occasion.UNINSTALL)
+        hooks = [
+            hook for each in releases for hook in (*each.hooks, *(test for test in each.tests if test.phase))
+        ]
+        await objects.remove(state.hook_objects(hooks), self._occasion)
         await history.drop(history.revisions)
-        if present and annotations.waits_for_uninstall(self._resource):
+        if present and is_deleting(self._resource) and annotations.waits_for_uninstall(self._resource):
             return ReleaseOutcome(
-                uninstalled=True, waiting=UNINSTALL_WAITS, requeue_after=self._poll_interval()
+                uninstalled=True,
+                has_leftovers=True,
+                waiting=UNINSTALL_WAITS,
+                requeue_after=self._poll_interval(),
             )
         return ReleaseOutcome(uninstalled=True)
 
     async def _belongs_to_another(self) -> bool:
         try:
-            return await self._history.conflict(self._source.chart.facts.name) is not None
+            return (
+                await self._history.conflict(self._wanted.chart.facts.name if self._wanted else None)
+                is not None
+            )
         except DamagedRecord:
             return True
 
@@ -105,10 +123,9 @@ class Uninstaller:
         return releases
 
     async def _render(self) -> Release | None:
-        spec = self._resource.get("spec")
-        if isinstance(spec, dict) and not names.name_problem(self._history.name):
+        if self._wanted and not names.name_problem(self._history.id.name):
             with suppress(HelmFailed):  # Values that never worked must not block the deletion.
-                return await self._commands.render_install(self._source.values(spec))
+                return await self._commands.render_install(self._wanted)
         return None
 
     async def _uninstall_with_helm(self, release: Release, *, records_lost: bool) -> None:
@@ -117,7 +134,7 @@ class Uninstaller:
         try:
             if best_effort:
                 await self._replace_records(release)
-            limit = min(_BEST_EFFORT_HOOK_SECONDS, (self._source.timeout or float("inf")) / 3)
+            limit = min(_BEST_EFFORT_HOOK_SECONDS, (self._timeout or float("inf")) / 3)
             await self._commands.uninstall(limit if best_effort else None)
         except (HelmFailed, ApiError) as error:
             await self._history.reload()

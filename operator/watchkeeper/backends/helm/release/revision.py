@@ -3,11 +3,13 @@
 import base64
 import gzip
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import orjson
 
+from watchkeeper.backends.helm.names import ReleaseId
 from watchkeeper.backends.helm.release.manifest import Manifest
 from watchkeeper.kube import codec
 from watchkeeper.kube.helm_marks import RECORD_TYPE
@@ -17,6 +19,8 @@ from watchkeeper.proxy.ownership import PRIMARY, PRIMARY_TYPE, Owner, references
 from watchkeeper.support.errors import UserError
 
 INPUTS_LABEL = "watchkeeper.dev/inputs"
+STEP_LABEL = "watchkeeper.dev/step"
+RESOURCE_LABEL = "watchkeeper.dev/resource"  # A digest, by which a resource finds the releases of its steps.
 OBSERVED = "watchkeeper.dev/observed"
 
 
@@ -98,7 +102,9 @@ class Revision:
 
     def is_owned_by(self, owner: Owner) -> bool:
         """The UID doesn't count: a resource that is restored from a backup has a new one."""
-        return owner.owns(self.secret) or any(map(owner.is_named_in, references(self.secret)))
+        # In another namespace, the name is that of a namesake.
+        is_near = owner.can_be_referenced_from(self.secret["metadata"].get("namespace", ""))
+        return owner.owns(self.secret) or (is_near and any(map(owner.is_named_in, references(self.secret))))
 
     @property
     def owner_name(self) -> str | None:
@@ -121,6 +127,7 @@ class Release:
         self._record = record
         self.name: str = record["name"]
         self.namespace: str = record["namespace"]
+        self.id = ReleaseId(self.name, self.namespace)
         self.revision: int = record["version"]
         self.notes: str = record["info"].get("notes") or ""
         self.chart: Obj = record["chart"]
@@ -156,10 +163,17 @@ class Release:
     @cached_property
     def hooks(self) -> list[Hook]:
         """Return the hooks, except those that only `helm test` runs."""
+        return self._hooks(lambda events: events - {"test"})
+
+    @cached_property
+    def tests(self) -> list[Hook]:
+        return self._hooks(lambda events: "test" in events)
+
+    def _hooks(self, is_wanted: Callable[[set[str]], object]) -> list[Hook]:
         return [
             Hook(hook["events"], Manifest(hook["manifest"]), (hook.get("last_run") or {}).get("phase", ""))
             for hook in self._record.get("hooks") or ()
-            if set(hook.get("events") or ()) - {"test"}
+            if is_wanted(set(hook.get("events") or ()))
         ]
 
     @property

@@ -74,6 +74,10 @@ def crds_of(watches: Iterable[Watch]) -> list[Obj]:
         if cls.__definition__.generate_crd:
             key = watch.gvk.group, watch.gvk.kind
             kind = kinds.setdefault(key, _ModelledKind(watch, watch.content.location, cls, {}))
+            if watch.step and kind.versions.get(watch.gvk.version, cls) is not cls:
+                raise kind.error(
+                    cls, "another step's class defines the CRD; use that, or set generate_crd=False"
+                )
             kind.versions[watch.gvk.version] = cls
             for other in cls.__definition__.other_versions:
                 if kind.versions.setdefault(_version_name(kind, other), other) is not other:

@@ -1,0 +1,1 @@
+"""The key `patches`: changes to what a chart renders, before Helm stores or applies it."""

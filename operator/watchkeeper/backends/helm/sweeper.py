@@ -1,0 +1,89 @@
+"""Uninstalls the releases of steps that an entry no longer has."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from watchkeeper.backends.helm import ownership
+from watchkeeper.backends.helm.binary import Helm
+from watchkeeper.backends.helm.commands import Commands
+from watchkeeper.backends.helm.names import ReleaseId, namespace_of
+from watchkeeper.backends.helm.outcome import mark_swept, reports_steps
+from watchkeeper.backends.helm.release.finding import ReleaseLocks, nominated
+from watchkeeper.backends.helm.release.history import History
+from watchkeeper.backends.helm.release.removal import Uninstaller
+from watchkeeper.controller.executor import Executor, Outcome, Run
+from watchkeeper.controller.finalizers import held_by
+from watchkeeper.controller.status.conditions import Status
+from watchkeeper.kube.errors import KubeError
+from watchkeeper.kube.objects import Obj, Ref, is_deleting
+from watchkeeper.project.watches.model import Watch
+from watchkeeper.proxy.ownership import Policy
+from watchkeeper.support.errors import UserError
+
+
+@dataclass
+class _Swept(Outcome):
+    """No release is left but those of the entry's steps."""
+
+
+class Sweeper(Executor):
+    finalizers = ownership.FINALIZERS
+
+    def __init__(
+        self, watch: Watch, steps: Sequence[str], helm: Callable[[], Awaitable[Helm]], locks: ReleaseLocks
+    ) -> None:
+        """`steps` are those of the entry that are charts."""
+        self._watch = watch
+        self._steps = steps
+        self._helm = helm
+        self._locks = locks
+        self._swept: set[Ref] = set()  # Steps change only with the entry, which then gets a new sweeper.
+
+    def ownership(self, resource: Obj) -> Policy:
+        return ownership.policy_for(resource)
+
+    async def apply(self, run: Run) -> Outcome:
+        had_charts = any(name in self.finalizers for name in held_by(run.resource))
+        had_steps = bool(self._watch.listed_steps) or reports_steps(run.resource)
+        if not (had_charts and had_steps):
+            return Outcome()
+        if run.ref not in self._swept:
+            if failure := await self._sweep(run):
+                return failure
+            self._swept.add(run.ref)
+        if not self._steps and not is_deleting(run.resource):
+            await run.release_finalizers(self.finalizers)
+        return _Swept()
+
+    async def finalize(self, run: Run) -> Outcome:
+        return await self.apply(run)
+
+    def mark_finished(self, status: Status, outcome: Outcome) -> None:
+        if isinstance(outcome, _Swept):
+            mark_swept(status, self._steps)
+
+    def forget(self, ref: Ref) -> None:
+        self._swept.discard(ref)
+
+    async def _sweep(self, run: Run) -> Outcome | None:
+        usual = ReleaseId(run.ref.name, namespace_of(run.ref))
+        for history in (await nominated(run, [usual], of_steps=True)).values():
+            # With no step's label it was the whole entry's, and a chart among the steps may have taken it.
+            is_left = history.step not in self._steps and (history.step or not self._steps)
+            if history.is_ours and is_left:
+                try:
+                    outcome = await self._uninstall(history)
+                except (UserError, KubeError) as error:
+                    return Outcome(
+                        f"Cannot uninstall the release {history.id.name}, whose step is gone: {error}"
+                    )
+                if outcome.waiting:
+                    return Outcome(waiting=outcome.waiting, requeue_after=outcome.requeue_after)
+        return None
+
+    async def _uninstall(self, history: History) -> Outcome:
+        commands = Commands(await self._helm(), history.run, history.id)
+        async with self._locks.setdefault(history.id, asyncio.Lock()):
+            await history.reload()
+            return await Uninstaller(history, commands, self._watch.timeout, None).uninstall()

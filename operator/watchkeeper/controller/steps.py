@@ -1,0 +1,153 @@
+"""Runs an entry's steps as one run. An entry without `steps` has one, which has no name."""
+
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from watchkeeper.controller.decision import decide
+from watchkeeper.controller.evaluation import status_fields
+from watchkeeper.controller.executor import Executor, Outcome, Run, StepResult
+from watchkeeper.controller.finalizers import held_by
+from watchkeeper.controller.status.conditions import Status
+from watchkeeper.kube import codec
+from watchkeeper.kube.helm_marks import outlives_release
+from watchkeeper.kube.objects import Obj, Ref
+from watchkeeper.project.watches.model import Watch
+from watchkeeper.proxy.ownership import Policy
+
+
+@dataclass
+class _RunOutcome(Outcome):
+    status: Obj = field(default_factory=dict)  # The fields of the key `status`. None removes one.
+
+
+class Steps(Executor):
+    def __init__(self, watch: Watch, steps: Mapping[str, Executor], sweepers: Sequence[Executor]) -> None:
+        """`sweepers` remove the work of steps that are gone. Like pruning, they run after a whole run."""
+        self._watch = watch
+        self._steps = steps
+        self._sweepers = sweepers
+        self._all = [*steps.values(), *sweepers]
+        self.finalizers = list(dict.fromkeys(name for each in self._all for name in each.finalizers))
+        self.status_kinds = frozenset(gvk for each in self._all for gvk in each.status_kinds)
+        self.mapped_kinds = [kind for each in self._all for kind in each.mapped_kinds]
+        self.prunes_itself = all(each.prunes_itself for each in steps.values())
+
+    @property
+    def wanted_finalizers(self) -> Sequence[str]:
+        return list(dict.fromkeys(name for each in self._steps.values() for name in each.wanted_finalizers))
+
+    def sources(self) -> Iterator[Path]:
+        return (path for each in self._all for path in each.sources())
+
+    def ownership(self, resource: Obj) -> Policy:
+        return (
+            self._steps[""].ownership(resource)
+            if "" in self._steps
+            else Policy(outlives_owner=outlives_release)
+        )
+
+    async def apply(self, run: Run) -> Outcome:
+        resource = _copy(run.resource) if self._watch.status else run.resource  # Content may edit its own.
+        for name, executor in self._steps.items():
+            if not decide(await _call(name, executor, executor.apply, run)).is_done:
+                break
+        for sweeper in self._sweepers:
+            if decide(_of_whole_run(run.steps)).is_complete:
+                await _call("", sweeper, sweeper.apply, run)
+        outcome = _of_whole_run(run.steps)
+        if self._watch.status:
+            is_done = decide(outcome).is_done
+            outcome.status = await status_fields(self._watch.status, replace(run, resource=resource), is_done)
+        return outcome
+
+    async def finalize(self, run: Run) -> Outcome:
+        held = set(held_by(run.resource))
+        in_order = [*self._steps.items(), *(("", each) for each in self._sweepers)]
+        due = [(name, each) for name, each in in_order if held.intersection(each.finalizers)]
+        while due:
+            name, executor = due.pop()
+            if not decide(await _call(name, executor, executor.finalize, run)).is_complete:
+                break
+            # A retry must not finalize this step again, after earlier steps have taken away what it needs.
+            if due and (done := set(executor.finalizers).difference(*(each.finalizers for _, each in due))):
+                await run.release_finalizers(done)
+        return _of_whole_run(run.steps)
+
+    def mark_started(self, status: Status) -> None:
+        for executor in self._all:
+            executor.mark_started(status)
+
+    def mark_finished(self, status: Status, outcome: Outcome) -> None:
+        """Every step hears how the whole run ended, so that no condition claims a success too early."""
+        before = {each.get("type"): dict(each) for each in status.conditions}
+        given = {each.executor: each.outcome for each in outcome.steps if each.outcome}
+        silent = {executor: Outcome() for executor in self._all if executor not in given}
+        for executor, own in (silent | given).items():  # The step at which the run stopped has the last word.
+            executor.mark_finished(status, replace(own, failure=outcome.failure, waiting=outcome.waiting))
+        for condition in status.conditions:  # One step may have removed what a later one has set again.
+            old = before.get(condition.get("type"), {})
+            if old.get("status") == condition.get("status") and old.get("lastTransitionTime"):
+                condition["lastTransitionTime"] = old["lastTransitionTime"]
+        for name, value in outcome.status.items() if isinstance(outcome, _RunOutcome) else ():
+            if value is None:
+                status.fields.pop(name, None)
+            else:
+                status.fields[name] = value
+
+    def forget(self, ref: Ref) -> None:
+        for executor in self._all:
+            executor.forget(ref)
+
+
+def with_step_named(message: str, steps: Sequence[StepResult]) -> str:
+    """Begin the message with the step that is under way, or at which the run stopped."""
+    last = steps[-1] if steps else None
+    if last and last.name and not (last.outcome and decide(last.outcome).is_done):
+        return f'Step "{last.name}": {message}'
+    return message
+
+
+async def _call(
+    name: str, executor: Executor, method: Callable[[Run], Awaitable[Outcome]], run: Run
+) -> Outcome:
+    session, shared, own = run.session, run.session.policy, executor.ownership(run.resource)
+    session.policy = replace(
+        own,
+        inject=own.inject and shared.inject,
+        on_apply=shared.on_apply,
+        outlives_owner=lambda obj: own.outlives_owner(obj) or shared.outlives_owner(obj),
+    )
+    session.ledger.step, session.ledger.task = name, ""
+    run.steps.append(result := StepResult(name, executor, time.time()))
+    started = time.monotonic()
+    try:
+        given = replace(run, id=f"{run.id}-{name}", resource=_copy(run.resource)) if name else run
+        result.outcome = await method(given)
+        return result.outcome
+    finally:
+        result.seconds = time.monotonic() - started
+        session.policy, session.ledger.step = shared, ""
+
+
+def _of_whole_run(steps: Sequence[StepResult]) -> _RunOutcome:
+    """The last step that ran says how the run ended."""
+    outcomes = [each.outcome for each in steps if each.outcome] or [Outcome()]
+    last, times = outcomes[-1], [each.requeue_after for each in outcomes if each.requeue_after is not None]
+    return _RunOutcome(
+        last.failure,
+        last.permanent,
+        min(times, default=None),
+        waiting=last.waiting,
+        reopens=last.reopens,
+        explains_itself=last.explains_itself,
+        doubt=next(filter(None, (each.doubt for each in outcomes)), None),
+        tasks=[task for each in outcomes for task in each.tasks],
+        skipped=[task for each in outcomes for task in each.skipped],
+    )
+
+
+def _copy(resource: Obj) -> Obj:
+    copied: Obj = codec.loads(codec.snapshot(resource))
+    return copied
