@@ -78,6 +78,18 @@ def failure(cluster, resource, type_):
     return condition(cluster.wait_condition(cluster.wait_condition(resource, "Ready", "False"), type_), type_)
 
 
+def says(cluster, resource, *words):
+    """Return Ready, once it is false with these words."""
+
+    def is_said():
+        ready = condition(cluster.get(resource), "Ready") or {}
+        assert ready.get("status") == "False", ready
+        assert all(word in ready["message"] for word in words), ready
+        return ready
+
+    return eventually(is_said, 30)
+
+
 def run_now(cluster, resource, operator):
     """Return once one more run has ended."""
     marker = os.urandom(4).hex()

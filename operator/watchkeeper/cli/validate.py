@@ -18,13 +18,14 @@ def command(watches_file: Path, strict: bool, **paths: str | None) -> None:
     from watchkeeper.project.project import Project
     from watchkeeper.tools.shipping.ansible_release import migration_note
     from watchkeeper.tools.validate.samples import check_samples
+    from watchkeeper.tools.validate.status import check_status
 
     roles, collections = paths["ansible_roles_path"], paths["ansible_collections_path"]
     project = Project.beside(watches_file, roles_path=roles, collections_path=collections)
     loaded = project.loaded_watches()
     backends, samples = list(by_backend(loaded.watches)), check_samples(project)
     doubts = [warning for authoring, own in backends for warning in authoring.warnings(project, own)]
-    warnings = [*loaded.warnings, *doubts, *samples.warnings]
+    warnings = [*loaded.warnings, *doubts, *samples.warnings, *check_status(project)]
     for warning in warnings:
         click.echo(f"Warning: {warning}", err=True)
     if note := migration_note(project):

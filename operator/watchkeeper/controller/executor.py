@@ -100,6 +100,7 @@ class Outcome:
 class StepResult:
     name: str  # It is empty for the content of an entry that has no `steps`.
     executor: "Executor"
+    policy: Policy  # How its objects are marked.
     started_at: float  # Unix time.
     seconds: float = 0.0
     outcome: Outcome | None = None  # It stays None if the step raised or ran out of time.

@@ -120,7 +120,7 @@ async def _call(
         outlives_owner=lambda obj: own.outlives_owner(obj) or shared.outlives_owner(obj),
     )
     session.ledger.step, session.ledger.task = name, ""
-    run.steps.append(result := StepResult(name, executor, time.time()))
+    run.steps.append(result := StepResult(name, executor, session.policy, time.time()))
     started = time.monotonic()
     try:
         given = replace(run, id=f"{run.id}-{name}", resource=_copy(run.resource)) if name else run

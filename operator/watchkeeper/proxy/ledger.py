@@ -13,6 +13,7 @@ from watchkeeper.proxy.target import Target
 
 _TIMELINE_CALLS = 1000  # A limit, since a run may poll for hours.
 _ORDINARY_REFUSALS = (404, 409)  # These are how a run learns that an object is missing, or is there.
+_SERVICE = GVK("", "v1", "Service")
 
 
 class AuditEvent(NamedTuple):
@@ -110,9 +111,7 @@ class Ledger:
         self.failures: dict[Target, int] = {}  # Calls whose last try failed. Those that create have a name.
         self.not_owned: set[Ref] = set()  # Nominated for deletion, and found gone or someone else's.
         self.inputs: set[Ref] = set()  # What expressions read. Any change to one calls for a run.
-        self.creating_steps: dict[
-            tuple[str, str], set[str]
-        ] = {}  # By the group and plural of what they made.
+        self.creating_steps: dict[tuple[str, str], set[str]] = {}  # By the group and plural that they made.
         self.mask = Masker()
         self.step = ""  # The step under way, if the entry has steps.
         self.task = ""  # The task under way, if the backend has tasks. It keeps this current.
@@ -160,6 +159,9 @@ class Ledger:
         entry.actions.add(sighting.action)
         if sighting.obj or sighting.uid:  # The name of an object that exists is no secret.
             self.mask.keep(sighting.ref.name, sighting.ref.namespace)
+            if sighting.ref.gvk == _SERVICE:  # Nor is its host, which often stands beside a password.
+                host = f"{sighting.ref.name}.{sighting.ref.namespace}"
+                self.mask.keep(host, f"{host}.svc", f"{host}.svc.cluster.local")
         entry.created = entry.created or sighting.created
         if sighting.action in (Action.WROTE, Action.DELETED) and sighting.obj != (entry.obj or {}):
             entry.step, entry.task = self.step, self.task

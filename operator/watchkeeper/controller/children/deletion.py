@@ -40,6 +40,7 @@ class Occasion(Enum):
     STEP_REMOVED = "the step that installed its release has been removed"
     UPGRADE = "the release's new revision no longer has it"
     UNDO = "an install or upgrade that failed had created it"
+    ROLLBACK = "a revision that did not prove healthy had created it"
     HOOK = "it is left from a run of one of the release's hooks"
     RECORD = "it is Helm's record of a revision that is no longer needed"
 
@@ -109,11 +110,10 @@ def _objection(obj: Obj, grounds: Grounds) -> str | None:
         return "it is shared, and its annotations name only the first of its owners"
     if occasion in (Occasion.PRUNE, Occasion.OWNER_DELETED):
         return _objection_to_pruning(obj, grounds)
-    if occasion is Occasion.STEP_REMOVED:
-        return _objection_to_losing_data(obj)
-    if occasion is Occasion.UNDO and not _was_created_by_attempt(obj, grounds):
+    if occasion in (Occasion.UNDO, Occasion.ROLLBACK) and not _was_created_by_attempt(obj, grounds):
         return "it was there before the install or upgrade that failed"
-    return None
+    # The pods of a revision that is rolled back have had time to write.
+    return _objection_to_losing_data(obj) if occasion in (Occasion.STEP_REMOVED, Occasion.ROLLBACK) else None
 
 
 def _objection_to_pruning(obj: Obj, grounds: Grounds) -> str | None:
@@ -127,7 +127,7 @@ def _objection_to_pruning(obj: Obj, grounds: Grounds) -> str | None:
 
 
 def _objection_to_losing_data(obj: Obj) -> str | None:
-    """This applies where a change to the content, and no request of the resource's user, nominates it."""
+    """This applies where no request of the resource's user has nominated the object."""
     gvk, asked = GVK.of(obj), annotations(obj).get(PRUNE, "").strip().lower()
     if asked not in ("", "true"):
         return f"it is annotated {PRUNE}, and not with true"

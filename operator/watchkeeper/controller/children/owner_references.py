@@ -18,10 +18,12 @@ log = structlog.get_logger("controller")
 _TRIES = 5
 
 
-async def repair_seen(run: Run, policy: Policy) -> None:
-    """Repair the children that the run has seen."""
+async def repair_seen(run: Run, shared: Policy) -> None:
+    """Repair the children that the run has seen. The step that changed one says how it is marked."""
     owner, client = Owner.of(run.resource), run.session.client
+    by_step = {step.name: step.policy for step in run.steps if step.name}
     for ref, entry in list(run.session.ledger.objects.items()):
+        policy = by_step.get(entry.step, shared)
         if entry.obj is None or (wanted := _repaired(entry.obj, owner, policy)) is entry.obj:
             continue
         matters = references(wanted) != references(entry.obj)

@@ -23,7 +23,7 @@ def narrate(
     facts = {"job": run.id, "cause": "; ".join(map(str, run.causes)), "seconds": round(finished.seconds, 3)}
     if times := list(filter(None, (after.timer and after.timer.at, scheduled and timestamp(scheduled)))):
         facts["next_run"] = min(times)
-    is_routine = was_settled and all(cause.is_recheck for cause in run.causes)
+    is_routine = was_settled and not run.deleted and all(cause.is_recheck for cause in run.causes)
     if not is_routine:
         for ref, reason in run.kept[:KEPT_REPORTED]:
             log.info(f"Kept {ref}", reason=reason)

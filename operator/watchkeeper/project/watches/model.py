@@ -208,6 +208,12 @@ class Watch(Keys):
         parts = [*self.steps, *(step.finalizer for step in self.steps), *self.webhooks]
         return [part.content for part in parts if part and part.content]
 
+    @property
+    def status_fields(self) -> list[str]:
+        """Those that the keys `status` and `steps` write, for which the CRD must have room."""
+        of_steps = (name for step in self.listed_steps for name in step.content.backend().status_fields)
+        return list(dict.fromkeys([*(self.status or ()), *of_steps])) if self.manage_status else []
+
     @classmethod
     def prepare(cls, section: Section) -> None:
         content, has_webhooks = chosen_content(section), not section.is_empty("webhooks")

@@ -5,6 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 
+from pydantic_core import PydanticOmit
+
 from watchkeeper.project.backend import Backend, backends
 from watchkeeper.project.expressions import expressions_in
 from watchkeeper.project.watches.content import Content, ContentKeys
@@ -93,9 +95,10 @@ class Step(Keys):
             ignore_options(section, but=[content.backend()])
         else:
             section.problems.error(section.line, f"the step has nothing to run; add {content_choices()}")
-            section.usable = False
 
     def checked(self, section: Section) -> Self:
+        if self.content is None:
+            raise PydanticOmit
         if self.finalizer:
             self.finalizer.check_against(self.content, section)
         if self.name and not _STEP_NAME.fullmatch(self.name):

@@ -12,7 +12,7 @@ from watchkeeper.support.errors import UserError, correction
 from watchkeeper.tools.validate.pruning import as_stored
 from watchkeeper.tools.validate.schemas import violations
 
-_MALFORMED = (AttributeError, KeyError, TypeError, UnknownType)  # From a CRD that no API server would take.
+MALFORMED = (AttributeError, KeyError, TypeError, UnknownType)  # From a CRD that no API server would take.
 _KUSTOMIZATIONS = ("config/crd/kustomization.yaml", "config/samples/kustomization.yaml")
 _PATCHING_KEYS = ("patches", "patchesStrategicMerge", "patchesJson6902", "replacements")
 
@@ -34,7 +34,7 @@ def check_samples(project: Project) -> Findings:
             findings.warnings.append(str(error))
     try:
         crds = project.crds() if samples else []
-    except (UserError, *_MALFORMED) as error:
+    except (UserError, *MALFORMED) as error:
         return Findings(warnings=[f"the samples are not checked, since a CRD can't be read: {error}"])
     for shown, sample in samples:
         gvk, metadata = GVK.of(sample), sample["metadata"]
@@ -76,7 +76,7 @@ def check_sample(sample: Obj, crds: list[Obj]) -> Findings:
         schema = version["schema"]["openAPIV3Schema"]
         stored, unknown = as_stored(sample, schema)
         errors = violations(stored, schema, ignores_status="status" in version.get("subresources", ()))
-    except _MALFORMED:
+    except MALFORMED:
         fix = "`operator up local --sandbox` shows what the API server says of it"
         return Findings(warnings=[f"it is not checked, since its CRD is malformed; {fix}"])
     return Findings(errors, unknown)

@@ -2,9 +2,9 @@
 
 import pytest
 
-from charts import Helm, chart_files, hook, pod_hook, revisions, text
+from charts import Helm, chart_files, hook, pod_hook, revisions, says, text
 from helpers import Kind, write_project
-from watchkeeper.testing import Operator, condition, consistently, eventually
+from watchkeeper.testing import Operator, consistently
 
 APP = Kind("App")
 on_one_helm = pytest.mark.parametrize("helm", [3], ids=["helm3"], indirect=True)
@@ -26,15 +26,6 @@ def operator(helm, tmp_path_factory, sandbox):
 def job_hook(event, **pod):
     pod |= {"restartPolicy": "Never", "containers": [{"name": "main", "image": "example/app:1"}]}
     return text("Job", "migrate", hook(event), "batch/v1", spec={"template": {"spec": pod}})
-
-
-def says(cluster, app, *words):
-    def is_said():
-        ready = condition(cluster.get(app), "Ready") or {}
-        assert ready.get("status") == "False"
-        assert all(word in ready["message"] for word in words), ready
-
-    eventually(is_said, 30)
 
 
 def test_stuck_hooks_are_named_starve_nothing_and_yield_to_an_edit_or_a_deletion(cluster):

@@ -1,5 +1,7 @@
 """CRDs and rules, where no API server is needed."""
 
+from dataclasses import replace
+
 import pytest
 
 from watchkeeper.backends.python.authoring.commands import PythonAuthoring
@@ -75,6 +77,12 @@ def test_scope_plural_and_descriptions(project):
     assert spec["properties"]["innerPart"]["properties"] == {
         "size": {"description": "How big.", "type": "integer"}
     }
+
+
+def test_the_crd_has_room_for_the_fields_of_the_key_status(project):
+    [crd] = crds_of([replace(project(widget()), status={"endpoint": "a"})])
+    status = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]
+    assert status["properties"]["endpoint"] == {"x-kubernetes-preserve-unknown-fields": True}
 
 
 def test_a_default_that_is_made_anew_each_time_is_left_out(project):

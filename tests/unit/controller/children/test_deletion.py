@@ -25,9 +25,9 @@ RECORD_LABELS = {"owner": "helm", "name": "a"}
 BEFORE, BEGAN, AFTER = (f"2026-01-01T00:00:0{second}Z" for second in range(3))
 
 PRUNE, DELETED = Grounds(Occasion.PRUNE, OWNER), Grounds(Occasion.OWNER_DELETED, OWNER)
-UNINSTALL, UPGRADE, UNDO, RERUN, RECORD = (
+UNINSTALL, REMOVED, UPGRADE, UNDO, ROLLBACK, RERUN, RECORD = (
     Grounds(Occasion[name], OWNER, release=("a", "home"), attempt_began=BEGAN)
-    for name in ("UNINSTALL", "UPGRADE", "UNDO", "HOOK", "RECORD")
+    for name in ("UNINSTALL", "STEP_REMOVED", "UPGRADE", "UNDO", "ROLLBACK", "HOOK", "RECORD")
 )
 STRANGER = "nothing on it shows"
 
@@ -81,6 +81,13 @@ def thing(*owners, kind="ConfigMap", notes=None, created=AFTER, **metadata):
         (thing(notes=RELEASE, created=BEGAN), replace(UNDO, marks=False), False, "was there before"),
         (thing(notes=RELEASE), replace(UNDO, marks=False), True, "had created it"),
         (thing(OURS, notes=RELEASE), replace(UNDO, attempt_began=""), False, "was there before"),
+        (thing(OURS, notes=RELEASE), ROLLBACK, True, "did not prove healthy"),
+        (thing(OURS, notes=RELEASE, created=BEFORE), ROLLBACK, False, "was there before"),
+        (thing(OURS, notes=RELEASE, kind="PersistentVolumeClaim"), ROLLBACK, False, "may hold data"),
+        (thing(OURS, notes=RELEASE), REMOVED, True, "step that installed"),
+        (thing(OURS, notes=RELEASE, kind="PersistentVolumeClaim"), REMOVED, False, "may hold data"),
+        (thing(OURS, notes=RELEASE | ASKED, kind="Secret"), REMOVED, True, "step that installed"),
+        (thing(OURS, notes=OTHER_RELEASE), REMOVED, False, STRANGER),
         (thing(notes=OWNER.annotations | HOOK | HELM_KEEP), RERUN, True, "hooks"),
         (thing(notes=HOOK), RERUN, True, "hooks"),
         (thing(OTHER, notes=HOOK), RERUN, False, STRANGER),
@@ -109,7 +116,7 @@ things = st.builds(
 )
 any_grounds = st.builds(
     replace,
-    st.sampled_from([PRUNE, DELETED, UNINSTALL, UPGRADE, UNDO, RERUN, RECORD]),
+    st.sampled_from([PRUNE, DELETED, UNINSTALL, REMOVED, UPGRADE, UNDO, ROLLBACK, RERUN, RECORD]),
     deployed=st.booleans(),
     marks=st.booleans(),
 )

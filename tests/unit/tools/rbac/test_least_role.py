@@ -2,6 +2,7 @@ import pytest
 
 import scaffolding
 from helpers import Kind, config_map, write_files
+from watchkeeper.backends.ansible.declaration import Playbook
 from watchkeeper.backends.helm.declaration import Chart
 from watchkeeper.kube.kinds import Kinds
 from watchkeeper.kube.objects import Ref
@@ -10,6 +11,7 @@ from watchkeeper.project.project import Project
 from watchkeeper.project.roles import least_rules
 from watchkeeper.project.rules import Permissions, rule
 from watchkeeper.project.watches.model import Watch
+from watchkeeper.project.watches.steps import Step
 from watchkeeper.proxy.ledger import Entry, Ledger
 from watchkeeper.proxy.target import Target
 from watchkeeper.support.errors import UserError
@@ -78,6 +80,16 @@ def test_what_is_created_may_be_pruned():
 def test_what_a_chart_creates_may_be_upgraded(tmp_path):
     rules = rules_of(needs_of(("create", "services", "home"), content=Chart(tmp_path)))
     assert rules == {"Role": [rule("", ["services"], ["get", "create", "patch", "delete"])]}
+
+
+def test_only_a_step_that_is_a_chart_needs_to_upgrade_what_it_created(tmp_path):
+    steps = (Step(Chart(tmp_path), "server"), Step(Playbook(tmp_path), "account"))
+    ledger, needs = Ledger(), Needs(Kinds(), ["home"])
+    for ledger.step, plural in [("server", "services"), ("account", "secrets")]:
+        ledger.called(Target("create", "", "v1", plural, "home", "a", ""), 201)
+    needs.add_run(ledger, (), Watch(Kind().gvk, None, listed_steps=steps), "home")
+    verbs = {each["resources"][0]: each["verbs"] for each in rules_of(needs)["Role"]}
+    assert verbs == {"services": ["get", "create", "patch", "delete"], "secrets": ["create"]}
 
 
 def test_a_kind_that_no_run_changed_is_pointed_out():

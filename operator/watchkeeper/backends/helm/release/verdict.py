@@ -104,7 +104,7 @@ async def _go_back(
     began = next(each.created for each in history.revisions if each.number > fallback.number)
     objects = Objects(history.run, history.id, attempt_began=began)
     try:
-        with objects.checking_helm(Occasion.UNDO, [await history.release(failed)]):
+        with objects.checking_helm(Occasion.ROLLBACK, [await history.release(failed)]):
             await roll_back(history, commands, fallback.number)
     except HelmFailed as error:
         raise HelmFailed(f"Revision {failed.number} {reason}\nRolling it back failed too: {error}") from error

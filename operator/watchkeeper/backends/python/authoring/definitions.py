@@ -114,24 +114,26 @@ def _versions(kind: _ModelledKind, detail: Detail) -> list[Obj]:
     stored = [name for name, cls in kind.versions.items() if cls.__definition__.storage]
     if len(stored) > 1:
         raise kind.error(kind.main, f"{' and '.join(stored)} both have storage=True; keep one")
-    storage, has_ready = stored[0] if stored else kind.watch.gvk.version, kind.watch.manage_status
+    storage = stored[0] if stored else kind.watch.gvk.version
     versions = []
     for name, cls in sorted(kind.versions.items()):
         try:
-            versions.append(_version(cls, name, storage=name == storage, has_ready=has_ready, detail=detail))
+            versions.append(_version(cls, name, kind.watch, storage=name == storage, detail=detail))
         except (Inexpressible, PydanticUserError) as error:
             raise kind.error(cls, error) from error
     return versions
 
 
-def _version(cls: ResourceClass, name: str, *, storage: bool, has_ready: bool, detail: Detail) -> Obj:
+def _version(cls: ResourceClass, name: str, watch: Watch, *, storage: bool, detail: Detail) -> Obj:
     """Raises Inexpressible."""
-    definition, schema = cls.__definition__, _schema(cls, detail)
+    definition, schema = cls.__definition__, _schema(cls, watch, detail)
     version: Obj = {"name": name, "served": definition.served, "storage": storage}
     if definition.deprecated is not None:
         version |= {"deprecated": True, "deprecationWarning": definition.deprecated}
     taken = {column.name.lower() for column in definition.columns}
-    usual = [each for each in ([_READY, _AGE] if has_ready else [_AGE]) if each.name.lower() not in taken]
+    usual = [
+        each for each in ([_READY, _AGE] if watch.manage_status else [_AGE]) if each.name.lower() not in taken
+    ]
     version["additionalPrinterColumns"] = [_column(each, schema) for each in (*definition.columns, *usual)]
     version["subresources"] = {"status": {}}
     if definition.scale:
@@ -139,7 +141,7 @@ def _version(cls: ResourceClass, name: str, *, storage: bool, has_ready: bool, d
     return version | {"schema": {"openAPIV3Schema": schema}}
 
 
-def _schema(cls: ResourceClass, detail: Detail) -> Obj:
+def _schema(cls: ResourceClass, watch: Watch, detail: Detail) -> Obj:
     spec = structural(cls.__definition__.spec, "spec", detail)
     status = structural(cls.__definition__.status, "status", detail)
     for part, converted in (("spec", spec), ("status", status)):
@@ -147,7 +149,8 @@ def _schema(cls: ResourceClass, detail: Detail) -> Obj:
             raise Inexpressible(f"{part} must be a model or a dict")
     if status.pop("additionalProperties", None):  # It may not stand beside `properties`.
         status[PRESERVE_UNKNOWN] = True
-    status["properties"] = status.get("properties", {}) | _MANAGED_STATUS
+    of_any_type = {name: {PRESERVE_UNKNOWN: True} for name in watch.status_fields}
+    status["properties"] = of_any_type | status.get("properties", {}) | _MANAGED_STATUS
     schema: Obj = {"description": inspect.cleandoc(cls.__doc__)} if cls.__doc__ else {}
     schema |= manifests.resource_schema(spec, status)
     if spec.get("required"):
