@@ -76,7 +76,7 @@ def test_a_value_from_the_vault_is_decrypted(fast, tmp_path):
         ("- {name: Give, set_fact: {step_output: [.nan]}}", "a value that JSON cannot hold"),
     ],
 )
-def test_an_output_that_cannot_be_passed_on_fails_the_run(fast, tmp_path, tasks, words):
+def test_an_output_that_cannot_be_passed_on_is_reported(fast, tmp_path, tasks, words):
     report, _ = run(fast, tmp_path, tasks)
-    assert report.failure.startswith(f'Task "Give" set step_output to {words}')
+    assert report.output_error.startswith(f'Task "Give" set step_output to {words}')
     assert report.output is None

@@ -40,6 +40,7 @@ HANDLERS = """
 ACCOUNT = [
     k8s_task("Keep the account", secret("account", password=PASSWORD)),
     {"set_fact": {"step_output": {"secret": "account", "code": "{{ watchkeeper_run.outputs.gate.code }}"}}},
+    {"name": "Spoil it", "set_fact": {"step_output": [float("nan")]}, "when": "spoil is defined"},
 ]
 
 
@@ -131,7 +132,10 @@ def test_a_run_stops_at_the_first_step_that_is_not_done(operator, cluster, journ
     assert says(cluster, app)["message"] == 'Step "gate": the gate is shut'
     assert (cluster.find("Secret", "account"), revisions(cluster)) == (None, {})
 
-    cluster.wait_ready(cluster.patch(app, {"spec": {"refuse": False}}))
+    cluster.patch(app, {"spec": {"refuse": False, "spoil": True}})
+    says(cluster, app, 'Step "account": Task "Spoil it" set step_output to a value that JSON cannot hold')
+
+    cluster.wait_ready(cluster.patch(app, {"spec": {"spoil": None}}))
     cluster.patch(app, {"spec": {"refuse": True}})
     says(cluster, app, "the gate is shut")
     assert cluster.get(app)["status"]["proxy"] == "sample-proxy"

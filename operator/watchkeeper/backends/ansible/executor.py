@@ -86,6 +86,9 @@ class AnsibleExecutor(Executor):
         started, report = time.monotonic(), None
         try:
             report = await self._run_content(run, content)
+            # Outside a step, the fact is like any other.
+            if self._watch.step and report.output_error and report.failure is None:
+                report.error, report.waiting = report.output_error, None
         finally:
             succeeded = report is not None and report.failure is None
             metrics.record_run(self._watch.gvk, time.monotonic() - started, succeeded=succeeded)

@@ -11,6 +11,7 @@ from webhook_helpers import Server
 KIND = Kind()
 JINJA = "{{ 6 * 7 }}"
 TASKS = """
+    - {name: Only a step's output must be JSON, set_fact: {step_output: [.nan]}}
     - watchkeeper.core.refuse: {msg: "no way back from {{ watchkeeper_run.previous_spec.theText }}"}
       when: watchkeeper_run.previous_spec and version < watchkeeper_run.previous_spec.version
     - watchkeeper.core.status:

@@ -60,6 +60,7 @@ class Report:
     # The last value that `set_fact` gave `step_output`. It is whole, even under `no_log`.
     output: Any = field(default=None, repr=False)
     output_is_secret: bool = False  # The task that set it has `no_log`.
+    output_error: str | None = None  # Why it can't be passed on.
     requeue_after: float | None = None
     recap: dict[str, Any] | None = None  # Upstream's `ansibleResult`.
     doubt: str | None = None  # Why a run that succeeded may not have touched all that it wants.
@@ -113,6 +114,7 @@ class Reporter:
         report = self._report
         if output := ending.step_output:
             report.output, report.output_is_secret = json.loads(output["json"]), output["is_secret"]
+            report.output_error = output["error"]
         if ending.code == 0:
             report.doubt = report.doubt or ending.omission or (None if report.recap else "no play ran")
             if ending.ending:
@@ -120,8 +122,6 @@ class Reporter:
             elif not self._since_requeue.isdisjoint(ending.play_ends):
                 when = f" in {format_duration(report.requeue_after)}" if report.requeue_after else ""
                 report.waiting = f'Task "{self._requeued_by}" asked for another run{when}, and the play ended'
-            if output and output["error"] and report.failure is None:
-                report.error, report.waiting = output["error"], None
             return report
         # Events don't say which failures were rescued, but the recap counts those that were not.
         for counts, tasks in (("failures", self._failures), ("dark", self._unreachable)):
