@@ -1,0 +1,28 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: cache
+  labels:
+    app.kubernetes.io/name: cache
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: cache
+subjects:
+  - kind: ServiceAccount
+    name: cache
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: cache
+  labels:
+    app.kubernetes.io/name: cache
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: cache
+subjects:
+  - kind: ServiceAccount
+    name: cache
+    namespace: default
