@@ -85,7 +85,7 @@ def test_a_roles_own_ready_stands_only_until_a_run_fails(cluster):
 def test_a_role_knows_the_previous_spec_as_text_and_refuses(cluster):
     spec = {"version": 2, "theText": JINJA, "watchkeeperRun": "forged"}
     first = cluster.wait_ready(cluster.create(KIND.new(spec=spec)))
-    assert first["status"]["run"] == {"causes": ["created"], "attempt": 1}
+    assert first["status"]["run"] == {"causes": ["created"], "attempt": 1, "outputs": {}}
 
     refused, *why = not_ready(cluster, cluster.patch(first, {"spec": {"version": 1}}))
     assert why == ["RunRefused", f"no way back from {JINJA}"]
