@@ -65,6 +65,10 @@ def still_stands(revision: Revision, inputs: str, terms: str) -> bool:
 
 
 def deployed_at(revision: Revision) -> float:
-    """Helm notes the Unix time of its last write, which came after the revision's hooks."""
-    noted = labels(revision.secret).get("modifiedAt", "")
-    return float(noted) if noted.isdecimal() else datetime.fromisoformat(revision.created).timestamp()
+    """Return the Unix time of Helm's last write to the record, which came after the revision's hooks.
+
+    The label `modifiedAt` won't do, since an upgrade copies it from the revision before.
+    """
+    writers = revision.secret["metadata"].get("managedFields") or ()
+    times = [each["time"] for each in writers if each.get("time") and "f:data" in each.get("fieldsV1", {})]
+    return datetime.fromisoformat(max([revision.created, *times])).timestamp()
