@@ -8,6 +8,10 @@ from typing import Any, Literal, Self
 Operator = Literal["In", "NotIn", "Exists", "DoesNotExist"]
 
 _LABEL_TERM = re.compile(r"(!?)\s*([^\s,=!<>()]+)\s*(?:(==?|!=)([^,]*)|(in|notin)\s*\(([^)]*)\)|[<>][^,]*)?")
+_WORD = r"[^\s,=!<>()]"
+_WHOLE_TERM = re.compile(
+    rf"\s*(!\s*{_WORD}+|{_WORD}+(\s*(==?|!=)\s*{_WORD}*|\s+(in|notin)\s*\([^=!<>()]*\))?)\s*"
+)
 _FIELD_TERM = re.compile(r"([^,=!]+)(==?|!=)((?:\\.|[^,])*)")
 
 
@@ -58,6 +62,11 @@ class Selector:
 
     def __str__(self) -> str:
         return ",".join(map(str, self.requirements))
+
+
+def is_well_formed(selector: str) -> bool:
+    """Tell whether `Selector.parse` understands all of a text that no API server has checked."""
+    return all(map(_WHOLE_TERM.fullmatch, re.split(r",(?![^(]*\))", selector)))
 
 
 def may_match_fields(selector: str, obj: Mapping[str, Any]) -> bool:

@@ -18,6 +18,8 @@ from watchkeeper.support.programs import HELM_MAJOR
 
 log = structlog.get_logger("helm")
 
+SHELL = "/bin/sh"
+
 _OLDEST = (3, 13)  # This is the first with release labels and --dry-run=server.
 _TUNING = {
     # Helm asks for discovery anew each time, so a cache on disk is only ever written, file by file.
@@ -58,9 +60,13 @@ class Helm:
         return self.home
 
     async def run(
-        self, arguments: Sequence[str], stdin: bytes = b"", kubeconfig: Path | None = None
+        self,
+        arguments: Sequence[str],
+        stdin: bytes = b"",
+        kubeconfig: Path | None = None,
+        descriptors: Sequence[int] = (),
     ) -> bytes:
-        """Return what Helm prints. Without `kubeconfig` it has no cluster."""
+        """Return what Helm prints. Without `kubeconfig` it has no cluster. It inherits the `descriptors`."""
         async with _process_group() as group:
             process = await asyncio.create_subprocess_exec(
                 self.program,
@@ -70,6 +76,7 @@ class Helm:
                 stderr=PIPE,
                 env=self._environment(kubeconfig),
                 process_group=group,
+                pass_fds=descriptors,
             )
             try:
                 output, errors = await process.communicate(stdin)
@@ -92,7 +99,7 @@ class Helm:
 async def _process_group() -> AsyncIterator[int]:
     """Yield a group whose leader kills it when our end of a pipe closes, as it does even at SIGKILL."""
     leader = await asyncio.create_subprocess_exec(
-        "/bin/sh", "-c", "read _; kill -s KILL 0", stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, process_group=0
+        SHELL, "-c", "read _; kill -s KILL 0", stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, process_group=0
     )
     try:
         yield leader.pid

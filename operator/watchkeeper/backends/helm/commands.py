@@ -7,7 +7,7 @@ from watchkeeper.backends.helm.binary import Helm
 from watchkeeper.backends.helm.chart import values
 from watchkeeper.backends.helm.names import ReleaseId
 from watchkeeper.backends.helm.objects.interception import Interceptor
-from watchkeeper.backends.helm.patching.keys import Patch
+from watchkeeper.backends.helm.patching.patcher import Patcher
 from watchkeeper.backends.helm.release.hooks import HookMonitor
 from watchkeeper.backends.helm.release.lookups import Reads
 from watchkeeper.backends.helm.release.revision import Release
@@ -26,13 +26,13 @@ class Commands:
         helm: Helm,
         run: Run,
         release: ReleaseId,
-        patches: Sequence[Patch] = (),
+        patcher: Patcher | None = None,
         drift_detection: DriftDetection | None = None,
     ) -> None:
         self._helm = helm
         self._run = run
         self._release = release
-        self._patches = patches
+        self._patcher = patcher or Patcher()
         self._drift_detection = drift_detection
         self.reads: Reads | None = None  # If set, it is told what the next helm process reads.
         # Server-side apply conflicts with fields that helm-operator or a repair has set.
@@ -68,7 +68,11 @@ class Commands:
         arguments = [*common, *options, *values.integer_arguments(wanted.values)]
         with wanted.chart.for_helm(self._helm.scratch()) as chart:
             given, confined = values.as_file(wanted.values), wanted.has_foreign_templates
-            output = await self._call(command, arguments, [str(chart)], given, confined=confined)
+            async with self._patcher.for_helm(self._helm, self._run, self._release.namespace) as renderer:
+                arguments += renderer.options
+                output = await self._call(
+                    command, arguments, [str(chart)], given, confined=confined, pipes=renderer.descriptors
+                )
         release = Release(codec.loads(output))
         release.register_secrets(self._run.session.ledger.mask)
         return release
@@ -82,16 +86,19 @@ class Commands:
         timeout: float = 0,
         *,
         confined: bool = False,
+        pipes: Sequence[int] = (),
     ) -> bytes:
         name, namespace = self._release
         common = [f"--namespace={namespace}", f"--timeout={timeout or _NO_TIMEOUT}s"]
         kubeconfig = self._helm.scratch() / f"kubeconfig-{self._run.id}"
         session = self._run.session
         confined_to = (namespace, names.namespace_of(self._run.ref)) if confined else ()
-        session.middleware, self.reads = Interceptor(self._run, self.reads, confined_to), None
+        session.middleware = Interceptor(self._run, self.reads, confined_to, self._drift_detection)
+        self.reads = None
         try:
             self._run.write_kubeconfig(kubeconfig)
-            helm = self._helm.run([command, *common, *options, "--", name, *operands], stdin, kubeconfig)
+            arguments = [command, *common, *options, "--", name, *operands]
+            helm = self._helm.run(arguments, stdin, kubeconfig, pipes)
             return await (helm if self._run.plan else HookMonitor(self._run).watch(helm))
         finally:
             session.middleware = None

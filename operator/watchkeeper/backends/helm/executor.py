@@ -113,6 +113,7 @@ class HelmExecutor(Executor):
 
     def forget(self, ref: Ref) -> None:
         self._updates.pop(ref, None)
+        self._source.patcher.forget(ref)
 
     async def _outcome(self, run: Run, update: LastUpdate) -> ReleaseOutcome:
         outcome, failure = ReleaseOutcome(), update.failure

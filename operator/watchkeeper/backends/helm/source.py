@@ -14,6 +14,7 @@ from watchkeeper.backends.helm.chart.overrides import Overrides
 from watchkeeper.backends.helm.commands import Commands
 from watchkeeper.backends.helm.declaration import HelmOptions, namespace_problem
 from watchkeeper.backends.helm.names import ReleaseId
+from watchkeeper.backends.helm.patching.patcher import Patcher
 from watchkeeper.backends.helm.release.comparison import Inputs
 from watchkeeper.backends.helm.release.finding import Claim
 from watchkeeper.backends.helm.wanted import Wanted
@@ -65,7 +66,11 @@ class Source:
         return str(namespace)
 
     def commands(self, run: Run, release: ReleaseId) -> Commands:
-        return Commands(self.helm, run, release, self.options.patches, self.watch.drift_detection)
+        return Commands(self.helm, run, release, self.patcher, self.watch.drift_detection)
+
+    @cached_property
+    def patcher(self) -> Patcher:
+        return Patcher(self.options.patches)
 
     async def inputs(self, run: Run, wanted: Wanted) -> Inputs:
         is_recheck = all(cause.is_recheck for cause in run.causes)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from watchkeeper.controller.annotations import RECORD_FIELD, RECORDS
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import LAST_APPLIED, Obj, annotations, labels, without
+from watchkeeper.kube.patches.pointers import Fields, without_fields
 from watchkeeper.proxy.ownership import OWNED_BY
 
 FieldPath = tuple[str, ...]
@@ -41,6 +42,13 @@ def fingerprint(obj: Obj) -> Fingerprint:
         for path, value in _fields(obj)
         if path not in ignored
     }
+
+
+def fingerprint_without(obj: Obj, ignored: Fields) -> Fingerprint:
+    """Leave out what `driftDetection` ignores. That is never the status, nor that the object is going."""
+    rest = without_fields(obj, ignored) or {"metadata": {}}
+    rest["metadata"] = rest["metadata"] | {"deletionTimestamp": obj["metadata"].get("deletionTimestamp")}
+    return fingerprint(without(rest, "status") | {key: obj[key] for key in STATUS if key in obj})
 
 
 def changed_fields(old: Fingerprint, new: Fingerprint) -> list[FieldPath]:

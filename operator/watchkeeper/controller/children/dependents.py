@@ -190,7 +190,8 @@ class Dependents:
             dependent.hold()
         elif sighting.action is Action.WROTE and not watch.watch_own_writes:
             if not 0 < sighting.version <= dependent.newest_version:
-                dependent.wrote(State.of(obj) if obj else State(sighting.version, sighting.uid))
+                state = State.of(obj) if obj else State(sighting.version, sighting.uid)
+                dependent.wrote(state.under(watch.drift_detection, obj))
         elif sighting.action is Action.DELETED and not watch.watch_own_writes:
             dependent.deleted(sighting.uid)
         if obj is not None:
@@ -199,8 +200,9 @@ class Dependents:
         dependent.is_input = is_input
 
     def _track(self, ref: Ref, obj: Obj | None) -> TrackedObject:
-        known = State.of(obj).compact() if obj else State(0)
-        new = self.tracked[ref] = TrackedObject(ref, known, self._changed)
+        rules = self._watch.drift_detection
+        known = State.of(obj).compact().under(rules, obj) if obj else State(0)
+        new = self.tracked[ref] = TrackedObject(ref, known, self._changed, drift_detection=rules)
         self._informers.of(ref).add(new)
         return new
 

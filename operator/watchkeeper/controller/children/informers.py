@@ -84,7 +84,7 @@ class Informer:
         if trackers := self.tracked.get(ref):
             state = State.of(obj, deleted=deleted)
             for each in list(trackers):
-                each.observe(state)
+                each.observe(state.under(each.drift_detection, obj))
         self.waiters.changed(ref, obj, deleted=deleted)
 
     async def _fetch(self, ref: Ref) -> None:
@@ -95,7 +95,7 @@ class Informer:
             if found and found.version < version:
                 each.rewind()
             if each in self.tracked.get(ref, ()):
-                each.observe(found or State(version))
+                each.observe(found.under(each.drift_detection, obj) if found else State(version))
 
     def _catch_up(self, ref: Ref) -> None:
         self._catching_up += 1

@@ -10,7 +10,9 @@ from watchkeeper.controller.children.old_jobs import JobFacts
 from watchkeeper.controller.children.workload_pods import Workload
 from watchkeeper.controller.queue.causes import Cause, Reason
 from watchkeeper.kube.objects import Obj, Ref, is_deleting, version_of
+from watchkeeper.kube.patches.pointers import Fields
 from watchkeeper.kube.workloads import problem_of
+from watchkeeper.project.watches.drift import DriftDetection
 
 _UNSEEN_WRITES_KEPT = 8
 
@@ -26,6 +28,7 @@ class State(NamedTuple):
     managed_fields: list[Obj] | None = None
     workload: Workload | None = None  # It is set only while there is a problem that pods may explain.
     job: JobFacts | None = None
+    ignoring: tuple[Fields, Fingerprint] | None = None  # The fields that are ignored, and all the others.
 
     @classmethod
     def of(cls, obj: Obj, *, deleted: bool = False) -> "State":
@@ -35,6 +38,12 @@ class State(NamedTuple):
         workload = Workload.of(obj) if problem and not deleted else None
         managed, job = metadata.get("managedFields"), None if deleted else JobFacts.of(obj)
         return cls(version_of(obj), uid, fields, going, problem, managed, workload, job)
+
+    def under(self, rules: DriftDetection | None, obj: Obj | None) -> "State":
+        """Return the state as one entry sees it. `obj` is what it was made of."""
+        if rules and obj and self.fields is not None and (ignored := rules.ignored_in(obj)):
+            return self._replace(ignoring=(ignored, changes.fingerprint_without(obj, ignored)))
+        return self
 
     def compact(self) -> "State":
         return self._replace(managed_fields=None) if self.managed_fields else self
@@ -55,6 +64,7 @@ class TrackedObject:
     is_read: bool = False
     is_input: bool = False  # An expression read it.
     wants_status: bool = False
+    drift_detection: DriftDetection | None = None
     rewritten: bool = False  # The last run changed it.
     strikes: int = 0  # How often in a row someone changed it soon after a repair.
     _own_writes: list[State] = field(default_factory=list)
@@ -155,7 +165,12 @@ class TrackedObject:
         if after.fields is None or after.uid != before.uid:
             gone = Reason.CHILD_DELETED if self.is_child else self._reason
             return Cause(gone, self.ref, after.version) if is_followed else None
-        changed = changes.changed_fields(before.fields, after.fields)
+        old, new = before.fields, after.fields
+        # An edit that takes an object into a rule's target, or out of it, is no ignored change.
+        may_ignore = self.is_child and not self.is_input
+        if may_ignore and before.ignoring and after.ignoring and before.ignoring[0] == after.ignoring[0]:
+            old, new = before.ignoring[1], after.ignoring[1]
+        changed = changes.changed_fields(old, new)
         wants_status = self.wants_status or self.is_input or (self.is_read and not self.is_child)
         paths = [path for path in changed if (wants_status if path == STATUS else is_followed)]
         if not paths:

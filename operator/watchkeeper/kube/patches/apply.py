@@ -93,7 +93,7 @@ def _merged(value: Any, patch: Any, schema: Schema, is_apply: bool) -> Any:
     base = value if isinstance(value, dict) and patch.get("$patch") != "replace" and not is_atomic else {}
     merged = {key: item for key, item in base.items() if key in patch.get("$retainKeys", base)}
     for key, change in patch.items():
-        if change is None or change == {"$patch": "delete"}:
+        if change is None or (isinstance(change, dict) and change.get("$patch") == "delete"):
             merged.pop(key, None)
         elif not key.startswith(("$patch", "$retainKeys", _ORDER, _REMOVE)):
             merged[key] = _merged(merged.get(key), change, schema.property(key), is_apply)
@@ -133,11 +133,12 @@ def _ordered(items: list[Any], order: list[Any], keys: list[str]) -> list[Any]:
 
 
 def _match(wanted: Any, items: list[Any], keys: list[str]) -> Any:
-    """Find an item. A key that one side leaves to its default, such as a port's protocol, doesn't count."""
+    """Find an item. A key that one side leaves to its default doesn't count, but 53/UDP is never 53/TCP."""
     for item in items:
         if keys and isinstance(item, dict) and isinstance(wanted, dict):
-            shared = [key for key in keys if key in item and key in wanted]
-            if shared and all(item[key] == wanted[key] for key in shared):
+            filled = {"protocol": "TCP"} | item
+            shared = [key for key in keys if key in filled and key in wanted]
+            if shared and all(filled[key] == wanted[key] for key in shared):
                 return item
         elif item == wanted:
             return item

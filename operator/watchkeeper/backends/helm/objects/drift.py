@@ -129,6 +129,11 @@ class _Merge:
         return self.built_in and (value == "" or path[-1] in _OMITTED_WHEN_ZERO)
 
 
+def is_map(path: FieldPath) -> bool:
+    """Tell whether the keys there are the chart's own, as those of labels are."""
+    return bool(path) and path[-1] in _MAPS
+
+
 def _is_built_in(wanted: Any) -> bool:
     return isinstance(wanted, dict) and "apiVersion" in wanted and GVK.of(wanted).is_built_in
 

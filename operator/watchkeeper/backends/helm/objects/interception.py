@@ -1,7 +1,8 @@
 """Intercepts the calls of a helm process where Helm's own update of an object would do harm.
 
 Helm's strategic merge patch mixes up items whose merge keys repeat, and resets what an autoscaler or an
-issuer has set. Such an object is updated as a repair would do it, at the moment when Helm patches it.
+issuer has set, and what `driftDetection` ignores. Such an object is updated as a repair would do it, at the
+moment when Helm patches it.
 """
 
 from collections.abc import Collection
@@ -10,6 +11,7 @@ from functools import cached_property
 import orjson
 
 from watchkeeper.backends.helm.objects import autoscaling, drift, jobs
+from watchkeeper.backends.helm.objects.ignoring import keeping_ignored
 from watchkeeper.backends.helm.objects.repair import restore
 from watchkeeper.backends.helm.release.lookups import Reads
 from watchkeeper.backends.helm.release.revision import Release
@@ -17,10 +19,13 @@ from watchkeeper.controller.executor import Run
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError
 from watchkeeper.kube.helm_marks import RECORD_TYPE
-from watchkeeper.kube.objects import JOB, SECRET, Obj, Ref, labels
-from watchkeeper.kube.transport import Request, Response, Transport
+from watchkeeper.kube.objects import JOB, SECRET, Obj, Ref, labels, with_metadata
+from watchkeeper.kube.patches.merge_patch import apply_merge_patch, merge_patch
+from watchkeeper.kube.transport import MERGE_PATCH, Request, Response, Transport
+from watchkeeper.project.watches.drift import DriftDetection
 from watchkeeper.proxy.target import Target
 
+_TRIES = 8
 _CONFINED = (
     "an expression gave the chart text with `{{` in it, which the chart may run as a template, so it may not "
     "read in other namespaces; take that text out of the resource"
@@ -30,11 +35,19 @@ _CONFINED = (
 class Interceptor:
     """A session's middleware for one helm process."""
 
-    def __init__(self, run: Run, reads: Reads | None, confined_to: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        run: Run,
+        reads: Reads | None,
+        confined_to: Collection[str] = (),
+        drift_detection: DriftDetection | None = None,
+    ) -> None:
         """While it renders, Helm may read only in the namespaces `confined_to`, if there are any."""
         self._confined_to = confined_to
         self._run = run
         self._reads = reads
+        self._rules = drift_detection
+        self._with_ignored: dict[str, Obj] = {}  # By path: the live objects in which some field is ignored.
         self._record: Obj = {}  # The new revision's Secret, which Helm creates before it changes objects.
         self._previous: Release | None = None
         self._updates: dict[str, tuple[Obj, Obj, Obj | None]] = {}  # By path: the arguments of `restore`.
@@ -48,7 +61,10 @@ class Interceptor:
             if target.verb != "delete" and request.path in self._expired_jobs:
                 return self._expired_jobs[request.path]
             if target.verb == "patch" and request.path in self._updates:
-                return _answer(await restore(client, *self._updates.pop(request.path)))
+                return _answer(await restore(client, self._rules, *self._updates.pop(request.path)))
+            is_whole = target.verb == "update" or request.media_type == MERGE_PATCH
+            if is_whole and request.path in self._with_ignored:
+                return await self._send_keeping_ignored(client, request, onward)
             response = await onward.send(request)
             if not self._record:
                 await self._note(request, target, response)
@@ -77,12 +93,16 @@ class Interceptor:
 
     async def _take_over_update(self, client: Client, path: str, live: Obj) -> Response | None:
         ref = Ref.of(live)
-        # For a custom kind Helm sends only what the chart has changed, with lists whole.
-        if not ref.gvk.is_built_in or (wanted := _written(self._release, ref)) is None:
+        if (not ref.gvk.is_built_in and not self._rules) or (wanted := _written(self._release, ref)) is None:
+            return None
+        if self._rules and self._rules.ignored_in(wanted, live):
+            self._with_ignored[path] = live
+        if not ref.gvk.is_built_in:  # Helm sends only what the chart has changed, with lists whole.
             return None
         is_scaled = autoscaling.is_scaled_by_chart(ref, self._release)
         is_scaled = is_scaled or await autoscaling.is_scaled_by_another(client, wanted, live)
-        if not is_scaled and not drift.defeats_strategic_merge(wanted, live):
+        resets_ignored = keeping_ignored(self._rules, wanted, live) != wanted
+        if not is_scaled and not resets_ignored and not drift.defeats_strategic_merge(wanted, live):
             return None
         before = await self._written_before(client, ref)
         if is_scaled and before and autoscaling.replicas(wanted) in (None, autoscaling.replicas(before)):
@@ -90,6 +110,24 @@ class Interceptor:
         self._updates[path] = wanted, live, before
         # Given an empty object, Helm always sends a patch, and no list can make it fail to compute one.
         return _answer({key: live[key] for key in ("apiVersion", "kind", "metadata")})
+
+    async def _send_keeping_ignored(self, client: Client, request: Request, onward: Transport) -> Response:
+        """Send on a forced replacement, or a custom kind's patch, with the ignored fields as they are."""
+        live, sent = self._with_ignored.pop(request.path), orjson.loads(request.body)
+        ref, is_patch = Ref.of(live), request.method == "PATCH"
+        before = await self._written_before(client, ref)
+        if not is_patch:
+            sent = drift.as_written(sent, ref, self._release.name, self._release.namespace)
+        for _ in range(_TRIES):
+            wanted = apply_merge_patch(live, sent) if is_patch else sent
+            kept = keeping_ignored(self._rules, wanted, live, before)
+            body = {"metadata": {}} | merge_patch(live, kept) if is_patch else kept
+            body = with_metadata(body, resourceVersion=live["metadata"]["resourceVersion"])
+            response = await onward.send(request._replace(body=orjson.dumps(body)))
+            if response.status != 409:
+                break
+            live = await client.get(ref)
+        return response
 
     async def _fake_expired_job(self, client: Client, path: str, ref: Ref) -> Response | None:
         """Helm would run a Job again that its TTL has removed, unless it finds the Job in place."""

@@ -67,6 +67,21 @@ def merged(
     return result
 
 
+def counterpart(
+    wanted: list[Any], position: int, others: list[Any], keys: Keys | None, *, may_be_renamed: bool
+) -> Any:
+    """Return what one wanted item is in another version of the list, or None.
+
+    If it `may_be_renamed`, that can also be an item in the same position that no wanted item stands for.
+    """
+    if keys is None:
+        return others[position] if position < len(others) else None
+    ours, theirs = list(_by_identity(wanted, keys)), _by_identity(others, keys)
+    if ours[position] in theirs or not may_be_renamed:
+        return theirs.get(ours[position])
+    return others[position] if position < len(others) and list(theirs)[position] not in ours else None
+
+
 def _by_identity(items: list[Any], keys: Keys) -> dict[object, Any]:
     """Items with equal keys, such as a variable that is set twice, are told apart by their order."""
     seen: Counter[str] = Counter()

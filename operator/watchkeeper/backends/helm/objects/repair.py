@@ -8,6 +8,7 @@ import structlog
 
 from watchkeeper.backends.helm.names import ReleaseId
 from watchkeeper.backends.helm.objects import autoscaling, drift, jobs
+from watchkeeper.backends.helm.objects.ignoring import keeping_ignored
 from watchkeeper.backends.helm.objects.placement import Objects
 from watchkeeper.backends.helm.release.revision import Release
 from watchkeeper.controller.executor import Run
@@ -37,12 +38,19 @@ class DesiredObject:
 
 
 async def restore(
-    client: Client, wanted: Obj, live: Obj, before: Obj | None = None, *, dry_run: bool = False
+    client: Client,
+    rules: DriftDetection | None,
+    wanted: Obj,
+    live: Obj,
+    before: Obj | None = None,
+    *,
+    dry_run: bool = False,
 ) -> Obj:
     """Write the chart's fields to an object and return the result. `before` is as for `drift.restored`."""
     ref, whole_lists, tries = Ref.of(live), False, 0
     while True:
-        patch = drift.differences(wanted, live, before, whole_lists=whole_lists)
+        kept = keeping_ignored(rules, wanted, live, before)
+        patch = drift.differences(kept, live, before, whole_lists=whole_lists)
         # A merge patch replaces lists, so it would undo a change that was made since the read.
         patch.setdefault("metadata", {})["resourceVersion"] = live["metadata"]["resourceVersion"]
         try:
@@ -133,16 +141,20 @@ class Repair:
             each.checked_version = 0  # No watch tells us when that autoscaler goes.
 
     async def _has_drifted(self, each: DesiredObject, wanted: Obj, live: Obj) -> bool:
-        fields = drift.drifted_fields(wanted, live)
+        fields = self._drifted_fields(wanted, live)
         if fields.items() <= (each.normalized or {}).items():
             return False
         if each.normalized is not None or self._run.plan:
             return True
-        return drift.drifted_fields(wanted, await restore(self._client, wanted, live, dry_run=True)) != fields
+        tried = await restore(self._client, self._drift_detection, wanted, live, dry_run=True)
+        return self._drifted_fields(wanted, tried) != fields
+
+    def _drifted_fields(self, wanted: Obj, live: Obj) -> dict[str, int]:
+        return drift.drifted_fields(keeping_ignored(self._drift_detection, wanted, live), live)
 
     async def _restore(self, each: DesiredObject, wanted: Obj, live: Obj) -> Obj:
-        repaired = await restore(self._client, wanted, live)
-        left = drift.drifted_fields(wanted, repaired).keys()
+        repaired = await restore(self._client, self._drift_detection, wanted, live)
+        left = self._drifted_fields(wanted, repaired).keys()
         if each.normalized is not None and (lost := left - each.normalized.keys()):
             raise UserError(
                 f"the API server took the repair and did not keep {', '.join(sorted(lost))}; "
@@ -154,7 +166,7 @@ class Repair:
 
     def _accept(self, each: DesiredObject, wanted: Obj, stored: Obj) -> None:
         """Remember how the API server normalizes the chart's object, so that this is not taken for drift."""
-        fields = drift.drifted_fields(wanted, stored)
+        fields = self._drifted_fields(wanted, stored)
         if fields and each.normalized is None:
             log.info(f"The API server drops or rewrites {', '.join(fields)} of {each.ref}, which is no drift")
         each.normalized = (each.normalized or {}) | fields

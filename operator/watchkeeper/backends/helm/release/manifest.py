@@ -1,13 +1,13 @@
 """The text that Helm renders: its objects, and a form of it that is fit to show."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj, is_secret
 from watchkeeper.kube.yaml.documents import load_documents
-from watchkeeper.kube.yaml.writing import dump_plain, json_as_yaml
+from watchkeeper.kube.yaml.writing import dump_plain
 from watchkeeper.proxy import bodies
 from watchkeeper.proxy.masking import MASK, Masker
 from watchkeeper.support.errors import UserError
@@ -32,9 +32,9 @@ class Manifest:
         parts = []
         for part, objects in self._parts:
             changed = [new for obj in objects or () if (new := change(obj))]
-            # As JSON, no text can turn into a number or a boolean when Helm reads it.
-            documents = "---\n".join(json.dumps(obj, ensure_ascii=False) + "\n" for obj in changed)
-            parts.append(part if changed == (objects or []) else json_as_yaml(documents))
+            # Python takes 1 for True, and JSON doesn't.
+            is_same = codec.snapshot(changed) == codec.snapshot(objects or [])
+            parts.append(part if is_same else _source_of(part) + dump_plain(*changed) if changed else "")
         return "".join(parts)
 
     def shown(self, mask: Masker) -> str:
@@ -73,8 +73,12 @@ def _shown(part: str, objects: list[Obj] | None, mask: Masker) -> str:
     hidden = [_hidden(obj, mask) for obj in objects]
     if hidden == objects and mask(part) == part:
         return part
-    source = part.partition("\n")[0] + "\n" if part.startswith("# Source: ") else ""
-    return source + dump_plain(*hidden)
+    return _source_of(part) + dump_plain(*hidden)
+
+
+def _source_of(part: str) -> str:
+    """Return the comment in which Helm names the template."""
+    return part.partition("\n")[0] + "\n" if part.startswith("# Source: ") else ""
 
 
 def _hidden(obj: Obj, mask: Masker) -> Obj:
