@@ -10,6 +10,7 @@ from watchkeeper.kube.patches.merge_patch import apply_merge_patch
 from watchkeeper.kube.yaml.documents import load_documents
 
 ENTRY = "- version: v1\n  kind: App\n  role: app\n  driftDetection:\n    ignore:\n      - %s\n"
+KEPT = "metadata: {annotations: {helm.sh/resource-policy: keep}}"
 MARKED = "metadata: {labels: {app.kubernetes.io/managed-by: Helm%s}}"
 
 
@@ -118,6 +119,7 @@ def containers(*items):
         ("/args/1", None, "args: [a]", "args: [x, z]", "args: [a, z]"),
         ("/metadata/labels", None, MARKED % ", a: b", "metadata: {labels: {c: d}}", MARKED % ", c: d"),
         ("", "a: 1", "b: 1", "a: 2", "a: 2"),
+        ("", "a: 1", f"a: 1, {KEPT}", "a: 2", f"a: 2, {KEPT}"),
         (
             "/spec/containers/0/image",
             None,

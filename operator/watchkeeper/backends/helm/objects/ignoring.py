@@ -5,12 +5,12 @@ from typing import Any
 
 from watchkeeper.backends.helm.objects import drift, lists
 from watchkeeper.backends.helm.objects.lists import FieldPath
-from watchkeeper.kube.helm_marks import RELEASE_NAME, RELEASE_NAMESPACE
+from watchkeeper.kube.helm_marks import RELEASE_NAME, RELEASE_NAMESPACE, RESOURCE_POLICY
 from watchkeeper.kube.objects import GVK, Obj, annotations, labels, with_metadata
 from watchkeeper.kube.patches.pointers import Fields
 from watchkeeper.project.watches.drift import DriftDetection
 
-_MARKS = ("app.kubernetes.io/managed-by", RELEASE_NAME, RELEASE_NAMESPACE)
+_MARKS = ("app.kubernetes.io/managed-by", RELEASE_NAME, RELEASE_NAMESPACE, RESOURCE_POLICY)
 
 
 def keeping_ignored(rules: DriftDetection | None, wanted: Obj, live: Obj, before: Obj | None = None) -> Obj:
@@ -23,7 +23,7 @@ def keeping_ignored(rules: DriftDetection | None, wanted: Obj, live: Obj, before
         return wanted
     keeper = _Keeper(GVK.of(wanted).is_built_in)
     kept: Obj = keeper.value(fields, wanted, live, wanted if before is None else before, ())
-    # Without its marks an object would no longer belong to the release.
+    # Without its marks an object would no longer belong to the release, or no longer be safe from deletion.
     for section, read in (("labels", labels), ("annotations", annotations)):
         if marks := {key: value for key, value in read(wanted).items() if key in _MARKS}:
             kept = with_metadata(kept, **{section: read(kept) | marks})
