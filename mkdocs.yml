@@ -36,6 +36,7 @@ nav:
       - how-to/python.md
       - how-to/webhooks.md
       - how-to/database.md
+      - how-to/own-api.md
       - how-to/testing.md
       - how-to/molecule.md
       - how-to/permissions.md
@@ -52,6 +53,9 @@ nav:
       - reference/ansible.md
       - reference/ansible-modules.md
       - reference/helm.md
+      - reference/expressions.md
+      - reference/patches.md
+      - reference/steps.md
       - reference/python.md
       - reference/webhooks.md
       - reference/run.md
@@ -67,6 +71,7 @@ nav:
       - reference/monitoring.md
       - reference/limits.md
       - reference/operator-sdk.md
+      - reference/flux.md
   - Explanation:
       - explanation/resources.md
       - explanation/deletion.md
