@@ -76,6 +76,15 @@ def test_an_upgrade_that_does_not_come_up_is_rolled_back_once(cluster, operator)
     assert (tag_of(cluster), condition(app, "ReleaseFailed")) == ("2", None)
 
 
+def test_an_old_release_gets_the_whole_time_to_come_up(cluster):
+    app = cluster.wait_ready(cluster.create(PATIENT.new(spec=serving(1))))
+    record = cluster.get("Secret", "sh.helm.release.v1.sample.v1")
+    cluster.patch(record, {"metadata": {"labels": {"createdAt": "1", "modifiedAt": "1"}}})
+    cluster.patch(app, {"spec": serving("broken")})
+    assert says(cluster, app, "come up")["reason"] == "Waiting"
+    assert revisions(cluster) == {1: "superseded", 2: "deployed"}
+
+
 @on_one_helm
 def test_a_first_install_is_left_in_place_and_waiting_holds_no_worker(cluster):
     hasty, patient = cluster.new_namespace(), cluster.new_namespace()
