@@ -42,16 +42,3 @@ rules:
     resources: [leases]
     verbs: [get, list, watch, create, update, patch, delete]
   # END generated rules
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: cache
-  labels:
-    app.kubernetes.io/name: cache
-rules:
-  # BEGIN rules that `operator rbac --write` keeps current. Add your own outside of these marks.
-  - apiGroups: [""]
-    resources: [namespaces]
-    verbs: [get]
-  # END content rules

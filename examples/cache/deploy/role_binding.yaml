@@ -11,18 +11,3 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: cache
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: cache
-  labels:
-    app.kubernetes.io/name: cache
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: cache
-subjects:
-  - kind: ServiceAccount
-    name: cache
-    namespace: default

@@ -1,12 +1,13 @@
 """Helm's commands for one release, sent through one run's proxy session."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from watchkeeper.backends.helm import names
 from watchkeeper.backends.helm.binary import Helm
 from watchkeeper.backends.helm.chart import values
 from watchkeeper.backends.helm.names import ReleaseId
-from watchkeeper.backends.helm.objects.interception import Interceptor
+from watchkeeper.backends.helm.objects.interception import Interceptor, without_namespace_check
 from watchkeeper.backends.helm.patching.patcher import Patcher
 from watchkeeper.backends.helm.release.hooks import HookMonitor
 from watchkeeper.backends.helm.release.lookups import Reads
@@ -15,6 +16,7 @@ from watchkeeper.backends.helm.wanted import Wanted
 from watchkeeper.controller.executor import Run
 from watchkeeper.kube import codec
 from watchkeeper.project.watches.drift import DriftDetection
+from watchkeeper.proxy.session import Middleware
 
 _HISTORY = "--history-max=10"
 _NO_TIMEOUT = 365 * 86400  # The controller ends a run that passes its `timeout`.
@@ -53,7 +55,8 @@ class Commands:
         return await self._deploy("upgrade", wanted, "--dry-run=server", "--reset-values")
 
     async def test(self, seconds: float) -> None:
-        await self._call("test", [], [], timeout=seconds)
+        middleware = partial(without_namespace_check, self._release.namespace)
+        await self._call("test", [], [], timeout=seconds, middleware=middleware)
 
     async def rollback(self, revision: int, *, force: bool, hooks: bool) -> None:
         options = [*self._client_side, f"{self._force}={force}", f"--no-hooks={not hooks}", _HISTORY]
@@ -86,6 +89,7 @@ class Commands:
         timeout: float = 0,
         *,
         confined: bool = False,
+        middleware: Middleware | None = None,
         pipes: Sequence[int] = (),
     ) -> bytes:
         name, namespace = self._release
@@ -93,7 +97,9 @@ class Commands:
         kubeconfig = self._helm.scratch() / f"kubeconfig-{self._run.id}"
         session = self._run.session
         confined_to = (namespace, names.namespace_of(self._run.ref)) if confined else ()
-        session.middleware = Interceptor(self._run, self.reads, confined_to, self._drift_detection)
+        session.middleware = middleware or Interceptor(
+            self._run, self.reads, confined_to, self._drift_detection
+        )
         self.reads = None
         try:
             self._run.write_kubeconfig(kubeconfig)

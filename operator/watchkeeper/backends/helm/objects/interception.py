@@ -167,5 +167,14 @@ def _written(release: Release, ref: Ref) -> Obj | None:
     return obj and drift.as_written(obj, ref, release.name, release.namespace)
 
 
+async def without_namespace_check(
+    namespace: str, request: Request, target: Target, onward: Transport
+) -> Response:
+    """For a better message, Helm reads the namespace after each 404. That alone would need a ClusterRole."""
+    if (target.verb, target.group, target.plural, target.name) == ("get", "", "namespaces", namespace):
+        return _answer({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
+    return await onward.send(request)
+
+
 def _answer(obj: Obj) -> Response:
     return Response(200, orjson.dumps(obj))
