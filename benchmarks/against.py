@@ -2,6 +2,7 @@
 
 import asyncio
 import compileall
+import os
 import statistics
 import subprocess
 import sys
@@ -19,10 +20,11 @@ from benchmarks import ansible, helm, python, report
 from benchmarks.harness import NAMESPACE, Arena, Observer, arena, concurrently, has_condition
 from benchmarks.processes import ProcessTree
 from watchkeeper.kube.objects import CONFIG_MAP, GVK, Obj, Ref
+from watchkeeper.support import programs
 
 _CHECKOUT = Path(__file__).parent.parent
 _ROUNDS = 12  # An even number, so that each side goes first equally often.
-_REST_SECONDS = 15
+_REST_SECONDS = 5
 _READY = has_condition("Ready")
 
 
@@ -80,7 +82,10 @@ class Side:
     async def start(cls, workload: Workload, place: Arena, source: Path) -> "Side":
         place.install_kind(workload.kind)
         place.write("watches.yaml", [workload.kind._asdict() | await workload.write(place)])
-        tree = await place.operator(*workload.flags, env=ansible.ENV | {"PYTHONPATH": str(source)})
+        # Left to themselves, two revisions may fetch different major versions of Helm.
+        path = f"{Path(programs.find('helm')).parent}{os.pathsep}{os.environ['PATH']}"
+        env = ansible.ENV | {"PYTHONPATH": str(source), "PATH": path}
+        tree = await place.operator(*workload.flags, env=env)
         observers = await place.observe(workload.kind), await place.observe(workload.child)
         side = cls(workload, place, tree, *observers)
         await side.play_round(["warm-up"], 1)  # Neither side pays for what it loads only once.
@@ -101,16 +106,17 @@ class Side:
             await self._record(what, title, statistics.median(latencies), cpu, len(latencies))
         self.samples["Idle memory (PSS)", "MiB"].append(self._tree.pss_mib())
 
-    async def rest(self, seconds: float) -> None:
+    async def rest(self, seconds: float, rounds: int) -> None:
         """A short period makes the cost of Helm's re-checks large enough to measure."""
         patch = {"metadata": {"annotations": {"helm.sdk.operatorframework.io/reconcile-period": "1s"}}}
         refs = [Ref(self._workload.kind, NAMESPACE, name) for name in self._resources.objects]
         await concurrently(self._place.client.patch(ref, patch) for ref in refs)
-        await asyncio.sleep(seconds / 3)
-        cpu = self._tree.cpu_seconds()
         await asyncio.sleep(seconds)
-        cost = (self._tree.cpu_seconds() - cpu) / seconds / len(refs)
-        self.samples["CPU per re-check at rest", "ms"].append(cost * 1000)
+        for _ in range(rounds):
+            cpu = self._tree.cpu_seconds()
+            await asyncio.sleep(seconds)
+            cost = (self._tree.cpu_seconds() - cpu) / seconds / len(refs)
+            self.samples["CPU per re-check at rest", "ms"].append(cost * 1000)
 
     async def _record(self, what: str, title: str, seconds: float, cpu_before: float, count: int) -> None:
         await self._tree.until_idle()
@@ -173,7 +179,7 @@ async def _compare(name: str, sources: list[Path], revision: str, quick: bool) -
             for side in reversed(sides) if number % 2 else sides:
                 await side.play_round([f"r{number}-{each}" for each in range(resources)], edits)
         if name == "helm":
-            await asyncio.gather(*(side.rest(3 if quick else _REST_SECONDS) for side in sides))
+            await asyncio.gather(*(side.rest(2 if quick else _REST_SECONDS, rounds) for side in sides))
     ours, theirs = sides
     report.heading(revision[:12])
     for (title, unit), samples in ours.samples.items():

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from watchkeeper.controller.executor import Executor
-from watchkeeper.controller.steps import Steps
+from watchkeeper.controller.steps import Steps, Sweeper
 from watchkeeper.kube.client import Client
 from watchkeeper.project.backend import Backend, backends
 from watchkeeper.project.watches.model import Watch
@@ -55,7 +55,7 @@ class Provider(ABC):
     async def executor(self, watch: Watch) -> Executor:
         """Serve one of `Watch.steps`. Raises UserError. It is called again for an entry that is reloaded."""
 
-    def sweeper(self, watch: Watch) -> Executor:
+    def sweeper(self, watch: Watch) -> Sweeper:
         """Return what removes the work of steps that the entry no longer has, if the declaration `sweeps`."""
         raise NotImplementedError
 

@@ -19,7 +19,6 @@ from watchkeeper.controller.runtime import Runtime
 from watchkeeper.controller.state import ResourceState
 from watchkeeper.controller.status.updater import StatusUpdater
 from watchkeeper.controller.steps import with_step_named
-from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ledger import Ledger
@@ -77,7 +76,7 @@ class BackendCaller:
                     )
 
                 run = Run(
-                    resource=codec.loads(codec.snapshot(resource)),
+                    resource=resource,
                     causes=tuple(causes),
                     session=session,
                     write_kubeconfig=functools.partial(runtime.proxy.write_kubeconfig, session),

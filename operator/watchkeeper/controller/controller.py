@@ -221,8 +221,8 @@ class Controller:
                 self._enqueue_unless_own(ref, cause)
             if not self._knows(ref):
                 self._forget(ref)
-            elif state.dependents.problems():
-                self._health.mark(ref)  # It may have changed while the status was being written.
+            elif state.health_is_due:
+                self._health.mark(ref)
             self._metrics.work_seconds.observe(time.monotonic() - started)
 
     async def _reconcile(self, work: Work, resource: Obj, state: ResourceState) -> Decision | None:
@@ -249,7 +249,9 @@ class Controller:
 
     async def _report_health(self, ref: Ref) -> bool:
         resource, state = self.get(ref), self._states.get(ref)
-        if resource and state and self._holds(ref) and ref not in self._held and not is_deleting(resource):
+        if state:
+            state.health_is_due = ref in self._held
+        if resource and state and self._holds(ref) and not state.health_is_due and not is_deleting(resource):
             with suppress(ResourceGone):
                 await self._reconciler.report_health(resource, state)
         return True

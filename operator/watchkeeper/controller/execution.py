@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 
 import structlog
 
@@ -32,7 +31,7 @@ _LONG_RUN_SECONDS = 1800.0
 
 def policy_for(watch: Watch, executor: Executor, resource: Obj, *, inject: bool) -> Policy:
     policy = executor.ownership(resource)
-    return replace(policy, inject=policy.inject and inject, on_apply=watch.own_on_apply)
+    return policy._replace(inject=policy.inject and inject, on_apply=watch.own_on_apply)
 
 
 async def carry_out(
@@ -42,7 +41,6 @@ async def carry_out(
 
     `record` is given where it may be newer than what is stored on the resource.
     """
-    inventory = (record or read_record(run.resource)).inventory  # The content may edit its copy.
     if not is_deleting(run.resource):
         outcome = await executor.apply(run)
     elif any(name in executor.finalizers for name in held_by(run.resource)):
@@ -53,7 +51,7 @@ async def carry_out(
         run.session.ledger.task = PRUNING
         outcome.doubt = outcome.doubt or failed_call(run)
         try:
-            await prune(run, inventory, outcome.doubt)
+            await prune(run, (record or read_record(run.resource)).inventory, outcome.doubt)
         except (KubeError, UserError) as error:
             if not watch.run_once or is_deleting(run.resource):
                 raise

@@ -28,7 +28,7 @@ async def _ignore(_: object) -> None:
 class Run:
     """One attempt to make the cluster match one resource. Logs made during it are masked and name it."""
 
-    resource: Obj  # The run's own copy.
+    resource: Obj  # It is shared, so users' code must be given a copy.
     causes: tuple[Cause, ...]
     session: Session  # Every call of the run goes through its `client`, and into its `ledger`.
     write_kubeconfig: Callable[[Path], None]  # Writes a kubeconfig with which a subprocess joins the session.

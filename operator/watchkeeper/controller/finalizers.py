@@ -87,7 +87,7 @@ class Finalizers:
         keys = [_key(name) for name in names if _setter(resource, name) not in settled]
         if not keys:
             return {}
-        entries: list[Obj] = codec.loads(codec.snapshot(resource["metadata"].get("managedFields") or []))
+        entries: list[Obj] = codec.copied(resource["metadata"].get("managedFields") or [])
         for entry in filter(_is_an_operators, entries):
             for key in keys:
                 _finalizers_in(entry).pop(key, None)

@@ -19,6 +19,7 @@ class ResourceState:
     alarm: asyncio.TimerHandle | None = None  # For the next time of the schedule.
     own_writes: frozenset[tuple[Ref, int]] = frozenset()
     superseded: asyncio.Event | None = None  # The event of the run that is under way.
+    health_is_due: bool = False  # It changed during the run, perhaps after the status was worked out.
     references_checked: bool = False
     deletion_seen_at: float | None = None
     orphaning: bool = False

@@ -1,6 +1,7 @@
 """Runs an entry's steps as one run. An entry without `steps` has one, which has no name."""
 
 import time
+from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,7 +11,6 @@ from watchkeeper.controller.evaluation import status_fields
 from watchkeeper.controller.executor import Executor, Outcome, Run, StepResult
 from watchkeeper.controller.finalizers import held_by
 from watchkeeper.controller.status.conditions import Status
-from watchkeeper.kube import codec
 from watchkeeper.kube.helm_marks import outlives_release
 from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.project.watches.model import Watch
@@ -22,9 +22,16 @@ class _RunOutcome(Outcome):
     status: Obj = field(default_factory=dict)  # The fields of the key `status`. None removes one.
 
 
+class Sweeper(Executor):
+    """Removes the work of steps that are gone. Like pruning, it runs after a whole run."""
+
+    @abstractmethod
+    def is_due(self, resource: Obj) -> bool:
+        """Tell whether the resource may have any such work."""
+
+
 class Steps(Executor):
-    def __init__(self, watch: Watch, steps: Mapping[str, Executor], sweepers: Sequence[Executor]) -> None:
-        """`sweepers` remove the work of steps that are gone. Like pruning, they run after a whole run."""
+    def __init__(self, watch: Watch, steps: Mapping[str, Executor], sweepers: Sequence[Sweeper]) -> None:
         self._watch = watch
         self._steps = steps
         self._sweepers = sweepers
@@ -49,17 +56,15 @@ class Steps(Executor):
         )
 
     async def apply(self, run: Run) -> Outcome:
-        resource = _copy(run.resource) if self._watch.status else run.resource  # Content may edit its own.
         for name, executor in self._steps.items():
             if not decide(await _call(name, executor, executor.apply, run)).is_done:
                 break
         for sweeper in self._sweepers:
-            if decide(_of_whole_run(run.steps)).is_complete:
+            if sweeper.is_due(run.resource) and decide(_of_whole_run(run.steps)).is_complete:
                 await _call("", sweeper, sweeper.apply, run)
         outcome = _of_whole_run(run.steps)
         if self._watch.status:
-            is_done = decide(outcome).is_done
-            outcome.status = await status_fields(self._watch.status, replace(run, resource=resource), is_done)
+            outcome.status = await status_fields(self._watch.status, run, decide(outcome).is_done)
         return outcome
 
     async def finalize(self, run: Run) -> Outcome:
@@ -81,15 +86,16 @@ class Steps(Executor):
 
     def mark_finished(self, status: Status, outcome: Outcome) -> None:
         """Every step hears how the whole run ended, so that no condition claims a success too early."""
-        before = {each.get("type"): dict(each) for each in status.conditions}
+        times = {_state_of(each): each.get("lastTransitionTime") for each in status.conditions}
         given = {each.executor: each.outcome for each in outcome.steps if each.outcome}
-        silent = {executor: Outcome() for executor in self._all if executor not in given}
+        silent = {executor: Outcome() for executor in self._steps.values() if executor not in given}
         for executor, own in (silent | given).items():  # The step at which the run stopped has the last word.
-            executor.mark_finished(status, replace(own, failure=outcome.failure, waiting=outcome.waiting))
+            if (own.failure, own.waiting) != (outcome.failure, outcome.waiting):
+                own = replace(own, failure=outcome.failure, waiting=outcome.waiting)
+            executor.mark_finished(status, own)
         for condition in status.conditions:  # One step may have removed what a later one has set again.
-            old = before.get(condition.get("type"), {})
-            if old.get("status") == condition.get("status") and old.get("lastTransitionTime"):
-                condition["lastTransitionTime"] = old["lastTransitionTime"]
+            if since := times.get(_state_of(condition)):
+                condition["lastTransitionTime"] = since
         for name, value in outcome.status.items() if isinstance(outcome, _RunOutcome) else ():
             if value is None:
                 status.fields.pop(name, None)
@@ -113,8 +119,7 @@ async def _call(
     name: str, executor: Executor, method: Callable[[Run], Awaitable[Outcome]], run: Run
 ) -> Outcome:
     session, shared, own = run.session, run.session.policy, executor.ownership(run.resource)
-    session.policy = replace(
-        own,
+    session.policy = own._replace(
         inject=own.inject and shared.inject,
         on_apply=shared.on_apply,
         outlives_owner=lambda obj: own.outlives_owner(obj) or shared.outlives_owner(obj),
@@ -123,12 +128,15 @@ async def _call(
     run.steps.append(result := StepResult(name, executor, session.policy, time.time()))
     started = time.monotonic()
     try:
-        given = replace(run, id=f"{run.id}-{name}", resource=_copy(run.resource)) if name else run
-        result.outcome = await method(given)
+        result.outcome = await method(replace(run, id=f"{run.id}-{name}") if name else run)
         return result.outcome
     finally:
         result.seconds = time.monotonic() - started
         session.policy, session.ledger.step = shared, ""
+
+
+def _state_of(condition: Obj) -> tuple[str, str]:
+    return str(condition.get("type")), str(condition.get("status"))
 
 
 def _of_whole_run(steps: Sequence[StepResult]) -> _RunOutcome:
@@ -146,8 +154,3 @@ def _of_whole_run(steps: Sequence[StepResult]) -> _RunOutcome:
         tasks=[task for each in outcomes for task in each.tasks],
         skipped=[task for each in outcomes for task in each.skipped],
     )
-
-
-def _copy(resource: Obj) -> Obj:
-    copied: Obj = codec.loads(codec.snapshot(resource))
-    return copied

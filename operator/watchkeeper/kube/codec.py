@@ -6,9 +6,12 @@ the others in its list, so what lies too deep is replaced by a marker.
 
 import json
 import re
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import orjson
+
+T = TypeVar("T")
 
 MAX_NESTING = 200
 _TOO_DEEP = b'"(nested too deeply)"'
@@ -31,7 +34,16 @@ def snapshot(value: Any) -> bytes:
     return bytes(memoryview(encoded))  # orjson's buffer is far larger than its content.
 
 
+def copied(value: T) -> T:
+    """This is many times faster than `copy.deepcopy`. The keys come out sorted."""
+    copy: T = loads(snapshot(value))
+    return copy
+
+
 def nests_deeper_than(value: Any, levels: int) -> bool:
+    with suppress(orjson.JSONEncodeError):  # The indentation tells the same far faster than a walk.
+        if b"\n" + b"  " * levels not in orjson.dumps(value, option=orjson.OPT_INDENT_2) and levels:
+            return False
     layer = [value]
     for _ in range(levels + 1):
         if not (holders := [each for each in layer if isinstance(each, (dict, list))]):

@@ -2,10 +2,11 @@
 
 import asyncio
 import functools
+import math
 import re
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from watchkeeper.kube.errors import ApiError, BadAnswer, UnknownKind, suppress_status
@@ -17,6 +18,7 @@ DOCUMENT_PATH = re.compile(r"/(version|api(/[^/]+)?|apis(/[^/]+){0,2})/?")
 _AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,{JSON}"
 _KEEP_SECONDS = 600.0
 _KEEP_DOCUMENTS_SECONDS = 5.0
+_SETTLING_SECONDS = 10.0  # A new kind shows in the documents a little after its CRD is written.
 _GROUPS_AT_ONCE = 8
 
 
@@ -50,6 +52,15 @@ def group_path(group: str, version: str) -> str:
     return f"{prefix}/{quote(version, safe='')}"
 
 
+@dataclass
+class Reader:
+    """One client of `Discovery.relay`."""
+
+    habit_seconds: float = 0.0  # If it asks again this soon after a new document, it lacks nothing.
+    # By path and form, each document that it has had, and when one was last fetched for it.
+    fetched_at: dict[tuple[str, str], float] = field(default_factory=dict)
+
+
 class Discovery:
     """Asks for one group version at a time, and again on a miss, so that a new CRD is found at once."""
 
@@ -60,6 +71,7 @@ class Discovery:
         self._built_in: dict[str, GVK] = {}
         self._documents: dict[tuple[str, str], Response] = {}
         self._documents_since = 0.0
+        self._kinds_changed_at = -math.inf
 
     async def resource(self, gvk: GVK) -> ApiResource:
         found = await self._find(gvk.group, gvk.version, f"kind:{gvk.kind}")
@@ -133,26 +145,30 @@ class Discovery:
             self._built_in[kind] = found[0]
         return found[0]
 
-    async def relay(self, request: Request, upstream: Transport, seen: set[tuple[str, str]]) -> Response:
+    async def relay(self, request: Request, upstream: Transport, reader: Reader) -> Response:
         """Answer another client's request. Discovery documents, which each fetches first, are kept briefly.
 
-        `seen` holds those that this client has had. If it asks again it lacks a kind, so it gets a new one.
+        A client that asks again may lack a kind, so it gets a new document.
         """
         if request.method != "GET" or not DOCUMENT_PATH.fullmatch(request.path):
             return await upstream.send(request)
-        if time.monotonic() - self._documents_since > _KEEP_DOCUMENTS_SECONDS:
+        now, key = time.monotonic(), (request.path, request.accept)
+        if now - self._documents_since > _KEEP_DOCUMENTS_SECONDS:
             self.forget_documents()
-        key, documents = (request.path, request.accept), self._documents
-        response = None if key in seen else documents.get(key)
-        seen.add(key)
+        documents, asks_again = self._documents, key in reader.fetched_at
+        age = now - reader.fetched_at.setdefault(key, -math.inf)
+        is_habit = age < reader.habit_seconds and now - self._kinds_changed_at > _SETTLING_SECONDS
+        response = None if asks_again and not is_habit else documents.get(key)
         if response is None:
             response = await upstream.send(request)
             if response.status == 200:
-                documents[key] = response
+                documents[key], reader.fetched_at[key] = response, now
         return response
 
-    def forget_documents(self) -> None:
+    def forget_documents(self, *, kinds_changed: bool = False) -> None:
         self._documents, self._documents_since = {}, time.monotonic()
+        if kinds_changed:
+            self._kinds_changed_at = self._documents_since
 
     async def _search(self, text: str) -> tuple[list[GVK], list[str]]:
         """Return each group's kind of that name, and the group versions that did not list their kinds."""

@@ -1,7 +1,8 @@
 """Who owns what a run writes. These rules do no I/O."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from watchkeeper.kube.objects import GVK, Obj, Ref, annotations, without
 
@@ -14,8 +15,7 @@ MODES = ("keep", "shared", "adopt")
 _MARKS = ("ownerReferences", "annotations", "labels")
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(NamedTuple):
     """How a backend's objects are marked."""
 
     inject: bool = True
@@ -24,7 +24,7 @@ class Policy:
     owned_by: bool = True  # Annotate a child with OWNED_BY.
     content_deletes: bool = True  # Otherwise a subprocess deletes through the session's `deletion_guard`.
     controller: bool = False  # Set `controller` and `blockOwnerDeletion` on the reference.
-    labels: Mapping[str, str] = field(default_factory=dict)
+    labels: Mapping[str, str] = {}
     outlives_owner: Callable[[Obj], bool] = lambda _: False  # Such an object gets annotations, no reference.
 
 

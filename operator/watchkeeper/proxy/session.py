@@ -5,11 +5,11 @@ import functools
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from watchkeeper.kube.client import Client
-from watchkeeper.kube.discovery import ApiResource, Discovery
+from watchkeeper.kube.discovery import ApiResource, Discovery, Reader
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import Ref
 from watchkeeper.kube.transport import Request, Response, Transport
@@ -78,7 +78,7 @@ class Session:
         self.streams: set[asyncio.Task[object]] = set()  # These end with the session.
         self._upstream = Gated(upstream, gate)
         self._discovery = discovery
-        self._documents_seen: set[tuple[str, str]] = set()
+        self.reader = Reader()
         self._writes: set[asyncio.Task[Response]] = set()
         self._closed = False
 
@@ -121,7 +121,7 @@ class Session:
 
     async def _send(self, request: Request, *, by_subprocess: bool = False) -> Response:
         # A subprocess may fail half-way, and must not leave other people's objects owned.
-        policy = replace(self.policy, adopt=False) if by_subprocess and self.policy.adopt else self.policy
+        policy = self.policy._replace(adopt=False) if by_subprocess and self.policy.adopt else self.policy
         if self._closed:
             return Response.refusal(401, "this run has ended")
         if not may_change_state(request):
@@ -151,7 +151,7 @@ class Session:
     async def _route(self, request: Request, policy: Policy) -> Response:
         target = parse_target(request)
         if target is None:
-            return await self._discovery.relay(request, self._upstream, self._documents_seen)
+            return await self._discovery.relay(request, self._upstream, self.reader)
         request = request._replace(accept=bodies.without_protobuf(request.accept))
         if target.holds_secrets and request.body:  # Before sending: a refusal may quote the body.
             self.ledger.mask.learn(bodies.decode(request.body, request.media_type))
@@ -177,7 +177,7 @@ class Session:
             self._note(request, target, 502, None)
             raise
         if target.plural in ("customresourcedefinitions", "apiservices") and may_change_state(request):
-            self._discovery.forget_documents()
+            self._discovery.forget_documents(kinds_changed=True)
         content = bodies.decode(response.body, response.content_type) if response.ok else None
         self._note(request, target, response.status, content)
         if target.holds_secrets:

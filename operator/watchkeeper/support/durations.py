@@ -1,5 +1,6 @@
 """Go's duration syntax, which upstream's flags, keys and annotations use."""
 
+import functools
 import re
 
 _UNITS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
@@ -8,6 +9,7 @@ _DURATION = re.compile(rf"\+?(?:{_TERM.pattern})+")
 _LONGEST = 2**63 / 1e9  # Go counts nanoseconds in 64 bits.
 
 
+@functools.lru_cache(maxsize=64)  # An annotation is read on every run.
 def parse_duration(text: str) -> float:
     """Return the seconds in text such as `1m30s`, or raise ValueError with the fix."""
     stripped = text.strip()

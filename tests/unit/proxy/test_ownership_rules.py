@@ -25,7 +25,7 @@ owners = st.sampled_from(["home", ""]).map(
     lambda scope: Owner(Ref(GVK("example.com", "v1", "Site"), scope, "a"), "ours")
 )
 policies = st.builds(
-    Policy, adopt=st.booleans(), controller=st.booleans(), labels=st.sampled_from([{}, {"l": "v"}])
+    Policy()._replace, adopt=st.booleans(), controller=st.booleans(), labels=st.sampled_from([{}, {"l": "v"}])
 )
 
 

@@ -23,6 +23,7 @@ from watchkeeper.backends.ansible.variables import Variables, resource_variable,
 from watchkeeper.backends.provider import BackendSettings
 from watchkeeper.controller.executor import Executor, Outcome, Run, TimedTask
 from watchkeeper.controller.status.conditions import Status
+from watchkeeper.kube import codec
 from watchkeeper.kube.objects import GVK, Obj, Ref, annotations, is_deleting
 from watchkeeper.project.watches.model import Watch
 
@@ -114,7 +115,7 @@ class AnsibleExecutor(Executor):
         )
 
     async def _run_content(self, run: Run, content: Role | Playbook) -> Report:
-        variables = variables_for(self._watch, run.resource, run)
+        variables = variables_for(self._watch, codec.copied(run.resource), run)
         for warning in _spec_warnings(variables, self._watch.gvk):
             log.warning(warning)
             run.record_event("Warning", "SpecKeyIgnored", warning)

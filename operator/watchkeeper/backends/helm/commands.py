@@ -15,9 +15,11 @@ from watchkeeper.backends.helm.release.revision import Release
 from watchkeeper.backends.helm.wanted import Wanted
 from watchkeeper.controller.executor import Run
 from watchkeeper.kube import codec
+from watchkeeper.kube.discovery import Reader
 from watchkeeper.project.watches.drift import DriftDetection
 from watchkeeper.proxy.session import Middleware
 
+_DISCOVERY_SECONDS = 1.0  # Helm 3 asks for all of discovery again for each object that it updates.
 _HISTORY = "--history-max=10"
 _NO_TIMEOUT = 365 * 86400  # The controller ends a run that passes its `timeout`.
 
@@ -101,13 +103,14 @@ class Commands:
             self._run, self.reads, confined_to, self._drift_detection
         )
         self.reads = None
+        reader, session.reader = session.reader, Reader(_DISCOVERY_SECONDS)
         try:
             self._run.write_kubeconfig(kubeconfig)
             arguments = [command, *common, *options, "--", name, *operands]
             helm = self._helm.run(arguments, stdin, kubeconfig, pipes)
             return await (helm if self._run.plan else HookMonitor(self._run).watch(helm))
         finally:
-            session.middleware = None
+            session.middleware, session.reader = None, reader
             kubeconfig.unlink(missing_ok=True)
 
 

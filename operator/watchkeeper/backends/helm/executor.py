@@ -21,7 +21,7 @@ from watchkeeper.backends.helm.wanted import Wanted
 from watchkeeper.controller.children.health import with_reason_shown
 from watchkeeper.controller.evaluation import Evaluator, MissingInput
 from watchkeeper.controller.executor import Executor, Outcome, Run
-from watchkeeper.controller.queue.causes import Reason
+from watchkeeper.controller.queue.causes import OF_CHILDREN
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import Obj, Ref
@@ -169,7 +169,7 @@ class HelmExecutor(Executor):
         if (update.inputs, update.namespace) != (inputs, wanted.namespace):
             return False
         # A child's change calls for a repair. It is no reason to render, nor to cut a back-off short.
-        only_children = {each.reason for each in run.causes} <= {Reason.CHILD_CHANGED, Reason.CHILD_DELETED}
+        only_children = {each.reason for each in run.causes} <= OF_CHILDREN
         if not only_children and (update.failure or self._options.dry_run_option == "server"):
             return False
         if update.deployed is None:

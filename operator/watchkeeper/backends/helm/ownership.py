@@ -1,7 +1,5 @@
 """How a resource holds on to its releases, and they to their objects."""
 
-from dataclasses import replace
-
 from watchkeeper.backends.helm.annotations import PREFIX
 from watchkeeper.backends.helm.release.removal import is_in_foreground_deletion
 from watchkeeper.controller.executor import Run
@@ -25,4 +23,4 @@ def policy_for(resource: Obj) -> Policy:
 
 
 def label_with(chart_name: str, run: Run) -> None:
-    run.session.policy = replace(run.session.policy, labels={CHART: chart_name})
+    run.session.policy = run.session.policy._replace(labels={CHART: chart_name})

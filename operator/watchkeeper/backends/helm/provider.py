@@ -9,7 +9,7 @@ from watchkeeper.backends.helm.declaration import Chart, HelmOptions
 from watchkeeper.backends.helm.executor import HelmExecutor
 from watchkeeper.backends.helm.release.finding import Claim, ReleaseLocks
 from watchkeeper.backends.helm.source import Source
-from watchkeeper.backends.helm.sweeper import Sweeper
+from watchkeeper.backends.helm.sweeper import ReleaseSweeper
 from watchkeeper.backends.provider import Provider
 from watchkeeper.controller.executor import Executor
 from watchkeeper.project.watches.model import Watch
@@ -42,8 +42,8 @@ class HelmProvider(Provider):
         )
         return HelmExecutor(source, self._locks)
 
-    def sweeper(self, watch: Watch) -> Executor:
-        return Sweeper(watch, _chart_steps(watch), self.helm, self._locks)
+    def sweeper(self, watch: Watch) -> ReleaseSweeper:
+        return ReleaseSweeper(watch, _chart_steps(watch), self.helm, self._locks)
 
 
 def open_charts(watch: Watch) -> Charts:

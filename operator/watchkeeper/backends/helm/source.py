@@ -20,7 +20,7 @@ from watchkeeper.backends.helm.release.finding import Claim
 from watchkeeper.backends.helm.wanted import Wanted
 from watchkeeper.controller.evaluation import Evaluator
 from watchkeeper.controller.executor import Run
-from watchkeeper.controller.queue.causes import Reason
+from watchkeeper.controller.queue.causes import OF_CHILDREN, Reason
 from watchkeeper.controller.record.revision import fingerprint
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj
@@ -58,7 +58,8 @@ class Source:
         )
 
     async def namespace(self, run: Run, evaluator: Evaluator) -> str:
-        namespace = await evaluator.evaluate(self.options.target_namespace)
+        declared = self.options.target_namespace
+        namespace = declared and await evaluator.evaluate(declared)
         if namespace in (None, ""):
             return names.namespace_of(run.ref)
         if problem := namespace_problem(namespace):
@@ -73,9 +74,9 @@ class Source:
         return Patcher(self.options.patches)
 
     async def inputs(self, run: Run, wanted: Wanted) -> Inputs:
-        is_recheck = all(cause.is_recheck for cause in run.causes)
+        is_routine = all(cause.is_recheck or cause.reason in OF_CHILDREN for cause in run.causes)
         is_asked = any(cause.reason is Reason.REQUESTED for cause in run.causes)
-        chart = wanted.chart.refresh(_CHART_SECONDS if is_recheck else 0.0)
+        chart = wanted.chart.refresh(_CHART_SECONDS if is_routine else 0.0)
         max_age = 0.0 if is_asked else _CAPABILITIES_SECONDS
         seen = await self.capabilities.seen_by(chart.mentions, codec.snapshot(wanted.values), max_age)
         made_from = [chart.digest, chart.has_crds and self.options.crds, *self._patches]

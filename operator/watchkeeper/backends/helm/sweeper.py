@@ -12,9 +12,10 @@ from watchkeeper.backends.helm.outcome import mark_swept, reports_steps
 from watchkeeper.backends.helm.release.finding import ReleaseLocks, nominated
 from watchkeeper.backends.helm.release.history import History
 from watchkeeper.backends.helm.release.removal import Uninstaller
-from watchkeeper.controller.executor import Executor, Outcome, Run
+from watchkeeper.controller.executor import Outcome, Run
 from watchkeeper.controller.finalizers import held_by
 from watchkeeper.controller.status.conditions import Status
+from watchkeeper.controller.steps import Sweeper
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import Obj, Ref, is_deleting
 from watchkeeper.project.watches.model import Watch
@@ -27,7 +28,7 @@ class _Swept(Outcome):
     """No release is left but those of the entry's steps."""
 
 
-class Sweeper(Executor):
+class ReleaseSweeper(Sweeper):
     finalizers = ownership.FINALIZERS
 
     def __init__(
@@ -43,11 +44,11 @@ class Sweeper(Executor):
     def ownership(self, resource: Obj) -> Policy:
         return ownership.policy_for(resource)
 
+    def is_due(self, resource: Obj) -> bool:
+        had_steps = bool(self._watch.listed_steps) or reports_steps(resource)
+        return had_steps and any(name in self.finalizers for name in held_by(resource))
+
     async def apply(self, run: Run) -> Outcome:
-        had_charts = any(name in self.finalizers for name in held_by(run.resource))
-        had_steps = bool(self._watch.listed_steps) or reports_steps(run.resource)
-        if not (had_charts and had_steps):
-            return Outcome()
         if run.ref not in self._swept:
             if failure := await self._sweep(run):
                 return failure
@@ -57,7 +58,7 @@ class Sweeper(Executor):
         return _Swept()
 
     async def finalize(self, run: Run) -> Outcome:
-        return await self.apply(run)
+        return await self.apply(run) if self.is_due(run.resource) else Outcome()
 
     def mark_finished(self, status: Status, outcome: Outcome) -> None:
         if isinstance(outcome, _Swept):

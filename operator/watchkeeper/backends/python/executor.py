@@ -22,6 +22,7 @@ from watchkeeper.controller.annotations import SKIP_FINALIZER
 from watchkeeper.controller.executor import Executor, Outcome, Run
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.controller.status.writer import ResourceWriter
+from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj, Ref, is_deleting
 from watchkeeper.project.watches.model import Watch
 
@@ -71,7 +72,7 @@ class PythonExecutor(Executor):
 
         def invoke() -> Any:
             nonlocal resource  # It is built in the thread, since a model's validators are user code.
-            resource = function.resource_class(run.resource)
+            resource = function.resource_class(codec.copied(run.resource))
             resource.vars, resource.dry_run = copy.deepcopy(variables), run.plan
             resource.run = RunInfo(
                 tuple(run.cause_names), run.attempt, run.previous_spec, run.scheduled_at, run.outputs

@@ -34,7 +34,7 @@ async def _resources_of(
     mapper: Callable[..., Any], cls: ResourceClass | None, obj: Obj, resources: Resources
 ) -> list[Name]:
     ref, mask = Ref.of(obj), Masker()
-    arguments = [codec.loads(codec.snapshot(obj)), *([_LazyResources(cls, resources())] if cls else [])]
+    arguments = [codec.copied(obj), *([_LazyResources(cls, resources())] if cls else [])]
     if ref.gvk.kind == "Secret":
         mask.learn(obj)
 

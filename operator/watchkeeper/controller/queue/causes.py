@@ -23,6 +23,9 @@ class Reason(StrEnum):
     STARTUP = "startup"
 
 
+OF_CHILDREN = frozenset({Reason.CHILD_CHANGED, Reason.CHILD_DELETED})
+
+
 @dataclass(frozen=True, slots=True)
 class Cause:
     reason: Reason

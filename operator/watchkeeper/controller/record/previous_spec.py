@@ -26,5 +26,4 @@ def for_run(watch: Watch, resource: Obj, record: Record) -> Obj | None:
     kept = record.previous_spec
     if not watch.keep_previous_spec or kept is None or kept.name != resource["metadata"]["name"]:
         return None
-    spec: Obj = codec.loads(codec.snapshot(kept.spec))
-    return spec
+    return codec.copied(kept.spec)

@@ -41,7 +41,9 @@ class Pending:
 
     def update(self, record: Record, **parts: Any) -> None:
         """Have those parts written that differ from the record's."""
-        self.parts |= {part: value for part, value in parts.items() if value != getattr(record, part)}
+        for part, value in parts.items():
+            if value is not (old := getattr(record, part)) and value != old:
+                self.parts[part] = value
 
     def restore(self, old: Obj) -> None:
         """Have the annotations' parts of the record written again, as they were in `old`."""

@@ -35,7 +35,11 @@ class Status:
         return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
 
     def condition(self, type_: str) -> Obj | None:
-        return next((entry for entry in self.conditions if entry.get("type") == type_), None)
+        found = self.fields.get("conditions")
+        for entry in found if isinstance(found, list) else ():  # A run asks this some twenty times.
+            if isinstance(entry, dict) and entry.get("type") == type_:
+                return entry
+        return None
 
     def set_condition(
         self, type_: str, status: ConditionStatus, reason: str | None, message: str | None, **extra: object

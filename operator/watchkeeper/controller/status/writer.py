@@ -59,7 +59,7 @@ class ResourceWriter:
 
         def patch() -> Obj:
             old = Status.of(self.resource)
-            wanted.fields = codec.loads(codec.snapshot(old.fields))
+            wanted.fields = codec.copied(old.fields)
             edit(wanted)
             _undo(wanted, old, rejected)
             changes = merge_patch(old.fields, wanted.fields)

@@ -8,11 +8,12 @@ from watchkeeper.kube.objects import Obj
 def merge_patch(old: Obj, new: Obj) -> Obj:
     patch: Obj = dict.fromkeys(old.keys() - new.keys())
     for key, value in new.items():
-        if isinstance(value, dict) and isinstance(old.get(key), dict):
-            if nested := merge_patch(old[key], value):
-                patch[key] = nested
-        elif value != old.get(key):
+        if value == (before := old.get(key)):
+            continue
+        if not (isinstance(value, dict) and isinstance(before, dict)):
             patch[key] = value
+        elif nested := merge_patch(before, value):
+            patch[key] = nested
     return patch
 
 

@@ -79,7 +79,7 @@ class Crds:
                     break
         for gvk in (*before, *after):
             self._client.discovery.forget(gvk)
-        self._client.discovery.forget_documents()
+        self._client.discovery.forget_documents(kinds_changed=True)
         return installed["spec"]["group"], installed["spec"]["names"]["kind"]
 
     async def _published(self, gvk: GVK) -> Obj | None:

@@ -12,9 +12,10 @@ from watchkeeper.backends.helm.objects.ignoring import keeping_ignored
 from watchkeeper.backends.helm.objects.placement import Objects
 from watchkeeper.backends.helm.release.revision import Release
 from watchkeeper.controller.executor import Run
+from watchkeeper.controller.queue.causes import Reason
 from watchkeeper.kube import codec
 from watchkeeper.kube.client import Client
-from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
+from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind, suppress_status
 from watchkeeper.kube.helm_marks import release_of
 from watchkeeper.kube.objects import GVK, JOB, Obj, Ref, is_deleting, version_of
 from watchkeeper.project.watches.drift import DriftDetection
@@ -114,11 +115,15 @@ class Repair:
         ref, wanted = each.ref, orjson.loads(each.encoded)
         if wanted["kind"] == "Secret":
             self._run.session.ledger.mask.learn(wanted)
+        deleted = (cause.source for cause in self._run.causes if cause.reason is Reason.CHILD_DELETED)
+        if ref.gvk != JOB and ref in deleted:
+            with suppress_status(403, 409, 422):  # It may be back, and then also hold its quota or its port.
+                await self._create(each, wanted)
+                return
         live = await self._client.find(ref)
         if live is None:
             if ref.gvk != JOB or jobs.is_due_again(self._run, ref, wanted, finished_jobs):
-                log.info(f"Creating {ref} again")
-                self._accept(each, wanted, await self._client.create(wanted))
+                await self._create(each, wanted)
             return
         if ref.gvk == JOB:
             (finished_jobs.add if jobs.has_finished(live) else finished_jobs.discard)(ref)
@@ -139,6 +144,10 @@ class Repair:
         self._accept(each, wanted, live)
         if by_another:
             each.checked_version = 0  # No watch tells us when that autoscaler goes.
+
+    async def _create(self, each: DesiredObject, wanted: Obj) -> None:
+        self._accept(each, wanted, await self._client.create(wanted))
+        log.info(f"Created {each.ref} again")
 
     async def _has_drifted(self, each: DesiredObject, wanted: Obj, live: Obj) -> bool:
         fields = self._drifted_fields(wanted, live)
