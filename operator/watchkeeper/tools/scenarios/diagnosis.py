@@ -15,7 +15,7 @@ from watchkeeper.project.pod_rules import PODS_FILE
 from watchkeeper.sandbox.missing_kinds import advice_for
 from watchkeeper.support.errors import abridged
 from watchkeeper.tools.plan.workloads import WORKLOADS
-from watchkeeper.tools.scenarios.harness import Harness
+from watchkeeper.tools.scenarios.harness import Harness, doer
 
 _CLAIM = BY_NAME["PersistentVolumeClaim"]
 _MOST_SHOWN = 10
@@ -69,8 +69,8 @@ def _runs(harness: Harness, only: Ref | None, error: str) -> Iterator[str]:
     latest = {ref: ledger for ref, ledger in owned if only in (None, ref)}
     for lane in harness.manager.runtime.scheduler.queue.lanes.values():
         for ref in lane.running.keys() & latest.keys():
-            task = f", in the task {latest[ref].step!r}" if latest[ref].step else ""
-            yield f"A run of {ref} is still under way{task}."
+            place = doer(latest[ref])
+            yield f"A run of {ref} is still under way{place and f', in the {place}'}."
 
 
 def _conditions(resource: Obj, harness: Harness) -> Iterator[str]:

@@ -9,7 +9,7 @@ from watchkeeper.kube.connection import Connection
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref
 from watchkeeper.kube.waiting import Poll
 from watchkeeper.manager.manager import Manager
-from watchkeeper.proxy.ledger import Action, Ledger, Sighting
+from watchkeeper.proxy.ledger import Action, Entry, Ledger, Sighting
 from watchkeeper.proxy.masking import Masker
 from watchkeeper.proxy.session import Session
 from watchkeeper.support.durations import format_duration
@@ -35,6 +35,13 @@ class _CombinedMasker(Masker):
         return super().__call__(text)
 
 
+def doer(at: Entry | Ledger) -> str:
+    """Name the task and the step, as far as there are any."""
+    return " of the ".join(
+        f"{what} {name!r}" for what, name in (("task", at.task), ("step", at.step)) if name
+    )
+
+
 class Harness:
     """A case is one scenario, or one group of samples."""
 
@@ -55,7 +62,7 @@ class Harness:
         self.sessions: dict[Session, list[Obj]] = {}
         self.mask: Masker = _CombinedMasker(self.sessions)
         self.applied: dict[Ref, str] = {}  # What the current case has to clean up, with its UID.
-        self.creators: dict[Ref, str] = {}  # The task that created each object.
+        self.creators: dict[Ref, str] = {}  # The task or step that created each object.
         self._runs: dict[str, list[FinishedRun]] = {}  # The current case's runs, by UID.
         self._earlier_sessions = 0  # How many of the sessions are those of other cases.
         operator.on_start.append(self._listen)
@@ -118,9 +125,9 @@ class Harness:
         lane = self.manager.runtime.scheduler.queue.lanes[ref.gvk]
         return ref in lane.running or ref in lane.changes or ref in lane.rechecks
 
-    def task_that_wrote(self, ref: Ref) -> str:
+    def writer_of(self, ref: Ref) -> str:
         entries = (session.ledger.objects.get(ref) for session in reversed(self.sessions))
-        return next((entry.step for entry in entries if entry and entry.step), "")
+        return next(filter(None, (entry and doer(entry) for entry in entries)), "")
 
     async def until(self, check: Callable[[], Awaitable[T]], timeout: float | None = None) -> T:
         """Call `check` until it no longer raises NotYet."""
@@ -166,6 +173,6 @@ class Harness:
             if sighting.action is Action.WROTE and sighting.obj:
                 written.append(sighting.obj)
             if sighting.created:
-                self.creators[sighting.ref] = session.ledger.step
+                self.creators[sighting.ref] = doer(session.ledger)
 
         session.ledger.listeners.append(note)

@@ -30,7 +30,7 @@ from watchkeeper.tools.plan.workloads import WORKLOADS
 from watchkeeper.tools.scenarios.clean_up import is_kept
 from watchkeeper.tools.scenarios.diagnosis import unready_pods
 from watchkeeper.tools.scenarios.failures import Failure, NotYet, Skipped
-from watchkeeper.tools.scenarios.harness import Harness
+from watchkeeper.tools.scenarios.harness import Harness, doer
 
 _FAILURES_ALLOWED = 4  # A sample may fail a few times while it waits for another.
 _IMMEDIATE_REQUEUES = 3  # This many requeues are run at once, without their delay.
@@ -210,8 +210,8 @@ class SampleChecks:
         return found
 
     def _made_by(self, ref: Ref) -> str:
-        task = self._harness.creators.get(ref) or self._harness.task_that_wrote(ref)
-        return f", made by the task {task!r}," if task else ""
+        maker = self._harness.creators.get(ref) or self._harness.writer_of(ref)
+        return f", made by the {maker}," if maker else ""
 
     def _is_watched(self, child: Ref) -> bool:
         watch, namespaces = self._watch, self._harness.manager.settings.namespaces
@@ -252,4 +252,4 @@ def _as_content_wrote(obj: Obj) -> Obj:
 
 
 def _by(entry: Entry) -> str:
-    return f"The task {entry.step!r}" if entry.step else "The run"
+    return f"The {doer(entry) or 'run'}"

@@ -78,8 +78,8 @@ def _fault(harness: Harness, step: Expect, obj: Obj) -> str:
     faults = unmet_fields(obj, step.has, harness.mask) + unmet_conditions(obj, step.conditions)
     if not faults and not step.absent:
         return ""
-    task = harness.task_that_wrote(ref := Ref.of(obj))
-    heading = f"{ref}{f', written by the task {task!r},' if task else ''}"
+    writer = harness.writer_of(ref := Ref.of(obj))
+    heading = f"{ref}{f', written by the {writer},' if writer else ''}"
     return "\n  ".join([f"{heading} {'is there' if step.absent else 'differs:'}", *faults])
 
 
