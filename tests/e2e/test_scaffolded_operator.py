@@ -62,6 +62,7 @@ KILL_THE_CHILD_OF_INIT = """
     pid=$(grep -l '^PPid:.1$' /proc/[0-9]*/status | cut -d/ -f3 | sort -n | head -1)
     (sleep 1; kill -KILL "$pid") >/dev/null 2>&1 &
 """
+PATCHES = "[{target: {kind: Service}, patch: {metadata: {labels: {patched: in-the-pod}}}}]"
 POD_ACCESS = """
   - apiGroups: [""]
     resources: [pods, pods/exec, pods/log]
@@ -87,6 +88,7 @@ def project(toolbox, tmp_path_factory):
     toolbox.operator("create", "webhook", *names, "--defaulting", "--programmatic-validation", cwd=folder)
     write_files(folder, {"roles/visit/tasks/main.yml": VISIT_POD.replace("GROUP", GROUP)})
     edit(folder / "deploy/role.yaml", r"\nrules:\n", f"\nrules:{POD_ACCESS}")
+    edit(folder / "watches.yaml", r"\n  chart: .*", rf"\g<0>\n  patches: {PATCHES}")
     # As OpenShift would: a user that the image has never heard of.
     edit(folder / "deploy/operator.yaml", r"( +)runAsNonRoot: true", rf"\g<0>\n\1runAsUser: {ANY_UID}")
     return folder
@@ -174,6 +176,14 @@ def test_a_sample_is_reconciled_repaired_and_collected(cluster, sample, kind):
     cluster.delete(resource)
     cluster.wait_gone(resource, timeout=PATIENCE)
     eventually(lambda: not children(cluster, resource), PATIENCE)
+
+
+def test_a_chart_is_patched_with_a_read_only_root_and_any_user(cluster, sample):
+    site = cluster.wait_ready(cluster.create(sample("Site", "patched")), timeout=PATIENCE)
+    [service] = [each for each in children(cluster, site) if each["kind"] == "Service"]
+    assert service["metadata"]["labels"]["patched"] == "in-the-pod"
+    cluster.delete(site)
+    cluster.wait_gone(site, timeout=PATIENCE)
 
 
 def test_webhooks_answer_through_their_service(cluster, sample):

@@ -127,7 +127,7 @@ class Harness:
 
     def writer_of(self, ref: Ref) -> str:
         entries = (session.ledger.objects.get(ref) for session in reversed(self.sessions))
-        return next(filter(None, (entry and doer(entry) for entry in entries)), "")
+        return next(filter(None, (doer(entry) for entry in entries if entry)), "")
 
     async def until(self, check: Callable[[], Awaitable[T]], timeout: float | None = None) -> T:
         """Call `check` until it no longer raises NotYet."""
