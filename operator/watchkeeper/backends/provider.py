@@ -84,8 +84,8 @@ class Providers:
 
     async def executor(self, watch: Watch) -> Executor:
         steps = {step.step: await (await self.of(step.backends[0])).executor(step) for step in watch.steps}
-        # The step that is gone may have been the last of its type.
-        concerned = backends().values() if watch.listed_steps else watch.backends
+        # The step that is gone may have been the last of its type. Only a status of our own can show that.
+        concerned = backends().values() if watch.listed_steps and watch.manage_status else watch.backends
         return Steps(
             watch, steps, [(await self.of(each)).sweeper(watch) for each in concerned if each.sweeps]
         )

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from charts import chart_files, revisions, says, text
+from charts import chart_files, revisions, run_now, says, text
 from commands import json_of, k8s_task, run_command, secret
 from helpers import Kind, config_map, write_files, write_project
 from scripted_operator import claim, messages
@@ -163,6 +163,11 @@ def test_steps_come_and_go_and_the_data_stays(tmp_path, sandbox, cluster):
     with Operator(tmp_path, sandbox, namespace=cluster.namespace) as operator:
         app = cluster.wait_ready(cluster.create(CHANGING.new()))
         uid = cluster.get("ConfigMap", "sample")["metadata"]["uid"]
+
+        change_to(steps=[handler("gate")])  # This could as well be a second operator for the kind.
+        run_now(cluster, app, operator)
+        assert revisions(cluster) == {1: "deployed"}
+        assert any("helm" in name for name in cluster.get(app)["metadata"]["finalizers"])
 
         change_to(steps=[first | {"name": "server"}, second, handler("finish")], prune=True)
         eventually(lambda: releases() == {"server": "sample", "store": "sample-store"})

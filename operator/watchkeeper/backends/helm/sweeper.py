@@ -45,7 +45,8 @@ class ReleaseSweeper(Sweeper):
         return ownership.policy_for(resource)
 
     def is_due(self, resource: Obj) -> bool:
-        had_steps = bool(self._watch.listed_steps) or reports_steps(resource)
+        # Without a chart of ours or a sign of one, the releases and the finalizer may be another operator's.
+        had_steps = bool(self._watch.listed_steps and self._steps) or reports_steps(resource)
         return had_steps and any(name in self.finalizers for name in held_by(resource))
 
     async def apply(self, run: Run) -> Outcome:
@@ -70,9 +71,7 @@ class ReleaseSweeper(Sweeper):
     async def _sweep(self, run: Run) -> Outcome | None:
         usual = ReleaseId(run.ref.name, namespace_of(run.ref))
         for history in (await nominated(run, [usual], of_steps=True)).values():
-            # With no step's label it was the whole entry's, and a chart among the steps may have taken it.
-            is_left = history.step not in self._steps and (history.step or not self._steps)
-            if history.is_ours and is_left:
+            if history.is_ours and history.step and history.step not in self._steps:
                 try:
                     outcome = await self._uninstall(history)
                 except (UserError, KubeError) as error:
