@@ -6,11 +6,14 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from helpers import write_files
 from watchkeeper.support import programs
 from watchkeeper.testing import condition, eventually
 
 PREFIX = "helm.sdk.operatorframework.io/"
+on_one_helm = pytest.mark.parametrize("helm", [3], ids=["helm3"], indirect=True)
 
 # `data` goes into a ConfigMap named like the release, and each text of `objects` is a template.
 CHART = {

@@ -56,16 +56,19 @@ class Evaluator:
                 raise type(error)(f"{expression.key}: {error}") from error
         return with_each(value, results.get)
 
-    async def _evaluate(self, expression: Expression) -> Any:
-        names = {
+    @functools.cached_property
+    def _names(self) -> Obj:
+        return {
             "secret": functools.partial(self._data, SECRET),
             "configmap": functools.partial(self._data, CONFIG_MAP),
             "get": self._get,
             "outputs": self._run.outputs,
         }
+
+    async def _evaluate(self, expression: Expression) -> Any:
         while True:
             try:
-                return expression.evaluate(self._run.resource, **names)
+                return expression.evaluate(self._run.resource, **self._names)
             except _NotRead as stop:
                 read = stop.read
             if len(self._found) >= MOST_READS:

@@ -72,15 +72,20 @@ class Commands:
         common = ["--output=json", "--disable-openapi-validation", "--values=-", *self._client_side]
         arguments = [*common, *options, *values.integer_arguments(wanted.values)]
         with wanted.chart.for_helm(self._helm.scratch()) as chart:
-            given, confined = values.as_file(wanted.values), wanted.has_foreign_templates
+            given, middleware = values.as_file(wanted.values), self._interceptor(wanted)
             async with self._patcher.for_helm(self._helm, self._run, self._release.namespace) as renderer:
                 arguments += renderer.options
                 output = await self._call(
-                    command, arguments, [str(chart)], given, confined=confined, pipes=renderer.descriptors
+                    command, arguments, [str(chart)], given, middleware=middleware, pipes=renderer.descriptors
                 )
         release = Release(codec.loads(output))
         release.register_secrets(self._run.session.ledger.mask)
         return release
+
+    def _interceptor(self, wanted: Wanted | None = None) -> Interceptor:
+        near = self._release.namespace, names.namespace_of(self._run.ref)
+        confined_to = near if wanted and wanted.has_foreign_templates else ()
+        return Interceptor(self._run, self.reads, confined_to, self._drift_detection)
 
     async def _call(
         self,
@@ -90,7 +95,6 @@ class Commands:
         stdin: bytes = b"",
         timeout: float = 0,
         *,
-        confined: bool = False,
         middleware: Middleware | None = None,
         pipes: Sequence[int] = (),
     ) -> bytes:
@@ -98,11 +102,7 @@ class Commands:
         common = [f"--namespace={namespace}", f"--timeout={timeout or _NO_TIMEOUT}s"]
         kubeconfig = self._helm.scratch() / f"kubeconfig-{self._run.id}"
         session = self._run.session
-        confined_to = (namespace, names.namespace_of(self._run.ref)) if confined else ()
-        session.middleware = middleware or Interceptor(
-            self._run, self.reads, confined_to, self._drift_detection
-        )
-        self.reads = None
+        session.middleware, self.reads = middleware or self._interceptor(), None
         reader, session.reader = session.reader, Reader(_DISCOVERY_SECONDS)
         try:
             self._run.write_kubeconfig(kubeconfig)

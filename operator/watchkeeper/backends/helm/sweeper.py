@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from watchkeeper.backends.helm import ownership
 from watchkeeper.backends.helm.binary import Helm
 from watchkeeper.backends.helm.commands import Commands
-from watchkeeper.backends.helm.names import ReleaseId, namespace_of
 from watchkeeper.backends.helm.outcome import mark_swept, reports_steps
 from watchkeeper.backends.helm.release.finding import ReleaseLocks, nominated
 from watchkeeper.backends.helm.release.history import History
@@ -69,8 +68,7 @@ class ReleaseSweeper(Sweeper):
         self._swept.discard(ref)
 
     async def _sweep(self, run: Run) -> Outcome | None:
-        usual = ReleaseId(run.ref.name, namespace_of(run.ref))
-        for history in (await nominated(run, [usual], of_steps=True)).values():
+        for history in (await nominated(run, [], of_steps=True)).values():
             if history.is_ours and history.step and history.step not in self._steps:
                 try:
                     outcome = await self._uninstall(history)

@@ -8,7 +8,6 @@ import pytest
 
 from charts import (
     PREFIX,
-    Helm,
     chart_files,
     cluster_role,
     failure,
@@ -26,11 +25,6 @@ APP = Kind("App")
 RIVAL = Kind("Rival", group=APP.group)
 HASTY = Kind("Hasty", group=APP.group)
 KEEP = {"helm.sh/resource-policy": " Keep "}
-
-
-@pytest.fixture(scope="module", params=[3, pytest.param(4, marks=pytest.mark.slow)], ids=["helm3", "helm4"])
-def helm(request, tmp_path_factory, sandbox):
-    return Helm(tmp_path_factory.mktemp("helm"), sandbox, request.param)
 
 
 @pytest.fixture(scope="module", autouse=True)

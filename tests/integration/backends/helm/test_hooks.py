@@ -2,17 +2,11 @@
 
 import pytest
 
-from charts import Helm, chart_files, hook, pod_hook, revisions, says, text
+from charts import chart_files, hook, on_one_helm, pod_hook, revisions, says, text
 from helpers import Kind, write_project
 from watchkeeper.testing import Operator, consistently
 
 APP = Kind("App")
-on_one_helm = pytest.mark.parametrize("helm", [3], ids=["helm3"], indirect=True)
-
-
-@pytest.fixture(scope="module", params=[3, pytest.param(4, marks=pytest.mark.slow)], ids=["helm3", "helm4"])
-def helm(request, tmp_path_factory, sandbox):
-    return Helm(tmp_path_factory.mktemp("helm"), sandbox, request.param)
 
 
 @pytest.fixture(scope="module", autouse=True)

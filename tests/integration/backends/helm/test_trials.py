@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from charts import Helm, chart_files, hook, revisions, run_now, says, text
+from charts import chart_files, hook, on_one_helm, revisions, run_now, says, text
 from helpers import Kind, config_map, write_project
 from scripted_operator import claim, deployment, messages
 from watchkeeper.testing import Operator, condition, consistently, eventually
@@ -15,12 +15,6 @@ RULES = [
     {"match": {"image": "*:broken"}, "state": "ImagePullBackOff"},
     {"match": {"image": "*:failing"}, "state": "Failed"},
 ]
-on_one_helm = pytest.mark.parametrize("helm", [3], ids=["helm3"], indirect=True)
-
-
-@pytest.fixture(scope="module", params=[3, pytest.param(4, marks=pytest.mark.slow)], ids=["helm3", "helm4"])
-def helm(request, tmp_path_factory, sandbox):
-    return Helm(tmp_path_factory.mktemp("helm"), sandbox, request.param)
 
 
 @pytest.fixture(scope="module", autouse=True)
