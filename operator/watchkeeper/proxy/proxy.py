@@ -88,12 +88,18 @@ class Proxy:
 
     @asynccontextmanager
     async def session(
-        self, owner: Owner | None, policy: Policy | None = None, *, gate: Gate = admit_all
+        self,
+        owner: Owner | None,
+        policy: Policy | None = None,
+        *,
+        gate: Gate = admit_all,
+        interceptor: Interceptor | None = None,
     ) -> AsyncIterator[Session]:
-        """Give one run its identity."""
-        transport = self._interceptor or self._connection
-        session = Session(owner, policy or Policy(), transport, gate, self._discovery)
-        if interceptor := self._interceptor:
+        """Give one run its identity. An `interceptor` serves this run alone, in place of the proxy's."""
+        discovery = interceptor.discovery if interceptor else self._discovery
+        interceptor = interceptor or self._interceptor
+        session = Session(owner, policy or Policy(), interceptor or self._connection, gate, discovery)
+        if interceptor:
             session.gate = lambda request: interceptor.gate(request) or gate(request)
             session.relays_streams = False
         self._sessions[session.token] = session

@@ -24,6 +24,16 @@ class Difference:
     before: Any
     after: Any
 
+    @property
+    def is_edit(self) -> bool:
+        """Tell whether it is shown line by line."""
+        values = self.before, self.after
+        return None not in values and any(map(_is_block, values))
+
+    def edited_lines(self, context: int) -> list[str]:
+        changes = list(difflib.unified_diff(_block(self.before), _block(self.after), n=context, lineterm=""))
+        return ["    ..." if line[0] == "@" else f"{line[0]}   {line[1:]}" for line in changes[3:]]
+
     def lines(self) -> list[str]:
         """Each starts with `+`, `-`, `~` or a space."""
         if self.before is None or self.after is None:
@@ -33,11 +43,9 @@ class Difference:
             return [f"{sign} {self.path}:", *(f"{sign}   {line}" for line in _block(value))]
         if self.before == self.after:
             return [f"~ {self.path}: (a secret value changes)"]
-        if not _is_block(self.before) and not _is_block(self.after):
+        if not self.is_edit:
             return [f"~ {self.path}: {inline(self.before)} -> {inline(self.after)}"]
-        changes = list(difflib.unified_diff(_block(self.before), _block(self.after), n=2, lineterm=""))[3:]
-        body = ["    ..." if line[0] == "@" else f"{line[0]}   {line[1:]}" for line in changes]
-        return [f"~ {self.path}:", *body]
+        return [f"~ {self.path}:", *self.edited_lines(context=2)]
 
 
 def differences(before: Obj, after: Obj, mask: Masker) -> list[Difference]:

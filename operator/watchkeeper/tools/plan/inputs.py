@@ -22,13 +22,17 @@ class Inputs:
         self._project = project
         self._mask = mask
 
+    async def watch_of(self, kind: str) -> Watch:
+        gvk = await self._client.discovery.find_kind(kind, self._watches)
+        if gvk not in self._watches:
+            raise self._not_watched(f"{gvk} is not watched")
+        return self._watches[gvk]
+
     async def live(self, text: str) -> tuple[Watch, Obj]:
         kind, _, name = text.partition("/")
         if not kind or not name or "/" in name:
             raise UserError(f"{text!r} names no resource; write KIND/NAME, or give a file with -f")
-        gvk = await self._client.discovery.find_kind(kind, self._watches)
-        if gvk not in self._watches:
-            raise self._not_watched(f"{gvk} is not watched")
+        gvk = (await self.watch_of(kind)).gvk
         is_namespaced = (await self._client.discovery.resource(gvk)).namespaced
         ref = Ref(gvk, self._namespace if is_namespaced else "", name)
         if resource := await self._client.find(ref):

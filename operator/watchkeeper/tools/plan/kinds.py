@@ -15,10 +15,10 @@ _CRD_DOCUMENT_TITLE = "Kubernetes CRD Swagger"
 
 
 class PlannedKinds:
-    def __init__(self, cluster: Transport, state: State) -> None:
+    def __init__(self, cluster: Transport, state: State, documents: dict[str, Obj]) -> None:
         self._cluster = cluster
         self._state = state
-        self._documents: dict[str, Obj] = {}
+        self._documents = documents
 
     def is_only_planned(self, target: Target) -> bool:
         return any(

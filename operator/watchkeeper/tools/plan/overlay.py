@@ -3,6 +3,7 @@
 import asyncio
 
 from watchkeeper.kube.discovery import Discovery
+from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.transport import Request, Response, Transport
 from watchkeeper.proxy.session import is_dry_run
 from watchkeeper.proxy.target import may_change_state, parse_target
@@ -15,12 +16,13 @@ from watchkeeper.tools.plan.writes import WritableView
 
 
 class Overlay:
-    def __init__(self, cluster: Transport) -> None:
+    def __init__(self, cluster: Transport, documents: dict[str, Obj] | None = None) -> None:
+        """Overlays that are given the same `documents` read each of the cluster's schemas only once."""
         self.state: State = {}
         self.refused: list[str] = []
         self.discovery = Discovery(self)
         self._dry_run = DryRun(cluster)
-        self._kinds = PlannedKinds(self._dry_run, self.state)
+        self._kinds = PlannedKinds(self._dry_run, self.state, {} if documents is None else documents)
         self._writing = asyncio.Lock()
 
     def gate(self, request: Request) -> Response | None:

@@ -22,14 +22,19 @@ _HEADINGS: dict[Action, tuple[str, str]] = {
 
 
 def as_text(plan: Plan) -> str:
-    lines = [printable(f"Plan for {', '.join(map(str, plan.resources))} on {plan.cluster}"), ""]
+    heading = printable(f"Plan for {', '.join(map(str, plan.resources))} on {plan.cluster}")
+    return "\n".join([heading, "", *body_lines(plan), click.style(_summary_line(plan), bold=True)])
+
+
+def body_lines(plan: Plan) -> list[str]:
+    lines = []
     for change in plan.changes:
         lines += [*_change_lines(change), ""]
-    lines += _section("Skipped, since they are not known to be harmless:", plan.skipped, "yellow")
-    lines += _section("Refused, since they have no dry run:", plan.refused, "yellow")
-    lines += _section("Note:", plan.notes, None)
-    lines += _section("The run failed, so the plan stops there:", plan.failures, "red")
-    return "\n".join([*lines, click.style(_summary_line(plan), bold=True)])
+    lines += section("Skipped, since they are not known to be harmless:", plan.skipped, "yellow")
+    lines += section("Refused, since they have no dry run:", plan.refused, "yellow")
+    lines += section("Note:", plan.notes, None)
+    lines += section("The run failed, so the plan stops there:", plan.failures, "red")
+    return lines
 
 
 def as_json(plan: Plan) -> Obj:
@@ -41,7 +46,7 @@ def as_json(plan: Plan) -> Obj:
         "cluster": plan.cluster,
         "resources": [ref.as_json() for ref in plan.resources],
         "changes": changes,
-        "summary": _summary(plan),
+        "summary": summary(plan),
         "skipped": plan.skipped,
         "refused": plan.refused,
         "notes": plan.notes,
@@ -67,19 +72,19 @@ def _change_lines(change: Change) -> Iterator[str]:
         yield from (f"    {coloured_by_sign(line)}" for each in change.differences for line in each.lines())
 
 
-def _section(title: str, items: Sequence[str], colour: str | None) -> list[str]:
+def section(title: str, items: Sequence[str], colour: str | None) -> list[str]:
     lines = [printable(f"  {line}") for item in items for line in item.splitlines()]
     return [click.style(title, fg=colour), *lines, ""] if items else []
 
 
-def _summary(plan: Plan) -> dict[str, int]:
+def summary(plan: Plan) -> dict[str, int]:
     counts = Counter(change.action for change in plan.changes)
     unverified = sum(bool(change.unverified) for change in plan.changes)
     return {str(action): counts[action] for action in _HEADINGS} | {"unverified": unverified}
 
 
 def _summary_line(plan: Plan) -> str:
-    counts = _summary(plan) | {"skipped": len(plan.skipped), "refused": len(plan.refused)}
+    counts = summary(plan) | {"skipped": len(plan.skipped), "refused": len(plan.refused)}
     parts = [f"{counts[action]} to {action}" for action in ("create", "update", "delete")]
     parts += [f"{counts['replace']} to replace"] if counts["replace"] else []
     line = f"Plan: {', '.join(parts)}." if plan.changes else "No changes."
