@@ -91,11 +91,13 @@ def test_every_resource_is_accounted_for(plan, tmp_path, cluster):
 
 
 def test_a_new_chart_is_one_change_for_releases_with_different_values(plan, tmp_path, sandbox, cluster):
-    write_project(tmp_path, [CHART.watch(chart="chart")], charts.chart_files())
+    watches = [CHART.watch(chart="chart"), HANDLER.watch(handler="program:reconcile", runOnce=True)]
+    write_project(tmp_path, watches, charts.chart_files() | {"program.py": PROGRAM})
     specs = {"a": {}, "data": {"data": {"own": "1"}}, "pinned": {"data": {"colour": "green"}}}
     with Operator(tmp_path, sandbox, namespace=cluster.namespace, install_crds=False) as operator:
         for resource in [cluster.create(CHART.new(name, spec)) for name, spec in specs.items()]:
             cluster.wait_ready(resource)
+        cluster.wait_ready(cluster.create(HANDLER.new("spent")))
         operator.stop()
     write_files(tmp_path, {"chart/values.yaml": {"data": {"colour": "red"}}})
 
@@ -109,6 +111,7 @@ def test_a_new_chart_is_one_change_for_releases_with_different_values(plan, tmp_
         "~ ConfigMap <name> will be updated",
         '~ data.colour: "blue" -> "red"',
         "1 Release resource would not change: pinned",
+        "1 past the one run of `runOnce`: Program spent",
     ]
 
 

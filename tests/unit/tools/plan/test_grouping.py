@@ -229,6 +229,20 @@ def test_old_values_are_kept_up_to_a_limit_and_the_rest_counted():
     assert "x/site0, x/site1, x/site10, x/site11, x/site12, and 95 more" in text_of(results)
 
 
+def test_a_value_for_each_tenant_does_not_bury_the_rest():
+    results = [result(f"x/site{n}", updated({}, {"v": f"own{n}"})) for n in range(10, 40)]
+    results += [result(f"x/usual{n}", updated({}, {"v": "usual"})) for n in range(2)]
+    results += [result(f"x/loses{n}", deleted(config_map(f"data{n}"))) for n in range(15)]
+    text = text_of([*results, result("x/unlike", updated({}, {"w": "1"}))])
+    assert [text.count(each) for each in ('"own', '"usual"', "will be deleted", "data.w")] == [9, 1, 15, 1]
+    assert "21 more resources would change like that, with other values or names: x/site19, " in text
+
+
+def test_the_summary_says_that_no_change_may_be_due_to_a_skipped_task():
+    text = text_of([result("x/a", skipped=["Migrate (command)"]), result("x/b")])
+    assert text.endswith("Resources: 2 unchanged. Tasks were skipped or calls refused for 1 resource.")
+
+
 def test_the_output_is_the_same_whichever_resources_share_a_password():
     def output(*passwords):
         results = [

@@ -18,6 +18,7 @@ from watchkeeper.tools.plan.fleet.survey import FleetPlan
 
 _NAMES_SHOWN = 5
 _OLD_VALUES_SHOWN = 5
+_SIMILAR_GROUPS_SHOWN = 10
 _LONGEST_OLD_VALUE = 80
 _OUTCOMES = {  # The words of a heading, those of the summary, and the colour.
     "failed": ("would fail", "to fail", "red"),
@@ -36,8 +37,8 @@ _NOT_RUN = {
 
 def as_text(fleet: FleetPlan) -> str:
     lines = [printable(f"Plan for {_counted(_total(fleet), 'resource')} on {fleet.cluster}"), ""]
-    for group in fleet.groups:
-        lines += _group_lines(group)
+    for group, folded in _folded(fleet.groups):
+        lines += [*_group_lines(group), *_folded_lines(folded)]
     not_run = [
         f"{len(refs)} {_NOT_RUN[reason]}: {', '.join(abridged(list(map(str, refs)), _NAMES_SHOWN))}"
         for reason, refs in fleet.not_run.items()
@@ -76,6 +77,39 @@ class _Shown(Difference):
 
     def lines(self) -> list[str]:
         return list(self.shown)
+
+
+def _folded(groups: list[Group]) -> Iterator[tuple[Group, list[Group]]]:
+    """Yield each group to show, with those that are only counted after it.
+
+    A value that each tenant has for itself makes a group of each. Of such groups, the smallest and the
+    largest are shown. One that fails, waits or deletes always is.
+    """
+    similar: dict[object, list[int]] = {}
+    for place, group in enumerate(groups):
+        if group.outcome == "changed" and not group.deletes:
+            outline = tuple(
+                (each["action"], each["kind"], *(one["path"] for one in each["differences"]))
+                for each in group.plan["changes"]
+            )
+            similar.setdefault((group.resources[0].gvk, outline), []).append(place)
+    after = {places[-1]: places[_SIMILAR_GROUPS_SHOWN - 1 : -1] for places in similar.values()}
+    hidden = {place for places in after.values() for place in places}
+    for place, group in enumerate(groups):
+        if place not in hidden:
+            yield group, [groups[each] for each in after.get(place, ())]
+
+
+def _folded_lines(groups: list[Group]) -> list[str]:
+    if not groups:
+        return []
+    names = [_place(ref.as_json()) for group in groups for ref in group.resources]
+    heading = f"{_counted(len(names), 'more resource')} would change like that, with other values or names"
+    return [
+        f"{click.style(heading, bold=True)}: {', '.join(abridged(names, _NAMES_SHOWN))}",
+        "  --output json has each of their groups.",
+        "",
+    ]
 
 
 def _group_lines(group: Group) -> Iterator[str]:
@@ -165,4 +199,7 @@ def _summary_line(fleet: FleetPlan) -> str:
     if fleet.has_changes:
         actions = ("create", "update", "delete", *(["replace"] if objects["replace"] else []))
         line += f" Objects: {', '.join(f'{objects[action]} to {action}' for action in actions)}."
+    unsure = [each for each in fleet.groups if each.plan["skipped"] or each.plan["refused"]]
+    if count := sum(len(each.resources) for each in unsure):
+        line += f" Tasks were skipped or calls refused for {_counted(count, 'resource')}."
     return f"{line} Incomplete." if fleet.has_failures else line
