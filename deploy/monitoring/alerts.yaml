@@ -34,6 +34,13 @@ groups:
         annotations:
           summary: "Something keeps changing the children of {{ $labels.controller }}"
           description: "`operator explain` names the object, the field and who changed it."
+      - alert: OperatorRolloutHalted
+        expr: max by (job, controller) (watchkeeper_rollout_halted) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The rollout of {{ $labels.controller }} is halted"
+          description: "`operator rollout status` names the cause. Resources that wait for their turn get no runs."
       - alert: OperatorHasNoLeader
         expr: max by (job, name) (leader_election_master_status) == 0 and on (job) ansible_operator_build_info
         for: 2m

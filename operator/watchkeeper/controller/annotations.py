@@ -6,6 +6,7 @@ from watchkeeper.support.durations import parse_duration
 PAUSED = "watchkeeper.dev/paused"
 RECONCILE_AT = "watchkeeper.dev/reconcile-at"
 SKIP_FINALIZER = "watchkeeper.dev/skip-finalizer"
+RESUME_ROLLOUT = "watchkeeper.dev/resume-rollout"
 PERIODS = (
     "ansible.sdk.operatorframework.io/reconcile-period",
     "ansible.operator-sdk/reconcile-period",

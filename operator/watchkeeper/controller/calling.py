@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from datetime import UTC, datetime
 
 import structlog
@@ -50,8 +50,9 @@ class BackendCaller:
         record: Record,
         state: ResourceState,
         refusal: Outcome | None,
+        instead: Callable[[Run], Awaitable[Outcome]] | None = None,
     ) -> tuple[Run, Outcome]:
-        """With a `refusal`, that is the outcome and the backend is not called."""
+        """With a `refusal`, that is the outcome and the backend is not called. `instead` replaces the run."""
         runtime, watch, ref = self._runtime, self._watch, Ref.of(resource)
         policy = policy_for(watch, self._executor, resource, inject=runtime.inject_owner)
         opening = runtime.proxy.session(state.dependents.owner, policy, gate=self._clients.gate(ref))
@@ -93,7 +94,7 @@ class BackendCaller:
                     release_finalizers=release_finalizers,
                     steps=steps,
                 )
-                call = functools.partial(carry_out, watch, self._executor, policy, record=record)
+                call = instead or functools.partial(carry_out, watch, self._executor, policy, record=record)
                 with logs.masked_by(ledger.mask), structlog.contextvars.bound_contextvars(job=run.id):
                     outcome = refusal or await execute(call, run, watch.timeout, self._metrics)
         state.own_writes = self._own_writes(ref, ledger)

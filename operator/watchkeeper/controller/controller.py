@@ -5,12 +5,15 @@ import contextvars
 import functools
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import ExitStack, suppress
+from typing import Any
 
 import structlog
 
+from watchkeeper.controller.annotations import RESUME_ROLLOUT
 from watchkeeper.controller.children.dependents import Dependents
+from watchkeeper.controller.children.recall import Recall
 from watchkeeper.controller.decision import Decision, decide
 from watchkeeper.controller.executor import Executor, MappedKind, Outcome
 from watchkeeper.controller.finalizers import held_by, is_being_orphaned
@@ -25,17 +28,19 @@ from watchkeeper.controller.queue.predicates import (
     wake_up_call,
 )
 from watchkeeper.controller.queue.work_queue import Work
-from watchkeeper.controller.reconciler import Reconciler
-from watchkeeper.controller.record import progress, schedule
+from watchkeeper.controller.reconciler import Reconciler, Result
+from watchkeeper.controller.record import progress, restart, schedule
 from watchkeeper.controller.record.storage import read_record
 from watchkeeper.controller.record.writer import lost_record
+from watchkeeper.controller.resources import Resources
+from watchkeeper.controller.rollout.standing import Stage
+from watchkeeper.controller.rollout.waves import Wave
 from watchkeeper.controller.runtime import Runtime
 from watchkeeper.controller.state import ResourceState
 from watchkeeper.controller.status.writer import ResourceGone
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.objects import GVK, Obj, Ref, is_deleting, labels
-from watchkeeper.kube.watch.cache import Cache
-from watchkeeper.kube.watch.watcher import Sink
+from watchkeeper.kube.objects import Obj, Ref, annotations, is_deleting, labels
+from watchkeeper.kube.workloads import has_health
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ownership import Owner
 
@@ -44,6 +49,7 @@ log = structlog.get_logger("controller")
 # A timer stands still while the machine sleeps, and ignores a clock that is set.
 _LONGEST_ALARM_SECONDS = 60.0
 _CAUSES_HELD = 64
+_NEXT_OFFER_SECONDS = 1.0
 
 
 class Controller:
@@ -58,7 +64,8 @@ class Controller:
         self._reconciler = Reconciler(
             watch, executor, runtime, self._metrics, self._remember, self._repairs.mark, period
         )
-        self._caches: dict[str, Cache] = {}  # By watched namespace; "" is all.
+        self.roster = self._reconciler.turns.roster if self._reconciler.turns else None
+        self.resources = Resources(watch.gvk, runtime, self._is_ours, self._on_change, self.roster)
         self._states: dict[Ref, ResourceState] = {}
         self._held: dict[Ref, list[Cause]] = {}  # Causes that came during a run, and may be its own writes.
         self._status_kinds = executor.status_kinds | {t.gvk for t in watch.triggers if t.child_status}
@@ -67,33 +74,38 @@ class Controller:
         self._limit = limit
         self._reloaded = False
         self._health = Debouncer(self._report_health, longest_retry=5.0)
+        # A halt changes the condition of thousands, which must not hold up the health of any.
+        self._notices = Debouncer(self._report_health, longest_retry=60.0)
 
     def start(self, *, reloaded: bool = False) -> None:
         self._reloaded = reloaded
         self._runtime.scheduler.register(self.watch.gvk, self._limit, self._work)
-        self._tasks.append(self._runtime.tasks.spawn(self._health.run(), f"health of {self.watch.gvk}"))
-        self._tasks.append(self._runtime.tasks.spawn(self._repairs.run(), f"records of {self.watch.gvk}"))
+        self._spawn(self._health.run(), "health of")
+        self._spawn(self._repairs.run(), "records of")
+        self._spawn(self.resources.open(), "find")
+        if self.roster:
+            self._spawn(self._notices.run(), "conditions of")
+            self._spawn(self.roster.run(self.resources.is_listed, self._on_wave), "rollout of")
         mapped = [mapped_kind(trigger) for trigger in self.watch.triggers if not trigger.child_status]
-        for kind in (None, *mapped, *self._executor.mapped_kinds):
-            gvk = kind.gvk if kind else self.watch.gvk
-            self._tasks.append(self._runtime.tasks.spawn(self._open_watch(gvk, kind), f"find {gvk}"))
+        for kind in (*mapped, *self._executor.mapped_kinds):
+            self._spawn(self._map(kind), f"find {kind.gvk} for")
 
     async def stop(self, grace: float) -> None:
         """Stop for good, so that another controller can take the kind."""
         for task in self._tasks:
             task.cancel()
         self._open_watches.close()
-        refs, self._caches = self.refs(), {}
+        refs = self.refs()
+        self.resources.close()
         await self._runtime.scheduler.end_runs(lambda ref: ref.gvk == self.watch.gvk, grace)
         for ref in refs:
             self._forget(ref)
 
     def refs(self) -> list[Ref]:
-        return [ref for cache in self._caches.values() for ref in cache]
+        return self.resources.refs()
 
     def get(self, ref: Ref) -> Obj | None:
-        cache = self._cache_for(ref)
-        return cache.get(ref) if cache else None
+        return self.resources.get(ref)
 
     def outlooks(self) -> Iterator[Outlook]:
         """Yield what each resource waits for, and when it runs next."""
@@ -104,9 +116,9 @@ class Controller:
             yield Outlook(ref, state.progress.waiting, state.progress.since, min(times, default=None))
 
     def take_over(self, ref: Ref) -> None:
-        """Run a resource that another replica has been looking after."""
+        """Go on with a resource that another replica has been looking after."""
         if resource := self.get(ref):
-            self.enqueue(ref, cause_on_first_sight(self.watch, resource))
+            self._resume(resource, cause_on_first_sight(self.watch, resource))
 
     def hand_over(self, ref: Ref) -> None:
         """Drop what is kept for a resource that another replica looks after now. End its run first."""
@@ -114,25 +126,24 @@ class Controller:
         if state := self._states.pop(ref, None):
             state.close()
         self._executor.forget(ref)
+        if not self._runtime.authority.keeps(ref):
+            self.resources.drop(ref)
+            self._metrics.resource_gone(ref)
 
     def enqueue(self, ref: Ref, cause: Cause, after: float = 0.0) -> None:
-        """Ask for a run. Another replica's resource is skipped: a takeover runs it in any case."""
-        if self._knows(ref) and self._holds(ref):
+        """Ask for a run. Another replica's resource is skipped: a takeover finds what has changed."""
+        if ref in self.resources and self._holds(ref):
             self._metrics.adds.inc()
             self._runtime.scheduler.add(ref, cause, after)
 
-    async def _open_watch(self, gvk: GVK, kind: MappedKind | None) -> None:
-        for namespace in await self._runtime.watchers.scopes(gvk, self._runtime.namespaces):
-            sink: Sink
-            if kind:
-                sink = mapper = Mapper(kind, self._resources, self._on_mapped)
-                self._tasks.append(self._runtime.tasks.spawn(mapper.run(), f"map {gvk}"))
-            else:
-                sink = self._caches[namespace] = Cache(self._on_change, self._is_ours)
-            self._open_watches.enter_context(self._runtime.watchers.running(gvk, namespace, sink))
+    def _spawn(self, work: Coroutine[Any, Any, None], name: str) -> None:
+        self._tasks.append(self._runtime.tasks.spawn(work, f"{name} {self.watch.gvk}"))
 
-    def _resources(self) -> Iterator[Obj]:
-        return filter(None, map(self.get, self.refs()))
+    async def _map(self, kind: MappedKind) -> None:
+        for namespace in await self._runtime.watchers.scopes(kind.gvk, self._runtime.namespaces):
+            mapper = Mapper(kind, self.resources.__iter__, self._on_mapped)
+            self._spawn(mapper.run(), f"map {kind.gvk} to")
+            self._open_watches.enter_context(self._runtime.watchers.running(kind.gvk, namespace, mapper))
 
     def _is_ours(self, resource: Obj) -> bool:
         """A resource that has left the selector is still ours to finalize, or it could never go."""
@@ -140,15 +151,8 @@ class Controller:
             return True
         return is_deleting(resource) and bool(self._reconciler.finalizers.claims(resource))
 
-    def _cache_for(self, ref: Ref) -> Cache | None:
-        return self._caches.get(ref.namespace) or self._caches.get("")
-
-    def _knows(self, ref: Ref) -> bool:
-        return ref in (self._cache_for(ref) or ())
-
     def _remember(self, resource: Obj) -> None:
-        if cache := self._cache_for(Ref.of(resource)):
-            cache.remember(resource)
+        self.resources.remember(resource)
 
     def _on_change(self, old: Obj | None, new: Obj | None, listed: bool) -> None:
         if old and is_superseded(old, new):
@@ -163,15 +167,67 @@ class Controller:
             self._metrics.resource_seen(new)
         else:
             self._notice_losses(old, new)
+            if (turns := self._reconciler.turns) and self._holds(Ref.of(new)):
+                turns.narrate(old, new)
+                if RESUME_ROLLOUT in annotations(new):
+                    self._health.mark(Ref.of(new))
             for listener in self._runtime.resource_listeners:
                 listener(old, new)
         if is_being_orphaned(new):  # The garbage collector takes that finalizer off within moments.
             self._state_of(new).orphaning = True
         if cause := cause_of_change(self.watch, old, new, listed=listed):
-            is_stale = self._reloaded and cause.reason is Reason.STARTUP
-            self._enqueue_unless_own(Ref.of(new), Cause(Reason.RELOADED) if is_stale else cause)
+            if self._reloaded and cause.reason is Reason.STARTUP:
+                cause = Cause(Reason.RELOADED)
+            if old is None and listed:
+                self._resume(new, cause)
+            else:
+                self._enqueue_unless_own(Ref.of(new), cause)
         elif old and (cause := wake_up_call(old, new)):
             self._enqueue_unless_own(Ref.of(new), cause)
+
+    def _resume(self, resource: Obj, cause: Cause) -> None:
+        """Follow what the record names. A mere re-check waits for that, which may show a change."""
+        ref = Ref.of(resource)
+        if not self._holds(ref):
+            return
+        if cause.is_recheck:
+            dependents = self._state_of(resource).dependents
+            self._recall(resource, lambda: None if dependents.started_at else self.enqueue(ref, cause))
+        else:
+            self._recall(resource)
+            self.enqueue(ref, cause)
+        self._offer_turn(ref)
+
+    def _recall(self, resource: Obj, then: Callable[[], None] = lambda: None) -> None:
+        ref, state = Ref.of(resource), self._state_of(resource)
+        if state.recall or is_deleting(resource):
+            then()
+            return
+
+        def recalled() -> None:
+            if any(has_health(each.gvk) for each in state.dependents.tracked) or self.roster:
+                self._health.mark(ref)
+            then()
+
+        state.recall = Recall(state.dependents, functools.partial(self.enqueue, ref))
+        state.recall.start(state.pending.record(resource).history, self._runtime.lookups, recalled)
+
+    def _on_wave(self, old: Wave, new: Wave) -> None:
+        for ref in sorted(new.turns - old.turns):
+            self._offer_turn(ref)
+        for ref in old.halting ^ new.halting:
+            self._health.mark(ref)
+        if self.roster and bool(old.halting) != bool(new.halting):
+            for ref in filter(self._states.__contains__, self.roster.pending()):
+                self._notices.mark(ref)
+
+    def _offer_turn(self, ref: Ref, after: float = 0.0) -> None:
+        """The roster lags behind this replica's own runs, so the resource itself is asked too."""
+        turns, state = self._reconciler.turns, self._states.get(ref)
+        if turns and state and ref in turns.roster.wave.turns and ref not in self._held:
+            resource = self.get(ref)
+            if resource and turns.standing(resource, state).stage is Stage.PENDING:
+                self.enqueue(ref, Cause(Reason.ROLLOUT), after)
 
     def _notice_losses(self, old: Obj, new: Obj) -> None:
         """`kubectl replace` drops every finalizer and annotation that its file lacks."""
@@ -209,23 +265,24 @@ class Controller:
         structlog.contextvars.bind_contextvars(kind=ref.gvk.kind, namespace=ref.namespace, name=ref.name)
         self._metrics.dequeued(work)
         state = self._state_of(resource)
+        self._recall(resource)
         self._held[ref], state.superseded = [], asyncio.Event()
         state.cancel_alarm()
         try:
-            if decision := await self._reconcile(work, resource, state):
-                self._plan_next(ref, decision)
+            self._plan_next(ref, await self._reconcile(work, resource, state))
             self._set_alarm(ref, state)
         finally:
             state.superseded = None
             for cause in self._held.pop(ref):
                 self._enqueue_unless_own(ref, cause)
-            if not self._knows(ref):
+            if ref not in self.resources:
                 self._forget(ref)
-            elif state.health_is_due:
+            elif state.health_is_due or self.roster:
                 self._health.mark(ref)
+                self._offer_turn(ref, _NEXT_OFFER_SECONDS * random.uniform(1, 2))
             self._metrics.work_seconds.observe(time.monotonic() - started)
 
-    async def _reconcile(self, work: Work, resource: Obj, state: ResourceState) -> Decision | None:
+    async def _reconcile(self, work: Work, resource: Obj, state: ResourceState) -> Result:
         errors, state.errors = state.errors, 0
         try:
             return await self._reconciler.reconcile(work, resource, state)
@@ -253,7 +310,7 @@ class Controller:
             state.health_is_due = ref in self._held
         if resource and state and self._holds(ref) and not state.health_is_due and not is_deleting(resource):
             with suppress(ResourceGone):
-                await self._reconciler.report_health(resource, state)
+                return await self._reconciler.report_health(resource, state)
         return True
 
     def _holds(self, ref: Ref) -> bool:
@@ -270,17 +327,21 @@ class Controller:
         dependents = Dependents(
             owner, self.watch, self._status_kinds, self._runtime.informers, self.enqueue, self._health.mark
         )
-        recalled = progress.recalled(read_record(resource).history.progress)
-        state = self._states[owner.ref] = ResourceState(dependents, recalled)
+        history = read_record(resource).history
+        state = ResourceState(
+            dependents, progress.recalled(history.progress), restart.handled(resource, history)
+        )
+        self._states[owner.ref] = state
         return state
 
-    def _plan_next(self, ref: Ref, decision: Decision) -> None:
-        self._metrics.decided(decision)
-        if decision.next_run:
-            reason, after = decision.next_run
-            # A little spread keeps resources that started together from staying together.
+    def _plan_next(self, ref: Ref, result: Result) -> None:
+        spread = 1.0
+        if isinstance(result, Decision):
+            self._metrics.decided(result)
+            result, spread = result.next_run, random.uniform(1, 1 + restart.PERIOD_SPREAD)
+        if result:
             self.enqueue(
-                ref, Cause(reason), after if reason is Reason.REQUEUE else after * random.uniform(1, 1.05)
+                ref, Cause(result.reason), result.after * (1 if result.reason is Reason.REQUEUE else spread)
             )
 
     def _set_alarm(self, ref: Ref, state: ResourceState) -> None:

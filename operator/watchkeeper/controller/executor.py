@@ -141,11 +141,27 @@ class Executor(ABC):
         """Return the files and folders of the content, from which its revision is computed."""
         return ()
 
+    def variables(self) -> Iterable[str]:
+        """Name the variables of the environment that shape the content, which are part of its revision."""
+        return ()
+
+    def can_repair(self, resource: Obj) -> bool:
+        """Tell whether it can put the resource's objects back as they were made, with no content."""
+        return False
+
+    async def repair(self, run: Run) -> Outcome:
+        """Serves a resource that waits for its turn in a rollout, if `can_repair`."""
+        return Outcome()
+
     def ownership(self, resource: Obj) -> Policy:
         return Policy()
 
     def mark_started(self, status: Status) -> None:
         """Edit the status before a run that is not a mere re-check. An unchanged status is not written."""
+
+    def shows_a_start(self, status: Status) -> bool:
+        """Tell whether the status is as `mark_started` left it, so that a run was cut off."""
+        return False
 
     def mark_finished(self, status: Status, outcome: Outcome) -> None:
         """Edit the status after a run. It is called again if the write conflicts.

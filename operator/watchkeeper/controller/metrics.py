@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -13,6 +13,8 @@ from prometheus_client.registry import Collector
 from watchkeeper.controller.decision import Decision, Ending, result_of
 from watchkeeper.controller.executor import StepResult
 from watchkeeper.controller.queue.work_queue import Work, WorkQueue
+from watchkeeper.controller.rollout.roster import Roster
+from watchkeeper.controller.rollout.standing import Stage
 from watchkeeper.kube.objects import GVK, Obj, Ref
 from watchkeeper.support.metrics import counter, gauge, histogram
 
@@ -124,6 +126,29 @@ class QueueCollector(Collector):
             unfinished.add_metric([name, name], sum(ages))
             longest.add_metric([name, name], max(ages, default=0))
         return limit, active, depth, unfinished, longest
+
+
+class RolloutCollector(Collector):
+    """Every replica counts all of a kind's resources, since it sees them all."""
+
+    def __init__(self, rosters: Callable[[], Mapping[GVK, Roster]]) -> None:
+        self._rosters = rosters
+
+    def collect(self) -> Iterable[Metric]:
+        resources = GaugeMetricFamily(
+            "watchkeeper_rollout_resources",
+            "Resources at each stage of a rollout.",
+            labels=("controller", "stage"),
+        )
+        halted = GaugeMetricFamily(
+            "watchkeeper_rollout_halted", "1 while a rollout is halted.", labels=_CONTROLLER
+        )
+        for gvk, roster in self._rosters().items():
+            counts = roster.counts()
+            for stage in Stage:
+                resources.add_metric([controller_name(gvk), stage], counts[stage])
+            halted.add_metric([controller_name(gvk)], bool(roster.wave.halting))
+        return resources, halted
 
 
 class Outlook(NamedTuple):

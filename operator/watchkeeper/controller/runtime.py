@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from watchkeeper.controller.children.informers import SharedInformers
+from watchkeeper.controller.children.lookups import Lookups
 from watchkeeper.controller.decision import Decision
 from watchkeeper.controller.executor import Outcome, Run
 from watchkeeper.controller.queue.scheduler import Authority, Scheduler
@@ -44,6 +45,7 @@ class Runtime:
         self.scheduler = Scheduler(self.max_concurrent_runs, self.authority)
         self.watchers = Watchers(self.connection, self.client, self.tasks)
         self.informers = SharedInformers(self.watchers, self.client, self.namespaces, self.tasks)
+        self.lookups = Lookups(self.informers, self.client, self.tasks)
         self.events = EventRecorder(self.client)
         self.run_listeners: list[Callable[[FinishedRun], None]] = []  # Called once the status is written.
         self.resource_listeners: list[Callable[[Obj, Obj], None]] = []  # Given the old and the new version.

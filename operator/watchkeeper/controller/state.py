@@ -4,7 +4,8 @@ import asyncio
 from dataclasses import dataclass, field
 
 from watchkeeper.controller.children.dependents import Dependents
-from watchkeeper.controller.record.model import Progress, ScheduleState
+from watchkeeper.controller.children.recall import Recall
+from watchkeeper.controller.record.model import Progress, RanOnce, ScheduleState
 from watchkeeper.controller.record.writer import Pending
 from watchkeeper.kube.objects import Ref
 
@@ -13,8 +14,11 @@ from watchkeeper.kube.objects import Ref
 class ResourceState:
     dependents: Dependents
     progress: Progress
+    handled: RanOnce  # The spec and the request that its last run was for.
+    recall: Recall | None = None
     pending: Pending = field(default_factory=Pending)
     errors: int = 0  # The controller's own, in a row. They don't count towards `retries`.
+    failed_repairs: int = 0  # In a row, while it waits for its turn in a rollout.
     schedule: ScheduleState | None = None  # It is None while the resource is paused or refused.
     alarm: asyncio.TimerHandle | None = None  # For the next time of the schedule.
     own_writes: frozenset[tuple[Ref, int]] = frozenset()
@@ -32,4 +36,6 @@ class ResourceState:
 
     def close(self) -> None:
         self.cancel_alarm()
+        if self.recall:
+            self.recall.cancel()
         self.dependents.close()

@@ -48,6 +48,18 @@ class Steps(Executor):
     def sources(self) -> Iterator[Path]:
         return (path for each in self._all for path in each.sources())
 
+    def variables(self) -> Iterator[str]:
+        return (name for each in self._all for name in each.variables())
+
+    def can_repair(self, resource: Obj) -> bool:
+        return any(each.can_repair(resource) for each in self._all)
+
+    async def repair(self, run: Run) -> Outcome:
+        for executor in (each for each in self._all if each.can_repair(run.resource)):
+            if not decide(await _call("", executor, executor.repair, run)).is_done:
+                break
+        return _of_whole_run(run.steps)
+
     def ownership(self, resource: Obj) -> Policy:
         return (
             self._steps[""].ownership(resource)
@@ -83,6 +95,9 @@ class Steps(Executor):
     def mark_started(self, status: Status) -> None:
         for executor in self._all:
             executor.mark_started(status)
+
+    def shows_a_start(self, status: Status) -> bool:
+        return any(each.shows_a_start(status) for each in self._all)
 
     def mark_finished(self, status: Status, outcome: Outcome) -> None:
         """Every step hears how the whole run ended, so that no condition claims a success too early."""

@@ -1,7 +1,7 @@
 """What leader election and sharding have in common."""
 
 import asyncio
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import structlog
 
 from watchkeeper.controller.controller import Controller
-from watchkeeper.controller.queue.scheduler import Scheduler
+from watchkeeper.controller.queue.scheduler import Authority, Scheduler
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.leases import HeldLease, Observation, Timing, blank_lease, clock, may_acquire
@@ -39,6 +39,10 @@ class ControllerSet:
             for ref in filter(which, controller.refs()):
                 controller.take_over(ref)
 
+    def fetch_missing(self) -> None:
+        for controller in self.controllers.values():
+            controller.resources.fetch_missing()
+
     async def hand_over(self, which: Callable[[Ref], bool]) -> None:
         await self.scheduler.end_runs(which, grace=0)
         for controller in self.controllers.values():
@@ -46,7 +50,7 @@ class ControllerSet:
                 controller.hand_over(ref)
 
 
-class Coordinator(ABC):
+class Coordinator(Authority):
     """Decides, through Leases, which resources this replica may reconcile."""
 
     def __init__(self, client: Client, lease: Ref, timing: Timing, tasks: Tasks) -> None:
@@ -59,10 +63,6 @@ class Coordinator(ABC):
         self.problem: str | None = f"{lease} is not read yet"
         LEADING.labels(lease.name).set(0)
         _SLOW_PATH.labels(lease.name)
-
-    @abstractmethod
-    def holds(self, ref: Ref) -> bool:
-        """Tell whether this replica may act on the resource, at this instant."""
 
     @abstractmethod
     async def _run(self, controllers: ControllerSet) -> None:

@@ -14,7 +14,8 @@ from watchkeeper import __version__
 from watchkeeper.backends.provider import Providers
 from watchkeeper.controller.controller import Controller
 from watchkeeper.controller.executor import Executor
-from watchkeeper.controller.metrics import Outlook, OutlookCollector, QueueCollector
+from watchkeeper.controller.metrics import Outlook, OutlookCollector, QueueCollector, RolloutCollector
+from watchkeeper.controller.rollout.roster import Roster
 from watchkeeper.controller.runtime import Runtime
 from watchkeeper.kube.objects import GVK
 from watchkeeper.manager import tracing
@@ -60,7 +61,8 @@ class Manager:
         async with AsyncExitStack() as stack:
             if tracing.is_requested():
                 runtime.run_listeners.append(stack.enter_context(tracing.exporting()))
-            for collector in (QueueCollector(runtime.scheduler.queue), OutlookCollector(self._outlooks)):
+            queue = QueueCollector(runtime.scheduler.queue)
+            for collector in (queue, OutlookCollector(self._outlooks), RolloutCollector(self._rosters)):
                 REGISTRY.register(collector)
                 stack.callback(REGISTRY.unregister, collector)
             runtime.tasks.spawn(self._api_server.run(runtime.client), "reach the API server")
@@ -85,6 +87,9 @@ class Manager:
 
     def _outlooks(self) -> list[Outlook]:
         return [each for controller in list(self.controllers.values()) for each in controller.outlooks()]
+
+    def _rosters(self) -> dict[GVK, Roster]:
+        return {gvk: each.roster for gvk, each in list(self.controllers.items()) if each.roster}
 
     async def executor_for(self, watch: Watch) -> Executor:
         return await self.providers.executor(watch)

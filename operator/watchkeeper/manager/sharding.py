@@ -45,6 +45,9 @@ class Sharding(Coordinator):
     def holds(self, ref: Ref) -> bool:
         return self._seconds_left() > 0 and slot_of(ref) in self._slots
 
+    def keeps(self, ref: Ref) -> bool:
+        return slot_of(ref) in self._slots
+
     def _seconds_left(self) -> float:
         return min(self._member.seconds_left, self._group_valid_until - clock()) if self._member else 0.0
 
@@ -129,7 +132,7 @@ class Sharding(Coordinator):
         if lost:
             await controllers.hand_over(lambda ref: slot_of(ref) in lost)
         if gained:
-            controllers.take_over(lambda ref: slot_of(ref) in gained)
+            controllers.fetch_missing()
         if lost or gained:
             log.info(f"Holding {len(slots)} of {SLOTS} slots")
 

@@ -88,7 +88,9 @@ def test_a_run_is_traced_with_its_tasks_and_calls(start_operator, cluster, tmp_p
 def test_the_dashboard_and_the_alerts_name_only_metrics_that_are_served(start_operator, cluster, tmp_path):
     hook = {"type": "validating", "role": "idle", "objectSelector": {"matchLabels": {"never": "used"}}}
     files = {"roles/idle/tasks/main.yml": [{"debug": {}}]}
-    project = write_project(tmp_path, [WIDGET.watch(role="idle", webhooks=[hook])], files, [WIDGET])
+    project = write_project(
+        tmp_path, [WIDGET.watch(role="idle", webhooks=[hook], rollout={})], files, [WIDGET]
+    )
     flags = ["--sharded", "--leader-election-id=a", f"--leader-election-namespace={cluster.namespace}"]
     operator = start_operator(project, command=("up", "local"), args=flags)
     cluster.wait_ready(cluster.create(WIDGET.new()))

@@ -12,8 +12,12 @@ def mark_started(status: Status) -> None:
     # While the spec is the same, the last success still stands.
     if status.generation is None or status.fields.get("observedGeneration") != status.generation:
         _turn_off(status, "Successful")
-    if not _is(status, "Running", "True", "Running"):
+    if not shows_a_start(status):
         _rewrite(status, "Running", "True", "Running", "Running reconciliation")
+
+
+def shows_a_start(status: Status) -> bool:
+    return _is(status, "Running", "True", "Running")
 
 
 def mark_succeeded(status: Status, recap: Recap) -> None:

@@ -71,6 +71,9 @@ class AnsibleExecutor(Executor):
     def mark_started(self, status: Status) -> None:
         conditions.mark_started(status)
 
+    def shows_a_start(self, status: Status) -> bool:
+        return conditions.shows_a_start(status)
+
     def mark_finished(self, status: Status, outcome: Outcome) -> None:
         ours = outcome if isinstance(outcome, AnsibleOutcome) else AnsibleOutcome()
         if outcome.failure is not None:

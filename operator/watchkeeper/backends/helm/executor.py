@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from watchkeeper.backends.helm import names, ownership
+from watchkeeper.backends.helm.chart import overrides
 from watchkeeper.backends.helm.objects.repair import Repair
 from watchkeeper.backends.helm.outcome import Failed, ReleaseOutcome, mark_initialized, mark_outcome
 from watchkeeper.backends.helm.release import trial, verdict
@@ -55,6 +56,9 @@ class HelmExecutor(Executor):
 
     def sources(self) -> list[Path]:
         return [chart.path for chart in self._source.charts.folders.values()]
+
+    def variables(self) -> list[str]:
+        return overrides.variables_in(self._options.override_values.values())
 
     def ownership(self, resource: Obj) -> Policy:
         return ownership.policy_for(resource)

@@ -1,4 +1,4 @@
-"""Uninstalls the releases of steps that an entry no longer has."""
+"""Looks after a resource's releases where no step does: their step is gone, or waits for a rollout."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from watchkeeper.backends.helm import ownership
 from watchkeeper.backends.helm.binary import Helm
 from watchkeeper.backends.helm.commands import Commands
+from watchkeeper.backends.helm.objects.repair import Repair
 from watchkeeper.backends.helm.outcome import mark_swept, reports_steps
+from watchkeeper.backends.helm.release.deployed import Deployed
 from watchkeeper.backends.helm.release.finding import ReleaseLocks, nominated
 from watchkeeper.backends.helm.release.history import History
 from watchkeeper.backends.helm.release.removal import Uninstaller
@@ -59,6 +61,22 @@ class ReleaseSweeper(Sweeper):
 
     async def finalize(self, run: Run) -> Outcome:
         return await self.apply(run) if self.is_due(run.resource) else Outcome()
+
+    def can_repair(self, resource: Obj) -> bool:
+        return bool(self._steps) or self.is_due(resource)
+
+    async def repair(self, run: Run) -> Outcome:
+        for history in (await nominated(run, [], of_steps=bool(self._watch.listed_steps))).values():
+            # Anything but a deployed revision at the end calls for Helm, and so for the content.
+            if history.is_ours and history.revisions[-1].status == "deployed":
+                release = await history.release(history.revisions[-1])
+                ownership.label_with(release.chart_name, run)
+                repair = Repair(run, history.id, self._watch.drift_detection)
+                objects, _ = await repair.desired(release, ())
+                deployed = Deployed.of(run, release, objects, None, is_step=False)
+                await repair.repair(objects, deployed.observations.finished_jobs)
+                await deployed.record_observations(run)
+        return Outcome()
 
     def mark_finished(self, status: Status, outcome: Outcome) -> None:
         if isinstance(outcome, _Swept):

@@ -1,5 +1,7 @@
 """What differs between two versions of an object, leaving out what the cluster itself keeps up."""
 
+import functools
+import hashlib
 from collections.abc import Collection, Iterator
 
 from watchkeeper.controller.annotations import RECORD_FIELD, RECORDS
@@ -37,11 +39,18 @@ _FILLED_IN_BY_THE_CLUSTER: dict[str, Collection[FieldPath]] = {
 def fingerprint(obj: Obj) -> Fingerprint:
     """Hash each field two levels down. That is enough to name a change, and keeps no Secret in memory."""
     ignored = _FILLED_IN_BY_THE_CLUSTER.get(obj.get("kind", ""), ())
-    return {
-        path: hash(value if isinstance(value, str) else codec.snapshot(value))
-        for path, value in _fields(obj)
-        if path not in ignored
-    }
+    return {_shared(field[0]): digest(field) for field in _fields(obj) if field[0] not in ignored}
+
+
+def digest(value: object) -> int:
+    """Unlike `hash`, this is the same in every process, so it can go into the record."""
+    return int.from_bytes(hashlib.blake2b(codec.snapshot(value), digest_size=7).digest())
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared(path: FieldPath) -> FieldPath:
+    """Thousands of objects have the same fields, whose names then take memory only once."""
+    return path
 
 
 def fingerprint_without(obj: Obj, ignored: Fields) -> Fingerprint:

@@ -2,8 +2,8 @@
 
 import functools
 import time
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import structlog
@@ -17,9 +17,8 @@ from watchkeeper.controller.children.tracking import State, TrackedObject
 from watchkeeper.controller.children.wait import Wait
 from watchkeeper.controller.children.workload_pods import Workload
 from watchkeeper.controller.queue.causes import Cause, Reason
+from watchkeeper.controller.record.model import Followed
 from watchkeeper.controller.status.conditions import Status
-from watchkeeper.kube.client import Client
-from watchkeeper.kube.errors import UnknownKind, suppress_status
 from watchkeeper.kube.objects import CONFIG_MAP, GVK, SECRET, Obj, Ref
 from watchkeeper.kube.workloads import has_health
 from watchkeeper.project.watches.model import Watch
@@ -46,10 +45,11 @@ class Dependents:
     _enqueue: Callable[[Ref, Cause, float], None]
     _health_changed: Callable[[Ref], None]
     tracked: dict[Ref, TrackedObject] = field(default_factory=dict)
-    knows_workloads: bool = False  # True once a whole run or `recall` has shown them all.
+    knows_workloads: bool = False  # True once a whole run or the record has shown them all.
     wait: Wait | None = None  # It is set from a run that waits until one that doesn't.
+    started_at: float = 0.0  # When the last run began. It is 0 until this process has made one.
+    _has_whole_run: bool = False
     _pace: Pace = field(default_factory=Pace)
-    _started_at: float = 0.0
     _finished_at: float = 0.0
     _jobs_present: Sequence[TrackedObject] = ()  # The Jobs that existed when the last run ended.
     _followers: dict[Follower, PodInformer] = field(default_factory=dict)
@@ -83,7 +83,7 @@ class Dependents:
     @contextmanager
     def holding_events(self) -> Iterator[Callable[[Container[Ref], Sighting], None]]:
         """Hold events back while a run is under way, and yield a listener for its inputs and sightings."""
-        self._started_at = time.monotonic()
+        self.started_at = time.monotonic()
         if self.wait:
             self.wait.close()
         for dependent in self.tracked.values():
@@ -103,7 +103,7 @@ class Dependents:
         warned = self.wait.unwatched if self.wait else set()
         enqueue = functools.partial(self._enqueue, self.owner.ref)
         self.wait = Wait(self._informers, self._pace, after, enqueue, self._reason_for, warn, warned)
-        self.wait.follow(seen_in(ledger, self.owner.ref, self._watch.blacklist), self._started_at)
+        self.wait.follow(seen_in(ledger, self.owner.ref, self._watch.blacklist), self.started_at)
 
     def watched_version(self, ref: Ref) -> int | None:
         dependent = self.tracked.get(ref)
@@ -121,7 +121,7 @@ class Dependents:
 
     def drop_unused(self, ledger: Ledger) -> None:
         """Drop what a whole run no longer reads. Untouched children stay: some are made only if missing."""
-        self.knows_workloads = True
+        self.knows_workloads = self._has_whole_run = True
         for ref, dependent in list(self.tracked.items()):
             entry = ledger.objects.get(ref)
             dependent.is_read = dependent.is_read and entry is not None and Action.READ in entry.actions
@@ -131,20 +131,45 @@ class Dependents:
             if not dependent.is_read and (is_gone or not (dependent.is_child or dependent.wants_status)):
                 self._informers.of(ref).remove(self.tracked.pop(ref))
 
-    async def recall(self, recorded: Iterable[Ref], client: Client) -> None:
-        """Track the workloads in the record, for when no whole run has shown them to this process."""
-        if self.knows_workloads:
-            return
-        for ref in recorded:
-            is_wanted = has_health(ref.gvk) and ref.gvk not in self._watch.blacklist and self._in_scope(ref)
-            if not is_wanted or ref in self.tracked or not self._watch.watch_dependent_resources:
-                continue
-            with suppress(UnknownKind, ValueError), suppress_status(403):
-                obj = await client.find(ref)
-                # Whoever may edit the resource can edit the record, and must not learn of others' objects.
-                if self.owner.owns(obj) if obj else self.owner.can_be_referenced_from(ref.namespace):
-                    self._track(ref, obj).is_child = True
-        self.knows_workloads = True
+    def followed(self) -> Iterator[Followed]:
+        for each in self.tracked.values():
+            roles = {
+                "child": each.is_child or each.wants_status,
+                "read": each.is_read,
+                "input": each.is_input,
+            }
+            if each.is_read or (roles["child"] and (each.is_unhandled or not each.is_gone)):
+                yield Followed(each.ref, "+".join(filter(roles.get, roles)), each.stamp)
+
+    def may_recall(self, recorded: Followed) -> bool:
+        """Tell whether a run could have come to follow this object."""
+        ref = recorded.ref
+        if not may_follow(ref, self.owner.ref, self._watch.blacklist):
+            return False
+        if recorded.is_read:
+            return self._follows_reads(ref, owned=False) or "input" in recorded.role
+        return self._in_scope(ref) and (
+            self._watch.watch_dependent_resources or ref.gvk in self._status_kinds
+        )
+
+    def recall(self, recorded: Followed, obj: Obj | None) -> TrackedObject | None:
+        """Track an object that the record names. Whether it is a child is for the object itself to say."""
+        ref = recorded.ref
+        was_child = "child" in recorded.role and self.owner.can_be_referenced_from(ref.namespace)
+        owned = self._in_scope(ref) and (
+            self.owner.owns(obj) if obj else was_child and not self._has_whole_run
+        )
+        is_read = recorded.is_read and not self._has_whole_run
+        if not (owned or is_read):
+            return None
+        new = self._track(ref, obj)
+        new.is_child = owned and self._watch.watch_dependent_resources
+        new.wants_status = owned and ref.gvk in self._status_kinds
+        new.is_read = new.is_recalled = is_read
+        new.is_input = is_read and "input" in recorded.role
+        if self.started_at > self._finished_at:
+            new.hold()
+        return new
 
     def close(self) -> None:
         if self.wait:
@@ -176,11 +201,9 @@ class Dependents:
         owned = obj is not None and self.owner.owns(obj) and self._in_scope(ref)
         is_child = owned and watch.watch_dependent_resources
         wants_status = owned and ref.gvk in self._status_kinds
-        follows_all = watch.watch_read_resources == "all" and not owned
-        follows_reads = follows_all or (bool(watch.watch_read_resources) and ref.gvk in (SECRET, CONFIG_MAP))
         dependent = self.tracked.get(ref)
         is_input = ref in inputs or bool(dependent and dependent.is_input)
-        follows_reads = follows_reads or is_input
+        follows_reads = is_input or self._follows_reads(ref, owned=owned)
         is_read = follows_reads and sighting.action is Action.READ
 
         if dependent is None:
@@ -197,7 +220,11 @@ class Dependents:
         if obj is not None:
             dependent.is_child, dependent.wants_status = is_child, wants_status
         dependent.is_read = follows_reads and (dependent.is_read or is_read)
-        dependent.is_input = is_input
+        dependent.is_input, dependent.is_recalled = is_input, False
+
+    def _follows_reads(self, ref: Ref, *, owned: bool) -> bool:
+        wanted = self._watch.watch_read_resources
+        return (wanted == "all" and not owned) or (bool(wanted) and ref.gvk in (SECRET, CONFIG_MAP))
 
     def _track(self, ref: Ref, obj: Obj | None) -> TrackedObject:
         rules = self._watch.drift_detection

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 
 from watchkeeper.controller.children.pod_informer import UNFINISHED_OR_FAILED, PodInformer
 from watchkeeper.controller.children.tracking import State, TrackedObject
@@ -30,6 +30,8 @@ class Informer:
     def __init__(self, client: Client, tasks: Tasks) -> None:
         self.tracked: dict[Ref, set[TrackedObject]] = {}
         self.watcher: Watcher | None = None
+        self.wanted: dict[Ref, list[Callable[[Obj | None], None]]] = {}  # An event answers these too.
+        self.listed = 0  # How many objects the last list had.
         self._client = client
         self._tasks = tasks
         # An event may overtake the answer through which a run first sees the object.
@@ -42,6 +44,16 @@ class Informer:
     @property
     def is_up_to_date(self) -> bool:
         return self.watcher is not None and self.watcher.is_up_to_date and not self._catching_up
+
+    async def has_begun(self) -> None:
+        """Wait until the first list has ended, or failed."""
+        while self.watcher is None:
+            await asyncio.sleep(0)  # Its task starts in the loop's next turn.
+        await self.watcher.tried.wait()
+
+    def answer(self, ref: Ref, obj: Obj | None) -> None:
+        for found in self.wanted.pop(ref, ()):
+            found(obj)
 
     def add(self, new: TrackedObject) -> None:
         self.tracked.setdefault(new.ref, set()).add(new)
@@ -57,11 +69,11 @@ class Informer:
         """The list has metadata only, so tracked objects that have changed are fetched one by one."""
         waiters = self.waiters.all()
         awaited = {each.seen.query.ref for each in waiters}
-        listed = {
-            ref: version_of(obj)
-            async for obj in objects
-            if (ref := Ref.of(obj)) in self.tracked or ref in awaited
-        }
+        listed, self.listed = {}, 0
+        async for obj in objects:
+            self.listed += 1
+            if (ref := Ref.of(obj)) in self.tracked or ref in awaited:
+                listed[ref] = version_of(obj)
         self.waiters.relisted(waiters, listed)
         if self.watcher and self.watcher.synced.is_set():
             self._gap_matters_until = time.monotonic() + DEFAULT_TIMEOUT
@@ -86,6 +98,7 @@ class Informer:
             for each in list(trackers):
                 each.observe(state.under(each.drift_detection, obj))
         self.waiters.changed(ref, obj, deleted=deleted)
+        self.answer(ref, None if deleted else obj)
 
     async def _fetch(self, ref: Ref) -> None:
         versions = {each: each.newest_version_heard for each in self.tracked.get(ref, ())}
@@ -127,8 +140,11 @@ class SharedInformers:
         self._informers: dict[tuple[GVK, str], Informer] = {}
         self._pod_informers: dict[str, PodInformer] = {}
 
+    def scope_of(self, ref: Ref) -> tuple[GVK, str]:
+        return ref.gvk, ref.namespace if self.namespaces else ""
+
     def of(self, ref: Ref) -> Informer:
-        key = ref.gvk, ref.namespace if self.namespaces else ""
+        key = self.scope_of(ref)
         if key not in self._informers:
             self._informers[key] = Informer(self._client, self._tasks)
             self._tasks.spawn(self._watch_while_used(*key), f"track {ref.gvk}")
@@ -164,7 +180,7 @@ class SharedInformers:
             informer.watcher, watcher.on_forbidden = watcher, informer.waiters.forbidden
             while True:
                 await asyncio.sleep(_UNUSED_WATCH_SECONDS)
-                if not informer.tracked and not informer.waiters:
+                if not (informer.tracked or informer.waiters or informer.wanted):
                     del self._informers[gvk, namespace]
                     checking.cancel()
                     return

@@ -9,7 +9,7 @@ from watchkeeper.controller.children.changes import STATUS, Fingerprint
 from watchkeeper.controller.children.old_jobs import JobFacts
 from watchkeeper.controller.children.workload_pods import Workload
 from watchkeeper.controller.queue.causes import Cause, Reason
-from watchkeeper.kube.objects import Obj, Ref, is_deleting, version_of
+from watchkeeper.kube.objects import SECRET, Obj, Ref, is_deleting, version_of
 from watchkeeper.kube.patches.pointers import Fields
 from watchkeeper.kube.workloads import problem_of
 from watchkeeper.project.watches.drift import DriftDetection
@@ -65,6 +65,8 @@ class TrackedObject:
     is_input: bool = False  # An expression read it.
     wants_status: bool = False
     drift_detection: DriftDetection | None = None
+    is_recalled: bool = False  # Only the record says that it is read, and no run of this process has.
+    is_unhandled: bool = False  # It has changed since the last run began.
     rewritten: bool = False  # The last run changed it.
     strikes: int = 0  # How often in a row someone changed it soon after a repair.
     _own_writes: list[State] = field(default_factory=list)
@@ -86,7 +88,36 @@ class TrackedObject:
         return not self._own_writes and listed_version == (None if last.fields is None else last.version)
 
     def assume_changed(self) -> None:
-        self.notify(self, Cause(self._reason, self.ref))
+        self.is_unhandled = True
+        gone = self.is_child and self.is_missing
+        self.notify(self, Cause(Reason.CHILD_DELETED if gone else self._reason, self.ref))
+
+    @property
+    def is_gone(self) -> bool:
+        return self.latest.fields is None or self.latest.uid in self._own_deletions
+
+    @property
+    def stamp(self) -> str:
+        """What the record says of it. Only a change that calls for a run makes it differ."""
+        latest = self.latest
+        if self.is_unhandled:
+            return ""
+        if latest.fields is None or self.is_gone:
+            return "missing"
+        if self.ref.gvk == SECRET:  # Whoever may read the resource could try passwords against a digest.
+            return str(latest.version)
+        fields = latest.ignoring[1] if latest.ignoring and self._may_ignore else latest.fields
+        status = fields.get(STATUS, 0)
+        rest = sum(fields.values()) - status if self.is_child or self.is_read else 0
+        return f"{changes.digest([latest.uid, hex(rest), self._follows_status and status]):014x}"
+
+    @property
+    def _may_ignore(self) -> bool:
+        return self.is_child and not self.is_input
+
+    @property
+    def _follows_status(self) -> bool:
+        return self.wants_status or self.is_input or (self.is_read and not self.is_child)
 
     @property
     def _reason(self) -> Reason:
@@ -112,7 +143,7 @@ class TrackedObject:
 
     def hold(self) -> None:
         self._held = []
-        self.rewritten = False
+        self.rewritten = self.is_unhandled = False
         del self._own_writes[:-_UNSEEN_WRITES_KEPT]  # With no working watch, no event removes them.
 
     def release(self) -> None:
@@ -153,6 +184,7 @@ class TrackedObject:
                 before = state
         self.known = state.compact()
         if (cause := self._cause(before, state)) or self.problem != problem:
+            self.is_unhandled = self.is_unhandled or cause is not None
             self.notify(self, cause)
 
     def _cause(self, before: State, after: State) -> Cause | None:
@@ -167,14 +199,19 @@ class TrackedObject:
             return Cause(gone, self.ref, after.version) if is_followed else None
         old, new = before.fields, after.fields
         # An edit that takes an object into a rule's target, or out of it, is no ignored change.
-        may_ignore = self.is_child and not self.is_input
-        if may_ignore and before.ignoring and after.ignoring and before.ignoring[0] == after.ignoring[0]:
+        if (
+            self._may_ignore
+            and before.ignoring
+            and after.ignoring
+            and before.ignoring[0] == after.ignoring[0]
+        ):
             old, new = before.ignoring[1], after.ignoring[1]
         changed = changes.changed_fields(old, new)
-        wants_status = self.wants_status or self.is_input or (self.is_read and not self.is_child)
-        paths = [path for path in changed if (wants_status if path == STATUS else is_followed)]
+        paths = [path for path in changed if (self._follows_status if path == STATUS else is_followed)]
         if not paths:
             return None
+        if self.is_recalled and not self.is_child:  # A forged record must not learn the keys of a Secret.
+            return Cause(self._reason, self.ref, after.version)
         manager = changes.manager_of(after.managed_fields or [], paths)
         return Cause(self._reason, self.ref, after.version, changes.field_names(paths), manager)
 

@@ -12,6 +12,7 @@ class Reason(StrEnum):
     DELETED = "deleted"
     REQUESTED = "requested"  # An annotation such as `reconcile-at` changed.
     RELOADED = "reloaded"
+    ROLLOUT = "rollout"
     CHILD_CHANGED = "child-changed"
     CHILD_DELETED = "child-deleted"
     READ_CHANGED = "read-changed"

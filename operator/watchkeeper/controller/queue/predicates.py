@@ -3,6 +3,8 @@
 from watchkeeper.controller.annotations import RECORDS, SKIP_FINALIZER, STEERING, is_set
 from watchkeeper.controller.children.changes import changed_fields, field_names, fingerprint, manager_of
 from watchkeeper.controller.queue.causes import Cause, Reason
+from watchkeeper.controller.record import restart
+from watchkeeper.controller.record.storage import read_record
 from watchkeeper.controller.status import readiness
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.objects import Obj, Ref, annotations, is_deleting, labels, version_of, without
@@ -48,12 +50,16 @@ def is_superseded(old: Obj, new: Obj | None) -> bool:
 
 
 def cause_on_first_sight(watch: Watch, resource: Obj) -> Cause:
-    """Read the cause from the status, for a resource that existed before this replica saw it."""
+    """Read the cause from what is stored, for a resource that existed before this replica saw it."""
     if is_deleting(resource):
         return Cause(Reason.DELETED)
     has_status = watch.manage_status and "generation" in resource["metadata"]
     if not has_status or readiness.is_settled(resource):
-        return Cause(Reason.STARTUP)
+        now = restart.subject_of(resource)
+        last = read_record(resource).history.last
+        if last is None or last.subject.uid != now.uid or last.subject.covers(now):
+            return Cause(Reason.STARTUP)
+        return Cause(Reason.REQUESTED if last.subject.generation == now.generation else Reason.UPDATED)
     tried = readiness.generation_last_tried(resource)
     if tried is None:
         return Cause(Reason.CREATED)

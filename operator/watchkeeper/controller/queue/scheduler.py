@@ -1,8 +1,9 @@
 """Starts queued runs as room appears, for all kinds together."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
-from typing import Any, Protocol
+from typing import Any
 
 from watchkeeper.controller.queue.causes import Cause
 from watchkeeper.controller.queue.work_queue import Work, WorkQueue
@@ -12,12 +13,17 @@ from watchkeeper.support.tasks import Tasks
 Worker = Callable[[Work], Coroutine[Any, Any, None]]
 
 
-class Authority(Protocol):
+class Authority(ABC):
+    @abstractmethod
     def holds(self, ref: Ref) -> bool:
         """Tell whether this replica is the one to act on the resource, at this instant."""
 
+    def keeps(self, ref: Ref) -> bool:
+        """Tell whether this replica has a copy of the resource in memory."""
+        return True
 
-class SoleReplica:
+
+class SoleReplica(Authority):
     def holds(self, ref: Ref) -> bool:
         return True
 

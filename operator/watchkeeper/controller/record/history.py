@@ -5,7 +5,8 @@ from dataclasses import replace
 from watchkeeper.controller.children.dependents import Dependents
 from watchkeeper.controller.decision import RESULTS, Ending, result_of
 from watchkeeper.controller.queue.causes import Reason
-from watchkeeper.controller.record.model import MAX_LISTED, History, Progress
+from watchkeeper.controller.record import parts, restart
+from watchkeeper.controller.record.model import MAX_LISTED, History, LastRun, Progress
 from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.controller.status.conditions import shorten
 from watchkeeper.kube.objects import Obj, Ref, is_deleting
@@ -31,7 +32,7 @@ def next_history(
 ) -> History:
     """A run that found nothing new is not listed if a timer started it, or if it goes on waiting.
 
-    Then only a new revision makes a new History. So two resources that wait for each other come to rest.
+    Then only what a restart must know makes a new History, so two resources that wait for each other rest.
     """
     if not keep:
         return old
@@ -42,8 +43,8 @@ def next_history(
     changed = run.deleted or dependents.rewrote_any or any(came_or_went)
     as_before = not old.runs or old.runs[0]["result"] == result
     as_before = as_before and progress._replace(timer=None) == old.progress._replace(timer=None)
-    if decision.is_done and revision != old.revision and not is_deleting(run.resource):
-        old = replace(old, revision=revision)
+    if not is_deleting(run.resource):
+        old = _for_restart(old, finished, watch, dependents, revision)
     is_routine = decision.ending is Ending.WAITING or all(cause.reason in _TIMERS for cause in run.causes)
     if as_before and not changed and is_routine:
         return old
@@ -71,6 +72,21 @@ def next_history(
     return replace(
         old, runs=[summary, *old.runs][:keep], owns=owns, reads=reads, entry=_entry(watch), progress=progress
     )
+
+
+def _for_restart(
+    old: History, finished: FinishedRun, watch: Watch, dependents: Dependents, revision: str
+) -> History:
+    resource, turn = finished.run.resource, old.turn if watch.rollout else None
+    last = LastRun(restart.subject_of(resource), revision, restart.notes_of(watch, resource))
+    if turn:
+        last = last._replace(turn=turn.since, before="" if turn.before == revision else turn.before)
+    elif old.last and old.last.revision == revision:
+        last = last._replace(turn=old.last.turn, before=old.last.before)
+    new = replace(old, last=last, turn=turn)
+    if finished.decision.is_done:
+        new = replace(new, revision=revision, followed=parts.encode_followed(dependents.followed()))
+    return old if new == old else new
 
 
 def _entry(watch: Watch) -> Obj:

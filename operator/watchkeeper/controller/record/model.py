@@ -48,9 +48,43 @@ class PreviousSpec(NamedTuple):
     spec: Obj
 
 
+class Followed(NamedTuple):
+    """An object whose changes run the resource, as it stood when the last run that was done had ended."""
+
+    ref: Ref
+    role: str  # One or more of "child", "read" and "input", joined by "+".
+    stamp: str = ""  # It differs after any change that calls for a run. It is empty if unknown.
+
+    @property
+    def is_read(self) -> bool:
+        return "read" in self.role
+
+
+class LastRun(NamedTuple):
+    """What the last run was for, however it ended."""
+
+    subject: "RanOnce"
+    revision: str
+    notes: str = ""  # A digest of the annotations, if they start runs.
+    turn: str = ""  # When the latest turn began in which it ran.
+    before: str = ""  # The revision that this one replaced in a rollout.
+
+
+class Turn(NamedTuple):
+    """A resource's part in a rollout. It stays in the record until it has passed."""
+
+    revision: str
+    since: str
+    deadline: str
+    rank: int
+    before: str  # The revision that it had before this turn, and before any that never passed.
+    was_well: bool  # It was up on that revision.
+    may_halt: bool
+
+
 @dataclass(frozen=True, slots=True)
 class History:
-    """The last runs and what they touched, for `operator explain` and for Healthy after a restart."""
+    """The last runs and what they touched, for `operator explain`, restarts and rollouts."""
 
     runs: list[Obj] = field(default_factory=list)  # Newest first.
     owns: list[Ref] = field(default_factory=list)
@@ -59,10 +93,13 @@ class History:
     entry: Obj = field(default_factory=dict)  # What `explain` needs of watches.yaml outside the project.
     in_annotation: bool = False  # Once the status has had no room for it, it stays in the annotation.
     progress: Progress = field(default_factory=Progress)
+    last: LastRun | None = None
+    followed: list[str] = field(default_factory=list)  # As `parts` encodes them, since few runs need more.
+    turn: Turn | None = None
 
 
 class RanOnce(NamedTuple):
-    """What a `runOnce` run was for."""
+    """What a run was for. A `runOnce` run is not repeated for the same."""
 
     uid: str
     generation: str

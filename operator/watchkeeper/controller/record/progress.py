@@ -13,7 +13,7 @@ from watchkeeper.support.timestamps import timestamp
 
 _MESSAGE_CHARACTERS = 400
 _WATCHED_NAMED = 10
-_REQUESTS = {Reason.CREATED, Reason.UPDATED, Reason.REQUESTED, Reason.RELOADED}
+_REQUESTS = {Reason.CREATED, Reason.UPDATED, Reason.REQUESTED, Reason.RELOADED, Reason.ROLLOUT}
 _INPUTS = {Reason.READ_CHANGED, Reason.TRIGGER}
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,9 +12,21 @@ from watchkeeper.project.watches.content import Content
 from watchkeeper.project.watches.model import Watch
 
 
-def revision_of(watch: Watch, sources: Iterable[Path], environ: Mapping[str, str] = os.environ) -> str:
-    """`sources` are files and folders. Where the project lies, and the entry's line, make no difference."""
-    images = sorted(item for item in environ.items() if item[0].startswith("RELATED_IMAGE_"))
+def revision_of(
+    watch: Watch,
+    sources: Iterable[Path],
+    environ: Mapping[str, str] = os.environ,
+    *,
+    named: Container[str] = (),
+) -> str:
+    """`sources` are files and folders, and `named` the variables that the entry reads when it is loaded.
+
+    Where the project lies makes no difference, nor does the entry's line or how revisions are rolled out.
+    """
+    watch = dataclasses.replace(watch, rollout=None, run_on_start="always")
+    images = sorted(
+        item for item in environ.items() if item[0].startswith("RELATED_IMAGE_") or item[0] in named
+    )
     files = sorted(each for source in set(sources) for each in _digests(source))
     return fingerprint([watch, images, files])
 

@@ -18,7 +18,7 @@ from watchkeeper.controller.record import parts, run_once
 from watchkeeper.controller.record.model import MAX_INVENTORY, MAX_LISTED, History, Inventory, RanOnce, Record
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube import codec
-from watchkeeper.kube.objects import GVK, Obj, Ref, annotations, without
+from watchkeeper.kube.objects import Obj, Ref, annotations, without
 
 FORMAT = 2
 _KEYS = (
@@ -33,6 +33,9 @@ _KEYS = (
     "progress",
     "schedule",
     "previousSpec",
+    "last",
+    "followed",
+    "turn",
 )
 
 
@@ -75,7 +78,9 @@ def annotations_for(resource: Obj, record: Record) -> dict[str, str | None]:
     stored: Obj = encode_history(record.history) if record.history.in_annotation else {"format": FORMAT}
     # Past the limit the newest objects are left out, since the next whole run shows those again.
     for uid, ref in list(record.inventory.items())[: 2 * MAX_INVENTORY]:
-        stored.setdefault("inventory", {}).setdefault(_kind(ref), {})[f"{ref.namespace}/{ref.name}"] = uid
+        stored.setdefault("inventory", {}).setdefault(parts.kind_of(ref), {})[
+            f"{ref.namespace}/{ref.name}"
+        ] = uid
     for key, run in (("ranOnce", record.ran_once), ("begun", record.begun)):
         if run:
             stored[key] = {"marker": run.marker, "digest": run.digest}
@@ -104,9 +109,15 @@ def encode_history(history: History) -> Obj:
     stored = history.entry | {"format": FORMAT, "runs": history.runs}
     for key, refs in (("owns", history.owns), ("reads", history.reads)):
         if refs:
-            stored[key] = sorted(f"{_kind(ref)} {ref.namespace}/{ref.name}" for ref in refs)[:MAX_LISTED]
+            stored[key] = sorted(map(parts.encode_ref, refs))[:MAX_LISTED]
     if progress := parts.encode_progress(history.progress):
         stored["progress"] = progress
+    if history.last:
+        stored["last"] = parts.encode_last_run(history.last)
+    if history.followed:
+        stored["followed"] = history.followed
+    if history.turn:
+        stored["turn"] = parts.encode_turn(history.turn)
     return stored | {"revision": history.revision} if history.revision else stored
 
 
@@ -138,17 +149,33 @@ def _history(stored: Any, in_annotation: bool) -> History | None:
     owns, reads = _refs(stored.get("owns")), _refs(stored.get("reads"))
     entry = without(stored, *_KEYS)
     progress = parts.progress(stored.get("progress"))
-    return History(runs, owns, reads, str(stored.get("revision", "")), entry, in_annotation, progress)
+    followed = stored.get("followed", [])
+    return History(
+        runs,
+        owns,
+        reads,
+        str(stored.get("revision", "")),
+        entry,
+        in_annotation,
+        progress,
+        parts.last_run(stored.get("last")) if isinstance(followed, list) else None,
+        list(map(str, followed[: MAX_LISTED + 1])) if isinstance(followed, list) else [],
+        parts.turn(stored["turn"]) if "turn" in stored else None,
+    )
 
 
 def _refs(texts: Any) -> list[Ref]:
     listed = texts[:MAX_LISTED] if isinstance(texts, list) else ()
-    return [_ref(*str(text).partition(" ")[::2]) for text in listed]
+    return [parts.ref(str(text)) for text in listed]
 
 
 def _inventory(stored: Any) -> Inventory | None:
     try:
-        refs = {str(uid): _ref(kind, place) for kind, each in stored.items() for place, uid in each.items()}
+        refs = {
+            str(uid): parts.ref_at(kind, place)
+            for kind, each in stored.items()
+            for place, uid in each.items()
+        }
     except AttributeError:
         return None
     return {uid: ref for uid, ref in refs.items() if ref.name}
@@ -169,11 +196,3 @@ def _ran_once(resource: Obj, stored: Any, shown: RanOnce | None) -> RanOnce | No
         return None
     now = RanOnce.of(resource)
     return next((each for each in (marked, ours, shown) if each and each.covers(now)), marked or ours)
-
-
-def _kind(ref: Ref) -> str:
-    return f"{ref.gvk.api_version}/{ref.gvk.kind}"
-
-
-def _ref(kind: str, place: str) -> Ref:
-    return Ref(GVK.parse(*kind.rpartition("/")[::2]), *place.partition("/")[::2])

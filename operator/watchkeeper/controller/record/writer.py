@@ -45,6 +45,17 @@ class Pending:
             if value is not (old := getattr(record, part)) and value != old:
                 self.parts[part] = value
 
+    def also(self, edit: Callable[[Status], None]) -> None:
+        """Have the status written with this edit, after that of any result that is not written yet."""
+        earlier = self.result
+
+        def both(status: Status) -> None:
+            if earlier:
+                earlier(status)
+            edit(status)
+
+        self.result = both
+
     def restore(self, old: Obj) -> None:
         """Have the annotations' parts of the record written again, as they were in `old`."""
         record = storage.read_record(old)

@@ -51,6 +51,11 @@ def generation_last_tried(resource: Obj) -> int | None:
     return None if tried == _NO_GENERATION else tried
 
 
+def generation_last_finished(status: Status) -> object:
+    found = status.fields.get("observedGeneration")
+    return None if found == _NO_GENERATION else found
+
+
 def mark_started(status: Status) -> None:
     ready = status.condition("Ready")
     if ready is None or not _is_current(status, ready):
@@ -95,8 +100,12 @@ def mark_paused(status: Status) -> None:
     status.set_condition("Paused", "True", "PausedByAnnotation", f"No runs until {PAUSED} is removed")
 
 
+def shows_a_pause(status: Status) -> bool:
+    return (status.condition("Paused") or {}).get("reason") == "PausedByAnnotation"
+
+
 def mark_resumed(status: Status) -> None:
-    if (status.condition("Paused") or {}).get("reason") == "PausedByAnnotation":
+    if shows_a_pause(status):
         status.remove_condition("Paused")
 
 

@@ -1,5 +1,6 @@
 """A watcher's copy of the objects of one kind."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 
 from watchkeeper.kube import codec
@@ -17,6 +18,8 @@ class Cache:
         self._wanted = wanted
         self._objects: dict[Ref, bytes] = {}
         self._on_change = on_change
+        self._listing = asyncio.Lock()
+        self._heard_of: set[Ref] | None = None  # While it is being filled.
 
     def __iter__(self) -> Iterator[Ref]:
         return iter(list(self._objects))
@@ -28,7 +31,26 @@ class Cache:
         encoded = self._objects.get(ref)
         return None if encoded is None else codec.loads(encoded)
 
+    def drop(self, ref: Ref) -> None:
+        """Forget an object that is no longer wanted, and tell nobody."""
+        self._objects.pop(ref, None)
+
+    async def fill(self, objects: AsyncIterator[Obj]) -> None:
+        """Add those that have come to be wanted. Unlike a relist, it never goes back behind the watch."""
+        async with self._listing:
+            self._heard_of = heard_of = set[Ref]()
+            try:
+                async for obj in objects:
+                    if (ref := Ref.of(obj)) not in self._objects and ref not in heard_of:
+                        self._put(ref, None, obj, listed=True)
+            finally:
+                self._heard_of = None
+
     async def relist(self, objects: AsyncIterator[Obj]) -> None:
+        async with self._listing:
+            await self._replace_all(objects)
+
+    async def _replace_all(self, objects: AsyncIterator[Obj]) -> None:
         missing = set(self._objects)
         async for obj in objects:
             ref = Ref.of(obj)
@@ -42,6 +64,8 @@ class Cache:
 
     def changed(self, obj: Obj, *, deleted: bool) -> None:
         ref = Ref.of(obj)
+        if self._heard_of is not None:
+            self._heard_of.add(ref)
         if deleted:
             self._remove(ref, listed=False)
         elif (old := self.get(ref)) is None or not 0 < version_of(obj) <= version_of(old):

@@ -57,6 +57,7 @@ class Watcher:
 
     def __post_init__(self) -> None:
         self.synced = asyncio.Event()
+        self.tried = asyncio.Event()  # The first list has ended, or failed.
         self.active_at = time.monotonic()  # Moves on with each event, page or attempt, even a failed one.
         self.problem: KubeError | None = None
         self._version = ""
@@ -84,6 +85,7 @@ class Watcher:
             except Exception:
                 self._log.exception("A watch crashed; listing again")
                 self._version = ""
+            self.tried.set()
             healthy = self.problem is None and time.monotonic() - started > _HEALTHY_WATCH_SECONDS
             self._failures = 0 if healthy else self._failures + 1
             if self._failures:
@@ -116,6 +118,7 @@ class Watcher:
         # A sink may fail after the last object. Watching on from there would skip what it missed.
         self._version = version
         self.synced.set()
+        self.tried.set()
 
     async def _watch(self) -> float:
         """Follow changes until the server ends the watch. Return how long it asked us to wait."""

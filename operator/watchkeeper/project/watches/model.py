@@ -17,6 +17,7 @@ from watchkeeper.project.watches.drift import DriftDetection
 from watchkeeper.project.watches.expressions import ComputedFields
 from watchkeeper.project.watches.keys import (
     AS_TEXT,
+    Choice,
     Data,
     Duration,
     Flag,
@@ -31,6 +32,7 @@ from watchkeeper.project.watches.keys import (
     required,
 )
 from watchkeeper.project.watches.problems import quote
+from watchkeeper.project.watches.rollout import Rollout
 from watchkeeper.project.watches.schedule import Schedule
 from watchkeeper.project.watches.section import Section
 from watchkeeper.project.watches.selectors import Matcher, check_label
@@ -140,6 +142,10 @@ class Watch(Keys):
     schedule: Annotated[Schedule, Inline(lambda section, _: Schedule.read(section), lambda: [Schedule])] = (
         _NEVER
     )
+    run_on_start: Annotated[Literal["always", "changed"], Choice()] = "always"
+    """With `changed`, a restart runs only the resources for which something differs from their record."""
+    rollout: Annotated[Rollout | None, mapping_of(Rollout)] = None
+    """Bring new content to the resources that exist a few at a time, and halt if it breaks one."""
     keep_previous_spec: Flag = False
     """Give each run the last spec that ended as done."""
     max_concurrent_reconciles: Annotated[int | None, WholeNumber(1)] = None
@@ -240,6 +246,7 @@ class Watch(Keys):
             section.error("schedule", "can't go with `runOnce`, which allows no second run; remove one")
         check_order(section, self.listed_steps, after_all=(self.content, self.options, self.status))
         self._check_status(section)
+        self._check_fleet(section)
         reads = (
             self.watch_read_resources
             if section.text("watchReadResources")
@@ -261,6 +268,16 @@ class Watch(Keys):
         taken = {*_OWN_STATUS, *(name for backend in self.backends for name in backend.status_fields)}
         for name in sorted(taken.intersection(self.status or ())):
             section.error("status", f"the operator writes {quote(name)} itself; give the field another name")
+
+    def _check_fleet(self, section: Section) -> None:
+        if self.rollout and self.run_once:
+            section.error("rollout", "can't go with `runOnce`, which new content doesn't repeat; remove one")
+        elif self.rollout and not self.manage_status:
+            section.error("rollout", "needs the conditions that `manageStatus: false` turns off; remove one")
+        elif self.rollout and self.gvk.is_built_in:
+            section.error(
+                "rollout", f"needs a status and a record, which a {self.gvk.kind} doesn't get; remove it"
+            )
 
 
 def _refuse_keys_of_steps(entry: Section, with_webhooks: Collection[Backend]) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 from watchkeeper.controller.annotations import PAUSED, is_set
 from watchkeeper.controller.queue.causes import Cause, Reason
+from watchkeeper.controller.queue.scheduler import Authority
 from watchkeeper.controller.record import run_once
 from watchkeeper.controller.record.storage import read_record
 from watchkeeper.controller.runtime import FinishedRun
@@ -39,13 +40,17 @@ class Subject(NamedTuple):
         return cls(kind, name)
 
 
-class Once:
+class Once(Authority):
     """As the manager's authority, it holds no resource until `run`, and then only its own."""
 
     def __init__(self, ref: Ref, watches: Sequence[Watch]) -> None:
         self.ref = ref
         # The other entries get no controller. Their webhooks still see the samples and what the run writes.
-        self.watches = [each if each.gvk == ref.gvk else replace(each, content=None) for each in watches]
+        self.watches = [
+            # Like `reconcile-at`, a run that is asked for waits for no turn.
+            replace(each, rollout=None) if each.gvk == ref.gvk else replace(each, content=None)
+            for each in watches
+        ]
         self._is_due = False
 
     @classmethod

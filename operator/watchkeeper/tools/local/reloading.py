@@ -118,6 +118,7 @@ class Reloader:
             if watch != before.get(watch.gvk)
             # A new CRD's defaults cause no event, so its resources must be listed again.
             or (watch.gvk.group, watch.gvk.kind) in self._redefined
+            or (watch in edited and watch.rollout)  # A roster is for one revision.
             or (watch in edited and any(content.backend().loads_files_once for content in watch.contents))
         ]
         self._redefined.clear()

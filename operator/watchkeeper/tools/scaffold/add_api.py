@@ -131,7 +131,7 @@ def _add_kind(project: Project, kind: Kind, starter: Starter, *, is_watched: boo
     )
     files.create(f"tests/{stem}.yaml", scenario)
     if not is_watched:
-        add_entry(project, gvk, {**content.entry, "timeout": _RUN_TIMEOUT})
+        add_entry(project, gvk, {**content.entry, "timeout": _RUN_TIMEOUT, "runOnStart": "changed"})
     copy_into_image(project, *content.image_paths)
     role_files.grant(project, content.permissions, f"For the objects of each {gvk.kind}.")
     if project.uses_kustomize:

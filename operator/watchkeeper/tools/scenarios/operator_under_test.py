@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from typing import Any, Self
 
+from watchkeeper.controller.queue.scheduler import Authority
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.objects import Ref
 from watchkeeper.manager.builder import build_manager
@@ -16,7 +17,7 @@ from watchkeeper.proxy.session import Session
 from watchkeeper.tools.scenarios.testbeds.testbed import Testbed
 
 
-class _Dead:
+class _Dead(Authority):
     """With this authority no write leaves the process, not even one that would tidy up."""
 
     def holds(self, ref: Ref) -> bool:

@@ -11,20 +11,20 @@ from watchkeeper.controller.decision import decide
 from watchkeeper.controller.executor import Outcome, Run
 from watchkeeper.controller.queue.causes import Cause, Reason
 from watchkeeper.controller.record.history import next_history
-from watchkeeper.controller.record.model import History, Progress
+from watchkeeper.controller.record.model import History, LastRun, Progress, RanOnce
 from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.kube.objects import CONFIG_MAP, Ref
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ledger import Ledger
 
-OLD = History([{"result": "succeeded"}] * 2, revision="old")
+OLD = History([{"result": "succeeded"}] * 2, revision="old", last=LastRun(RanOnce("u", "1", ""), "old"))
 
 
 def after(reason=Reason.PERIOD, failure=None, revision="old", keep=5, deleting=None, **told):
-    resource = {"metadata": {"deletionTimestamp": deleting}}
+    resource = {"metadata": {"uid": "u", "generation": 1, "deletionTimestamp": deleting}}
     run = Run(resource, (Cause(reason),), SimpleNamespace(ledger=Ledger()), print, print, **told)
     finished = FinishedRun(run, Outcome(failure), decide(Outcome(failure)), datetime.now(UTC), 0.1)
-    dependents = SimpleNamespace(rewrote_any=False)
+    dependents = SimpleNamespace(rewrote_any=False, followed=list)
     return next_history(
         OLD, finished, Progress(), Watch(CONFIG_MAP, Role(Path())), dependents, revision, keep
     )

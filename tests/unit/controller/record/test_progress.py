@@ -46,7 +46,7 @@ def test_what_starts_afresh(later, revision, holds):
 def test_what_reopens_a_refusal(decision, has_inputs, also, outlasts_a_restart):
     progress = after_run(Progress(), decision, resource(), "", NOW, has_inputs=has_inputs)
     reopening = {reason for reason in Reason if not refusal_stands(progress, [Cause(reason)])}
-    assert reopening == {"created", "updated", "requested", "reloaded"} | also
+    assert reopening == {"created", "updated", "requested", "reloaded", "rollout"} | also
     assert refusal_stands(recalled(progress), [Cause(Reason.RETRY)]) is outlasts_a_restart
 
 

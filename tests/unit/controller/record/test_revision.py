@@ -7,6 +7,7 @@ from watchkeeper.backends.ansible.declaration import Playbook, Role
 from watchkeeper.controller.record.revision import revision_of
 from watchkeeper.kube.objects import CONFIG_MAP, SECRET
 from watchkeeper.project.watches.model import Watch
+from watchkeeper.project.watches.rollout import Rollout
 
 FILES = {"site/tasks/main.yml": "one", "site/files/page": "two", "other/main.yml": "three"}
 
@@ -14,7 +15,7 @@ FILES = {"site/tasks/main.yml": "one", "site/files/page": "two", "other/main.yml
 def revision(folder, files=None, environ=None, **keys):
     role = write_files(folder, FILES | (files or {})) / "site"
     watch = Watch(CONFIG_MAP, Role(role), blacklist=frozenset({CONFIG_MAP, SECRET}))
-    return revision_of(dataclasses.replace(watch, **keys), [role], environ or {})
+    return revision_of(dataclasses.replace(watch, **keys), [role], environ or {}, named={"NAMED"})
 
 
 @pytest.mark.parametrize(
@@ -25,6 +26,8 @@ def revision(folder, files=None, environ=None, **keys):
         ({"files": {"other/main.yml": "edited"}}, False),
         ({"files": {"site/__pycache__/a.pyc": "x", "site/.git/HEAD": "x"}}, False),
         ({"environ": {"HOSTNAME": "pod-2"}}, False),
+        ({"rollout": Rollout(), "run_on_start": "changed"}, False),
+        ({"environ": {"NAMED": "x"}}, True),
         ({"files": {"site/files/page": "edited"}}, True),
         ({"files": {"site/files/empty": ""}}, True),
         ({"files": {"site/tasks/main.yml": "two", "site/files/page": "one"}}, True),

@@ -3,7 +3,7 @@
 import base64
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -51,6 +51,12 @@ async def evaluate(helm: Helm, watch: Watch) -> Overrides:
             f"{watch.location}: overrideValues: {error}; "
             "mend the template, or put a backslash before a comma that is part of the text"
         ) from error
+
+
+def variables_in(texts: Iterable[str]) -> list[str]:
+    """Return what the templates may give to `env`. `$NAME` is expanded before the entry is read."""
+    actions = (action for text in texts for action in _ACTION.findall(text) if "env" in action)
+    return [name for action in actions for name in re.findall(r'["`](\w+)["`]', action)]
 
 
 def _with_replacements(text: str) -> str:

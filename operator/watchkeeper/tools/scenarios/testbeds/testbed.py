@@ -1,11 +1,12 @@
 """The cluster that a suite runs on."""
 
 import asyncio
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
+from watchkeeper.controller.queue.scheduler import Authority
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.objects import Obj, Ref
@@ -22,7 +23,7 @@ from watchkeeper.tools.scenarios.suite import Suite
 Say = Callable[[str], None]
 
 
-class Testbed(ABC):
+class Testbed(Authority):
     """It is also the operator's Authority, which says which resources may run."""
 
     admin: Path  # The kubeconfig of the steps.
