@@ -2,11 +2,19 @@
 
 import asyncio
 import time
+from collections import Counter
 from dataclasses import dataclass
+
+import aiohttp
+from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks import report
 from benchmarks.ansible import ENV, SITE
 from benchmarks.harness import Arena, Bench, arena, has_condition
+from benchmarks.processes import ProcessTree
+from benchmarks.restarts import restart
+from watchkeeper.kube.objects import CONFIG_MAP
+from watchkeeper.sandbox.processes import LOOPBACK, free_ports
 
 READY = has_condition("Ready")
 _REST_SECONDS = 20
@@ -16,6 +24,7 @@ _TASK = """
       apiVersion: v1
       kind: ConfigMap
       metadata: {name: "{{ ansible_operator_meta.name }}", namespace: default}
+      data: {state: intact}
 """
 
 
@@ -31,7 +40,7 @@ async def run(bench: Bench) -> None:
     async with arena() as place:
         place.install_kind(SITE)
         place.write("roles/one/tasks/main.yml", _TASK)
-        place.write("watches.yaml", [SITE._asdict() | {"role": "one"}])
+        place.write("watches.yaml", [SITE._asdict() | {"role": "one", "runOnStart": "changed"}])
         tree, sites, readings = await place.operator(env=ENV), await place.observe(SITE), []
         # The last few of the many are measured, so that any growth shows in full.
         for start, end in ((0, few), (few, many - few), (many - few, many)):
@@ -60,7 +69,26 @@ async def run(bench: Bench) -> None:
         report.figure("At rest: writes to the resources", "", sites.events - events, at_most=0)
 
         tree.stop()
+        await _restart(place, [f"site-{number}" for number in range(many)])
         report.figure("A new resource right after a restart", "s", await _after_restart(place), at_most=2)
+
+
+async def _restart(place: Arena, names: list[str]) -> None:
+    [port] = free_ports(1)
+
+    async def start() -> list[ProcessTree]:
+        return [place.start_operator(f"--metrics-bind-address={LOOPBACK}:{port}", env=ENV)]
+
+    found = await restart(place, await place.observe(CONFIG_MAP), names, start)
+    report.figure(f"CPU for a restart with {len(names)}", "s", found.cpu_seconds, at_most=60)
+    report.figure("A child harmed meanwhile is back, at most", "s", found.repair_of_earlier, at_most=30)
+    report.figure("One harmed afterwards, at most", "s", found.repair_of_later, at_most=5)
+    async with aiohttp.request("GET", f"http://{LOOPBACK}:{port}/metrics") as answer:
+        families = text_string_to_metric_families(await answer.text())
+    timers = next(each for each in families if each.name == "watchkeeper_resource_next_run_seconds").samples
+    busiest = max(Counter(sample.value // 60 for sample in timers).values())
+    report.figure("Periods that fall due in the busiest minute", "%", busiest / len(timers) * 100)
+    found.trees[0].stop()
 
 
 async def _after_restart(place: Arena) -> float:

@@ -29,7 +29,7 @@ async def throughput(replicas: int, resources: int) -> tuple[float, float]:
     async with arena() as place:
         trees = await _start(place, replicas, "--sharded")
         leases, sites = await place.observe(LEASE), await place.observe(SITE)
-        await leases.until(["bench"], _is_shared_by(replicas))
+        await leases.until(["bench"], is_shared_by(replicas))
         names, started = [f"site-{number}" for number in range(resources)], time.monotonic()
         await place.create(SITE, names, {})
         seconds = await sites.until(names, READY) - started
@@ -37,7 +37,7 @@ async def throughput(replicas: int, resources: int) -> tuple[float, float]:
             return seconds, 0.0
         started = time.monotonic()
         trees[0].process.kill()
-        return seconds, await leases.until(["bench"], _is_shared_by(replicas - 1)) - started
+        return seconds, await leases.until(["bench"], is_shared_by(replicas - 1)) - started
 
 
 async def hand_over() -> float:
@@ -55,7 +55,7 @@ async def _start(place: Arena, replicas: int, mode: str) -> list[ProcessTree]:
     return [await place.operator(mode, *_FLAGS, env=ENV) for _ in range(replicas)]
 
 
-def _is_shared_by(replicas: int) -> Callable[[Obj], bool]:
+def is_shared_by(replicas: int) -> Callable[[Obj], bool]:
     def test(lease: Obj) -> bool:
         shares = [len(slots) for slots in read_table(lease).values()]
         return len(shares) == replicas and sum(shares) == SLOTS and max(shares) - min(shares) <= 1

@@ -50,7 +50,9 @@ class Faults:
             self._sandbox._admin._loop.call_soon_threadsafe(controllers._restart)
 
     def kill_operator(self):
-        replica = self._busy_replica()
+        self.restart(self._busy_replica())
+
+    def restart(self, replica):
         replica.kill()
         _start(replica.start)
 

@@ -5,6 +5,7 @@ Runs of the role and the handler also sign NAME-pen several times, and their fin
 
 The scenarios have kinds of their own. Those with `prune` keep NAME, NAME-far in another namespace and, if the
 spec asks, NAME-extra. Each run of the kind with `runOnce` signs NAME-ran, which outlives it.
+A Tenant's runs add the name of their release to ConfigMap NAME, and those of a bad release then fail.
 """
 
 import json
@@ -17,6 +18,7 @@ ROLE, CHART, CODE = KINDS = [Kind(name, GROUP) for name in ("Byrole", "Bychart",
 PRUNING_ROLE, PRUNING_CODE, ONCE, SPLIT = (
     Kind(name, GROUP) for name in ("Pruningrole", "Pruningcode", "Onlyonce", "Splitchart")
 )
+TENANT, MAX_UNAVAILABLE = Kind("Tenant", GROUP), 2
 CHARTS, PRUNING = (CHART, SPLIT), (PRUNING_ROLE, PRUNING_CODE)
 CUSTOM = {kind.kind: kind for kind in (*KINDS, PRUNING_ROLE, PRUNING_CODE, ONCE, SPLIT)}
 ELSEWHERE = "elsewhere"
@@ -116,7 +118,7 @@ _FILES = {
         import secrets
         import time
 
-        from watchkeeper import ApiError
+        from watchkeeper import ApiError, PermanentError
 
         KEEP = {"watchkeeper.dev/ownership": "keep"}
 
@@ -151,6 +153,14 @@ _FILES = {
         def once(resource, client):
             put(client, f"{resource.name}-ran", {"run": secrets.token_hex()}, KEEP)
             put(client, resource.name, {"value": resource.spec["value"]})
+
+
+        def tenant(resource, client):
+            release = resource.vars["release"]
+            mark = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": resource.name}}
+            client.apply(mark | {"data": {release: ""}}, field_manager=release)
+            if release.startswith("bad"):
+                raise PermanentError("a bad template")
 
 
         def finalize(resource, client):
@@ -208,9 +218,9 @@ _FILES = {
 }
 
 
-def write(folder):
-    """No period is short enough to fire, so nothing but the watches can bring a repair."""
-    name, common = f"{GROUP}/finalizer", {"reconcilePeriod": "10h", "timeout": "90s"}
+def write(folder, release="first"):
+    """No period is short enough to fire, so nothing but the watches and the records can bring a repair."""
+    name, common = f"{GROUP}/finalizer", {"reconcilePeriod": "10h", "timeout": "90s", "runOnStart": "changed"}
     finalizer = {"name": name, "handler": "soak_handlers:finalize"}
 
     def split(operator):
@@ -224,8 +234,16 @@ def write(folder):
         PRUNING_CODE.watch(handler="soak_handlers:prune", prune=True, **common),
         ONCE.watch(handler="soak_handlers:once", runOnce=True, finalizer=finalizer, **common),
         split(OPERATOR),
+        TENANT.watch(
+            handler="soak_handlers:tenant",
+            vars={"release": release},
+            rollout={"maxUnavailable": MAX_UNAVAILABLE},
+            **common,
+        ),
     ]
-    return write_project(folder, watches, _FILES | {"neighbour.yaml": [split(NEIGHBOUR)]}, CUSTOM.values())
+    return write_project(
+        folder, watches, _FILES | {"neighbour.yaml": [split(NEIGHBOUR)]}, [*CUSTOM.values(), TENANT]
+    )
 
 
 def children(resource):

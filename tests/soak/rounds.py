@@ -12,6 +12,7 @@ from soak import audit, project
 from soak.case import Case, Undecided
 from soak.findings import Stopped
 from soak.oracle import COLLECTOR, NEIGHBOUR, OPERATOR
+from soak.rollouts import Rollouts
 from soak.scenarios import SCENARIOS
 from soak.users import Users
 
@@ -24,6 +25,7 @@ class Soak:
         self.users = Users(world, random.Random(f"{seed} users"))
         self._world, self._findings, self._deadlines = world, world.findings, world.deadlines
         self._faults = faults
+        self._rollouts = Rollouts(world, faults)
         self._witness = witness
         self._replicas = replicas
         self._seed = seed
@@ -31,6 +33,7 @@ class Soak:
         self._numbers = itertools.count()
 
     def run(self, seconds):
+        self._rollouts.create()
         for kind in project.KINDS * 2:
             self.users.create(kind)
         self._converge()
@@ -61,6 +64,7 @@ class Soak:
 
     def _round(self, deadline):
         self._deadlines.faults_begin()
+        self._rollouts.ship_bad()
         faults_over = threading.Event()
         threads = [self._start(self._use, faults_over)]
         threads += [self._start(self._play, title, next(self._numbers), faults_over) for title in SCENARIOS]
@@ -76,6 +80,7 @@ class Soak:
             self._findings.sleep(0.5)
             self._check_replicas()
         self._converge()
+        self._rollouts.ship_good()
         self._sweep()
         self._findings.say(f"The round is over, with {len(self._findings.problems)} problems so far")
 
