@@ -19,6 +19,10 @@ def command(context: click.Context, /, local: bool, **flags: Any) -> None:
         context.invoke(up.local, **flags)
         return
 
+    from watchkeeper.support.lean_imports import import_libraries
+
+    import_libraries()
+
     import asyncio
 
     from watchkeeper.cli import _runtime_settings
