@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from watchkeeper.kube import codec
 from watchkeeper.kube.discovery import DOCUMENT_PATH
 from watchkeeper.kube.errors import BadAnswer
-from watchkeeper.kube.objects import GVK, Obj
+from watchkeeper.kube.objects import GVK, Obj, is_built_in_group
 from watchkeeper.kube.transport import JSON, Request, Response
 
 # Other subresources, such as `log` and `proxy`, may answer anything.
@@ -23,14 +23,17 @@ _OTHER_FORMS = ("meta.k8s.io/v1", "meta.k8s.io/v1beta1")  # Tables, and objects 
 _EVENT_TYPES = ("ADDED", "MODIFIED", "DELETED")
 
 
-def check(request: Request, response: Response) -> None:
-    """Raise BadAnswer for a success, or a "not found", that cannot be the answer to this request."""
+def check(request: Request, response: Response) -> Obj | None:
+    """Raise BadAnswer for a success, or a "not found", that cannot be the answer to this request.
+
+    Return the object or list in the answer, if the check had to decode it.
+    """
     if not (response.ok or response.status == 404) or request.method in ("HEAD", "OPTIONS"):
-        return
+        return None
     resource = _RESOURCE.fullmatch(request.path)
     if not resource and not DOCUMENT_PATH.fullmatch(request.path):
-        return
-    media_type = response.content_type.partition(";")[0].strip()
+        return None
+    media_type, content = response.content_type.partition(";")[0].strip(), None
     if response.status == 404:
         fits = media_type != "text/html"
     elif "watch=" in request.query and request.params.get("watch", "0").lower() not in ("0", "false"):
@@ -38,7 +41,8 @@ def check(request: Request, response: Response) -> None:
     elif media_type != JSON and media_type.startswith("application/") and media_type in request.accept:
         fits = bool(response.body)  # The caller asked for protobuf or YAML.
     elif resource:
-        fits = _is_about(resource, request.method, response.status, _parsed(response.body))
+        content = _parsed(response.body)
+        fits = _is_about(resource, request.method, response.status, content)
     else:
         fits = _is_discovery(request.path, response.body)
     if not fits:
@@ -46,6 +50,7 @@ def check(request: Request, response: Response) -> None:
             f"{request.method} {request.path}",
             f"status {response.status} and {len(response.body)} bytes of {media_type or 'no stated type'}",
         )
+    return content
 
 
 def watch_event(line: bytes, gvk: GVK) -> Obj:
@@ -82,7 +87,7 @@ def _is_about(path: re.Match[str], method: str, status: int, content: Obj) -> bo
             return not name or (isinstance(details, dict) and details.get("name") == unquote(name))
         return method == "POST" and status == 201  # Some extension servers confirm a creation so.
     # An extension server may answer with what is no object: a list of metrics, or the verdict of a review.
-    is_built_in = GVK(group, version, kind).is_built_in
+    is_built_in = is_built_in_group(group)
     if group.endswith("metrics.k8s.io") or (status == 201 and not is_built_in):
         return True
     if not isinstance(content.get("metadata"), dict):

@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit
 
 import aiohttp
 import structlog
@@ -82,6 +83,12 @@ class _Connector(aiohttp.TCPConnector):
         return connection
 
 
+class _BareRequest(aiohttp.ClientRequest):
+    """Sends no Accept or Accept-Encoding of its own. Skipping those by name costs more on each call."""
+
+    DEFAULT_HEADERS = {}  # noqa: RUF012 - It is aiohttp's own class attribute.
+
+
 class Connection:
     """While the latest request got no answer, `unreachable` says why, and `unreachable_since` from when.
 
@@ -102,7 +109,7 @@ class Connection:
         self._reload_failed_at = float("-inf")
         self._http = aiohttp.ClientSession(
             connector=_Connector(),
-            skip_auto_headers=("Accept-Encoding", "Content-Type", "Accept"),
+            request_class=_BareRequest,
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
             max_headers=4096,  # The API server sends a Warning header for each unknown field.
@@ -120,7 +127,8 @@ class Connection:
             response = await read_response(await self._open(request, None))
         except _NETWORK_ERRORS as error:
             raise self._note_no_answer(request, error) from error
-        answers.check(request, response)
+        if content := answers.check(request, response):
+            return Response(*response[:4], [(response.body, content)])
         return response
 
     @asynccontextmanager
@@ -193,14 +201,16 @@ class Connection:
     async def _request(
         self, request: Request, credentials: Credentials, silence: float | None
     ) -> aiohttp.ClientResponse:
-        target = f"{request.path}?{request.query}" if request.query else request.path
-        _delivery.set(delivery := _Delivery(request.method in READ_METHODS, request.still_allowed))
+        is_read = request.method in READ_METHODS
+        may_get_a_type = not request.content_type and (request.body or not is_read)
+        _delivery.set(delivery := _Delivery(is_read, request.still_allowed))
         try:
             answer = await self._http.request(
                 request.method,
-                URL(credentials.server + target, encoded=True),
+                _url(credentials.server, request),
                 data=request.body or None,
                 headers=_headers(request, credentials),
+                skip_auto_headers=("Content-Type",) if may_get_a_type else None,
                 timeout=_timeout(request.timeout, silence),
                 ssl=credentials.tls,
                 server_hostname=credentials.tls_server_name,
@@ -252,8 +262,20 @@ def _timeout(total: float | None, silence: float | None) -> aiohttp.ClientTimeou
     return aiohttp.ClientTimeout(total, sock_connect=_CONNECT_SECONDS, sock_read=silence)
 
 
+@functools.lru_cache(maxsize=8)
+def _split(server: str) -> tuple[str, str, str]:
+    url = urlsplit(server)
+    return url.scheme, url.netloc, url.path
+
+
+def _url(server: str, request: Request) -> URL:
+    scheme, authority, prefix = _split(server)
+    path = prefix + request.path
+    return URL.build(scheme=scheme, authority=authority, path=path, query_string=request.query, encoded=True)
+
+
 def _headers(request: Request, credentials: Credentials) -> CIMultiDict[str]:
-    headers = CIMultiDict(request.headers)
+    headers = CIMultiDict(request.headers or ())
     headers.setdefault("User-Agent", _USER_AGENT)
     if request.accept:
         headers["Accept"] = request.accept
@@ -271,7 +293,7 @@ def _differ(old: Credentials, new: Credentials) -> bool:
 
 
 def end_to_end_headers(answer: aiohttp.ClientResponse) -> tuple[tuple[str, str], ...]:
-    return tuple(header for header in answer.headers.items() if header[0].lower() not in HOP_HEADERS)
+    return tuple([header for header in answer.headers.items() if header[0].lower() not in HOP_HEADERS])
 
 
 async def read_response(answer: aiohttp.ClientResponse) -> Response:

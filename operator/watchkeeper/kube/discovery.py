@@ -36,9 +36,13 @@ class ApiResource:
         return {"get", "list", "watch"} <= self.verbs
 
     def path(self, namespace: str | None = None, name: str = "", subresource: str = "") -> str:
-        scope = ("namespaces", namespace) if self.namespaced and namespace else ()
-        parts = map(_segment, filter(None, (*scope, self.plural, name, subresource)))
-        return "/".join((group_path(self.gvk.group, self.gvk.version), *parts))
+        path = group_path(self.gvk.group, self.gvk.version)
+        if self.namespaced and namespace:
+            path = f"{path}/namespaces/{_segment(namespace)}"
+        for part in (self.plural, name, subresource):
+            if part:
+                path = f"{path}/{_segment(part)}"
+        return path
 
 
 @functools.lru_cache(maxsize=256)

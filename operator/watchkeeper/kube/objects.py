@@ -1,6 +1,7 @@
 """Names for kinds and objects. Objects themselves are plain dicts."""
 
 import base64
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
@@ -9,12 +10,17 @@ from watchkeeper.kube import built_in
 Obj = dict[str, Any]
 
 
+def is_built_in_group(group: str) -> bool:
+    return "." not in group or group in built_in.GROUPS
+
+
 class GVK(NamedTuple):
     group: str
     version: str
     kind: str
 
     @classmethod
+    @functools.lru_cache(maxsize=256)  # The references to a kind's objects then share one copy of its names.
     def parse(cls, api_version: str, kind: str) -> Self:
         group, _, version = api_version.rpartition("/")
         return cls(group, version, kind)
@@ -29,7 +35,7 @@ class GVK(NamedTuple):
 
     @property
     def is_built_in(self) -> bool:
-        return "." not in self.group or self.group in built_in.GROUPS
+        return is_built_in_group(self.group)
 
     def __str__(self) -> str:
         return f"{self.kind} ({self.api_version})"
@@ -44,8 +50,9 @@ class Ref(NamedTuple):
 
     @classmethod
     def of(cls, obj: Obj) -> Self:
-        meta = obj["metadata"]
-        return cls(GVK.of(obj), meta.get("namespace") or "", meta["name"])
+        meta, gvk = obj["metadata"], GVK.parse(obj["apiVersion"], obj["kind"])
+        # Each run makes dozens of these, and the generated constructor would double their cost.
+        return tuple.__new__(cls, (gvk, meta.get("namespace") or "", meta["name"]))
 
     def as_json(self) -> Obj:
         api_version, kind = self.gvk.api_version, self.gvk.kind

@@ -1,6 +1,7 @@
 """Requests and responses, and the interface through which the connection, the proxy and `plan` carry them."""
 
 import asyncio
+import functools
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, Self
@@ -46,11 +47,16 @@ class Request(NamedTuple):
 
     @property
     def params(self) -> dict[str, str]:
-        return dict(parse_qsl(self.query, keep_blank_values=True)) if self.query else {}
+        return dict(_parsed_query(self.query)) if self.query else {}
 
     @property
     def media_type(self) -> str:
         return self.content_type.partition(";")[0].strip().lower()
+
+
+@functools.lru_cache(maxsize=32)
+def _parsed_query(query: str) -> tuple[tuple[str, str], ...]:
+    return tuple(parse_qsl(query, keep_blank_values=True))
 
 
 class Response(NamedTuple):
@@ -58,6 +64,8 @@ class Response(NamedTuple):
     body: bytes
     content_type: str = JSON
     headers: tuple[tuple[str, str], ...] = ()  # Any others, less those of one hop.
+    # A body, and the content that checking it gave. The first reader takes that, so no two share a copy.
+    decoded: list[tuple[bytes, Obj]] | None = None
 
     @classmethod
     def refusal(cls, code: int, message: str) -> Self:
@@ -73,6 +81,11 @@ class Response(NamedTuple):
         return float(value) if value.isdecimal() else None
 
     def json(self) -> Any:
+        """Return content that is the caller's own."""
+        if self.decoded:
+            body, content = self.decoded.pop()
+            if body is self.body:
+                return content
         return codec.loads(self.body)
 
     def error(self) -> ApiError:

@@ -7,6 +7,7 @@ import yaml
 
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.transport import Response
 from watchkeeper.kube.yaml import rules as yaml_rules
 from watchkeeper.proxy import protobuf
 
@@ -24,6 +25,11 @@ def decode(body: bytes, content_type: str) -> Any:
         return None
 
 
+def content_of(response: Response) -> Any:
+    """Like `decode`, for an answer, whose check may have decoded it already."""
+    return response.json() if response.decoded else decode(response.body, response.content_type)
+
+
 def encode(obj: Obj, original: bytes, content_type: str) -> bytes:
     """Encode an object that came from `original` and differs from it in metadata alone."""
     if content_type.startswith(protobuf.MEDIA_TYPE):
@@ -36,11 +42,13 @@ def is_object(content: Any) -> bool:
     metadata = content.get("metadata") if isinstance(content, dict) else None
     if not isinstance(metadata, dict):
         return False
-    references = metadata.get("ownerReferences") or []
+    references = metadata.get("ownerReferences")
     return (
-        all(isinstance(metadata.get(key) or {}, dict) for key in ("labels", "annotations"))
-        and isinstance(references, list)
-        and all(isinstance(reference, dict) for reference in references)
+        isinstance(metadata.get("labels") or {}, dict)
+        and isinstance(metadata.get("annotations") or {}, dict)
+        and (
+            not references or (isinstance(references, list) and all(isinstance(r, dict) for r in references))
+        )
     )
 
 

@@ -58,7 +58,7 @@ class Claimer:
     async def _marked(self, obj: Obj, target: Target, *, created: bool, live: Obj | None = None) -> Obj:
         owner = self.owner
         wanted = marked(obj, owner, self.policy, namespace=target.namespace, created=created, live=live)
-        adopts = not created and owner.is_referenced_by(wanted) and not owner.is_referenced_by(live or obj)
+        adopts = not created and not owner.is_referenced_by(live or obj) and owner.is_referenced_by(wanted)
         # The reference may be missing because the owner was deleted with --cascade=orphan in mid-run.
         return obj if adopts and not await self._owner_stays() else wanted
 
@@ -78,16 +78,17 @@ class Claimer:
 
     async def _correct_marks(self, request: Request, target: Target, response: Response) -> Response:
         """Correct the marks after a patch, since only its result shows what the object asks for."""
-        query = urlencode({key: value for key, value in request.params.items() if key == "fieldManager"})
+        params = request.params
         for _ in range(_TRIES):
-            obj = bodies.decode(response.body, response.content_type)
-            if not response.ok or not bodies.is_object(obj) or "dryRun" in request.params:
+            obj = bodies.content_of(response)
+            if not response.ok or not bodies.is_object(obj) or "dryRun" in params:
                 break
             wanted = await self._marked(obj, target, created=False)
             if b"ownerReferences" in request.body and self.owner.has_lost(wanted):
                 wanted = without_mark(wanted)  # The run removed the reference on purpose, so it stays out.
             if wanted is obj:
                 break
+            query = urlencode({key: value for key, value in params.items() if key == "fieldManager"})
             patch = orjson.dumps(patch_of_marks(obj, wanted))
             corrected = await self.send(
                 Request("PATCH", request.path, query, patch, MERGE_PATCH, JSON, request.headers), target

@@ -39,14 +39,17 @@ class Owner:
 
     @property
     def annotations(self) -> dict[str, str]:
-        gvk, namespace, name = self.ref
-        return {PRIMARY: f"{namespace}/{name}", PRIMARY_TYPE: f"{gvk.kind}.{gvk.group}".rstrip(".")}
+        return {PRIMARY: f"{self.ref.namespace}/{self.ref.name}", PRIMARY_TYPE: self._type}
+
+    @property
+    def _type(self) -> str:
+        return f"{self.ref.gvk.kind}.{self.ref.gvk.group}".rstrip(".")
 
     def owns(self, obj: Obj) -> bool:
         return self.is_referenced_by(obj) or self.is_annotated_on(obj)
 
     def is_referenced_by(self, obj: Obj) -> bool:
-        return any(ref.get("uid") == self.uid for ref in references(obj))
+        return self.uid in [ref.get("uid") for ref in references(obj)]
 
     def is_named_in(self, reference: Obj) -> bool:
         """Compare without the UID and the version, which a restored resource does not keep."""
@@ -64,7 +67,7 @@ class Owner:
 
     def mark_for(self, namespace: str, name: str) -> str:
         """Name the child too, so that the annotation means nothing on a copy of it."""
-        return f"{self.annotations[PRIMARY_TYPE]}/{self.ref.name} owns {namespace}/{name}"
+        return f"{self._type}/{self.ref.name} owns {namespace}/{name}"
 
     def is_annotated_on(self, obj: Obj) -> bool:
         found = annotations(obj)
@@ -98,9 +101,10 @@ def marked(
 
     `live` is the stored object that this one is about to take the place of, if any.
     """
-    mode = mode_of(obj)
+    mode, notes = mode_of(obj), annotations(obj)
+    if live is None and not (created or mode or policy.adopt):
+        return obj
     others = [ref for ref in references(obj) if ref.get("uid") != owner.uid]
-    notes = annotations(obj)
     if owner.is_annotated_on(obj):
         notes = without(notes, *owner.annotations)
     if mode == "keep":
@@ -134,9 +138,10 @@ def marked(
         ours = {"apiVersion": gvk.api_version, "kind": gvk.kind, "name": name, "uid": owner.uid}
         if policy.controller and mode != "shared" and not any(ref.get("controller") for ref in others):
             ours |= {"controller": True, "blockOwnerDeletion": True}
-    # The stored order is kept, or each sharer's write would be a change that wakes the others.
-    order = {ref.get("uid"): index for index, ref in enumerate(references(live or obj))}
-    in_order = sorted([*others, ours], key=lambda ref: order.get(ref.get("uid"), len(order)))
+    in_order = [*others, ours]
+    if others:  # The stored order is kept, or each sharer's write would be a change that wakes the others.
+        order = {ref.get("uid"): index for index, ref in enumerate(references(live or obj))}
+        in_order.sort(key=lambda ref: order.get(ref.get("uid"), len(order)))
     # An object that every write adopts needs no mark, and several owners would keep overwriting it.
     if policy.owned_by and not asked and not others and (child := obj["metadata"].get("name")):
         notes = notes | {OWNED_BY: owner.mark_for(namespace, child)}

@@ -68,6 +68,7 @@ class Proxy:
         self._authority = authority
         self.ca_file.write_bytes(authority.certificate)
         context = pair.server_context()
+        context.num_tickets = 0  # No run resumes a session, and each ticket costs a copy of its certificate.
         context.verify_mode = ssl.CERT_OPTIONAL
         context.load_verify_locations(cadata=authority.certificate.decode())
         relay = Relay(self._connection, self._sessions, self._certified)

@@ -152,7 +152,8 @@ class Session:
         target = parse_target(request)
         if target is None:
             return await self._discovery.relay(request, self._upstream, self.reader)
-        request = request._replace(accept=bodies.without_protobuf(request.accept))
+        if (accept := bodies.without_protobuf(request.accept)) != request.accept:
+            request = request._replace(accept=accept)
         if target.holds_secrets and request.body:  # Before sending: a refusal may quote the body.
             self.ledger.mask.learn(bodies.decode(request.body, request.media_type))
         request = masked_report(request, target, self.ledger.mask)
@@ -178,7 +179,7 @@ class Session:
             raise
         if target.plural in ("customresourcedefinitions", "apiservices") and may_change_state(request):
             self._discovery.forget_documents(kinds_changed=True)
-        content = bodies.decode(response.body, response.content_type) if response.ok else None
+        content = bodies.content_of(response) if response.ok else None
         self._note(request, target, response.status, content)
         if target.holds_secrets:
             self.ledger.mask.learn(content)

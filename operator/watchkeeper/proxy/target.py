@@ -1,5 +1,6 @@
 """What a request's path and method ask for, in the terms of RBAC."""
 
+import functools
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -40,6 +41,12 @@ class Target(NamedTuple):
 
 def parse_target(request: Request) -> Target | None:
     """Return None for a path that names no resource, such as discovery's."""
+    return _target(request.method, request.path, request.query)
+
+
+@functools.lru_cache(maxsize=32)  # The server, the session and a backend each ask about the same call.
+def _target(method: str, path: str, query: str) -> Target | None:
+    request = Request(method, path, query)
     match [unquote(part) for part in request.path.strip("/").split("/")]:
         case ["api", version, *rest] if rest:
             group = ""

@@ -84,6 +84,15 @@ async def test_the_request_and_the_answers_headers():
     assert host.startswith("Host: 127.0.0.1:")
 
 
+async def test_each_reader_of_a_checked_answer_gets_content_of_its_own():
+    body = b'{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}}'
+    async with serving(ok(body), ok(body)) as (connection, _):
+        read, replaced = [await connection.send(Request("GET", "/api/v1/nodes/a")) for _ in range(2)]
+    read.json()["metadata"].clear()
+    assert read.json()["metadata"] == {"name": "a"}
+    assert replaced._replace(body=b"[]").json() == []
+
+
 async def test_an_answer_may_have_hundreds_of_warnings():
     answer = ok(b"").replace(b"OK\r\n", b"OK\r\n" + b'Warning: 299 - "unknown field"\r\n' * 300)
     async with serving(answer) as (connection, _):
