@@ -64,27 +64,36 @@ async def carry_out(
     return outcome
 
 
+class _Reminder:
+    """Warns now and then of a run that has no timeout.
+
+    A closure that scheduled itself would be a reference cycle, and keep the run's Secret values in memory.
+    """
+
+    async def __aenter__(self) -> None:
+        self._schedule(_LONG_RUN_SECONDS)
+
+    async def __aexit__(self, *_: object) -> None:
+        self._timer.cancel()
+
+    def _schedule(self, age: float) -> None:
+        self._timer = asyncio.get_running_loop().call_later(_LONG_RUN_SECONDS, self._remind, age)
+
+    def _remind(self, age: float) -> None:
+        log.warning(f"Still running after {format_duration(age)}; set `timeout` to end such runs")
+        self._schedule(age + _LONG_RUN_SECONDS)
+
+
 async def execute(
     call: Callable[[Run], Awaitable[Outcome]], run: Run, timeout: float | None, metrics: ControllerMetrics
 ) -> Outcome:
-    loop, deadline = asyncio.get_running_loop(), asyncio.timeout(timeout or None)
-    reminder: asyncio.TimerHandle | None = None
-
-    def remind(seconds: float) -> None:
-        nonlocal reminder
-        log.warning(f"Still running after {format_duration(seconds)}; set `timeout` to end such runs")
-        reminder = loop.call_later(_LONG_RUN_SECONDS, remind, seconds + _LONG_RUN_SECONDS)
-
-    if not timeout:
-        reminder = loop.call_later(_LONG_RUN_SECONDS, remind, _LONG_RUN_SECONDS)
+    deadline = asyncio.timeout(timeout) if timeout else _Reminder()
     try:
         async with deadline:
             outcome = await call(run)
     except Exception as error:
-        outcome = Outcome(_failure(error, timeout if deadline.expired() else None, metrics))
-    finally:
-        if reminder:
-            reminder.cancel()
+        has_expired = isinstance(deadline, asyncio.Timeout) and deadline.expired()
+        outcome = Outcome(_failure(error, timeout if has_expired else None, metrics))
     ledger, outcome.steps = run.session.ledger, run.steps
     if outcome.failure is not None:
         outcome.failure = with_step_named(ledger.mask(outcome.failure + _missing_rules(ledger)), run.steps)

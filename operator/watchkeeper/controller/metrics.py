@@ -3,7 +3,6 @@
 import functools
 import time
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from watchkeeper.controller.queue.work_queue import Work, WorkQueue
 from watchkeeper.controller.rollout.roster import Roster
 from watchkeeper.controller.rollout.standing import Stage
 from watchkeeper.kube.objects import GVK, Obj, Ref
-from watchkeeper.support.metrics import counter, gauge, histogram
+from watchkeeper.support.metrics import REGISTRY, counter, histogram
 
 _CONTROLLER = ("controller",)
 _QUEUE = ("name", "controller")
@@ -43,7 +42,25 @@ _WAITED_BY_PRIORITY = histogram(
 _STARTED = counter("watchkeeper_runs_started", "Runs by their first cause.", ("controller", "cause"))
 _STEPS = counter("watchkeeper_steps", "Runs of each step by result.", ("controller", "step", "result"))
 _STEP_SECONDS = histogram("watchkeeper_step_time_seconds", "Length of each step.", ("controller", "step"))
-_CREATED_AT = gauge("resource_created_at_seconds", "When each resource was created.", _RESOURCE)
+
+
+class _CreationTimes(Collector):
+    """A Gauge would keep a kilobyte for each resource."""
+
+    def __init__(self) -> None:
+        self.of: dict[Ref, float] = {}
+
+    def collect(self) -> Iterable[Metric]:
+        family = GaugeMetricFamily(
+            "resource_created_at_seconds", "When each resource was created.", labels=_RESOURCE
+        )
+        for ref, seconds in self.of.copy().items():  # A scrape runs in a thread.
+            family.add_metric([ref.name, ref.namespace, *ref.gvk], seconds)
+        return [family]
+
+
+_CREATED_AT = _CreationTimes()
+REGISTRY.register(_CREATED_AT)
 
 
 def controller_name(gvk: GVK) -> str:
@@ -95,11 +112,10 @@ class ControllerMetrics:
 
     def resource_seen(self, resource: Obj) -> None:
         ref, created = Ref.of(resource), datetime.fromisoformat(resource["metadata"]["creationTimestamp"])
-        _CREATED_AT.labels(ref.name, ref.namespace, *ref.gvk).set(created.timestamp())
+        _CREATED_AT.of[ref] = created.timestamp()
 
     def resource_gone(self, ref: Ref) -> None:
-        with suppress(KeyError):
-            _CREATED_AT.remove(ref.name, ref.namespace, *ref.gvk)
+        _CREATED_AT.of.pop(ref, None)
 
 
 class QueueCollector(Collector):

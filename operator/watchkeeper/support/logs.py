@@ -54,10 +54,11 @@ def configure(settings: LogSettings) -> None:
 
     def render(logger: Any, level: str, entry: Entry) -> str:
         level = "error" if level == "exception" else level
-        if logging.getLevelNamesMapping().get(level.upper(), logging.ERROR) < settings.stacktrace_level:
-            entry.pop("exc_info", None)
-        context = structlog.contextvars.get_contextvars()
-        entry = {**context, **structlog.processors.format_exc_info(None, level, entry)}
+        if "exc_info" in entry:
+            if logging.getLevelNamesMapping().get(level.upper(), logging.ERROR) < settings.stacktrace_level:
+                del entry["exc_info"]
+            entry = structlog.processors.format_exc_info(None, level, entry)
+        entry = {**structlog.contextvars.get_contextvars(), **entry}
         if mask := _mask.get():
             entry = {key: _masked(value, mask) for key, value in entry.items()}
         message = str(entry.pop("event", ""))
@@ -99,6 +100,8 @@ class _Bridge(logging.Handler):
 
 
 def _masked(value: Any, mask: Mask) -> Any:
+    if type(value) is str:
+        return mask(value)
     if isinstance(value, dict):
         return {mask(str(key)): _masked(item, mask) for key, item in value.items()}
     if isinstance(value, list | tuple):

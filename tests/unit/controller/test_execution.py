@@ -1,6 +1,8 @@
 """The warning about a run that nothing will end."""
 
 import asyncio
+import gc
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +12,7 @@ from watchkeeper.controller.executor import Outcome
 from watchkeeper.controller.metrics import ControllerMetrics
 from watchkeeper.kube.objects import GVK
 from watchkeeper.proxy.ledger import Ledger
+from watchkeeper.support import logs
 
 PERIOD = 0.01
 
@@ -31,3 +34,20 @@ async def test_a_long_run_with_no_timeout_is_warned_of_until_it_ends(monkeypatch
     await asyncio.sleep(2 * PERIOD)
     assert warnings == given
     assert given[:2] == [f"Still running after {each}; set `timeout` to end such runs" for each in expected]
+
+
+async def test_the_reminder_does_not_keep_a_runs_secret_values_until_a_collection():
+    async def call(run):
+        return Outcome()
+
+    run = SimpleNamespace(session=SimpleNamespace(ledger=Ledger()), steps=[])
+    mask = weakref.ref(run.session.ledger.mask)
+    gc.disable()
+    try:
+        with logs.masked_by(mask()):
+            await execution.execute(call, run, None, ControllerMetrics(GVK("example.com", "v1", "Long")))
+        del run
+        await asyncio.sleep(0)  # The loop drops the cancelled timer.
+        assert mask() is None
+    finally:
+        gc.enable()

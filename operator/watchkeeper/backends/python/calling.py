@@ -3,6 +3,8 @@
 import asyncio
 import contextvars
 import inspect
+import queue
+import types
 import weakref
 from collections.abc import Awaitable, Callable
 from concurrent import futures
@@ -26,6 +28,8 @@ class Exited(Exception):
 
 
 def is_async(function: Callable[..., Any]) -> bool:
+    if type(function) is types.FunctionType and not function.__dict__:  # Nothing wraps or marks it.
+        return bool(function.__code__.co_flags & inspect.CO_COROUTINE)
     candidates = function, inspect.unwrap(function), type(function).__call__
     return any(map(inspect.iscoroutinefunction, candidates))
 
@@ -49,7 +53,7 @@ class Invocation:
         self._namespace = namespace
         self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
-        self._requests: set[futures.Future[Any]] = set()
+        self._requests: set[futures.Future[Any] | asyncio.Task[Any]] = set()
         self._ended = False
 
     @property
@@ -98,31 +102,45 @@ class Invocation:
         for request in self._requests.copy():
             request.cancel()
 
-    def _submit(self, work: Callable[[kube.Client], Awaitable[R]]) -> futures.Future[R]:
-        async def send() -> R:
-            if self._ended:
-                raise asyncio.CancelledError
-            try:
-                return await work(self._api)
-            except Exception as error:
-                # The ledger has the API server's refusals, but no call that failed before it was sent.
-                is_refusal = isinstance(error, ApiError) and error.status < 500
-                if not is_refusal and not isinstance(error, UnknownKind):
-                    self.doubt = f"the handler went on after a call raised {type(error).__name__}"
-                raise
+    async def _send(self, work: Callable[[kube.Client], Awaitable[R]]) -> R:
+        if self._ended:
+            raise asyncio.CancelledError
+        try:
+            return await work(self._api)
+        except Exception as error:
+            # The ledger has the API server's refusals, but no call that failed before it was sent.
+            is_refusal = isinstance(error, ApiError) and error.status < 500
+            if not is_refusal and not isinstance(error, UnknownKind):
+                self.doubt = f"the handler went on after a call raised {type(error).__name__}"
+            raise
 
+    def _refuse_if_ended(self) -> None:
         if self._ended:  # This is not an Exception, so it also ends a loop that retries on errors.
             raise asyncio.CancelledError(_ENDED)
-        request = asyncio.run_coroutine_threadsafe(send(), self._loop)
-        self._requests.add(request)
-        request.add_done_callback(self._requests.discard)
-        return request
 
     async def _awaiting(self, work: Callable[[kube.Client], Awaitable[R]]) -> R:
-        return await asyncio.wrap_future(self._submit(work))
+        self._refuse_if_ended()
+        request = asyncio.run_coroutine_threadsafe(self._send(work), self._loop)
+        self._requests.add(request)
+        request.add_done_callback(self._requests.discard)
+        return await asyncio.wrap_future(request)
 
     async def _blocking(self, work: Callable[[kube.Client], Awaitable[R]]) -> R:
+        """A blocked caller cannot cancel, so a queue will do, which costs far less than chained futures."""
+        self._refuse_if_ended()
+        finished: queue.SimpleQueue[asyncio.Task[R]] = queue.SimpleQueue()
+
+        def start() -> None:
+            request = self._loop.create_task(self._send(work))
+            self._requests.add(request)
+            request.add_done_callback(finish)
+
+        def finish(request: asyncio.Task[R]) -> None:
+            self._requests.discard(request)
+            finished.put(request)
+
+        self._loop.call_soon_threadsafe(start)
         try:
-            return self._submit(work).result()
-        except futures.CancelledError:
+            return finished.get().result()
+        except asyncio.CancelledError:
             raise asyncio.CancelledError(_ENDED) from None

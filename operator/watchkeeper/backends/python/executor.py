@@ -73,7 +73,7 @@ class PythonExecutor(Executor):
         def invoke() -> Any:
             nonlocal resource  # It is built in the thread, since a model's validators are user code.
             resource = function.resource_class(codec.copied(run.resource))
-            resource.vars, resource.dry_run = copy.deepcopy(variables), run.plan
+            resource.vars, resource.dry_run = copy.deepcopy(variables) if variables else {}, run.plan
             resource.run = RunInfo(
                 tuple(run.cause_names), run.attempt, run.previous_spec, run.scheduled_at, run.outputs
             )

@@ -52,7 +52,7 @@ class Job:
         self._thread = threading.get_ident()
         try:
             result = self._context.run(self._function)
-            if inspect.isawaitable(result):
+            if result is not None and inspect.isawaitable(result):
                 self._task = worker.loop.create_task(_awaited(result), context=self._context)
                 if self._cancelled:
                     worker.loop.call_soon(self._task.cancel)
@@ -78,14 +78,18 @@ def start(function: Callable[[], Any], on_unfinished: OnUnfinished = lambda _: N
 async def wait(job: Job) -> None:
     """Return once the job has finished, however it did."""
     loop = asyncio.get_running_loop()
-    finished = asyncio.Event()
+    finished = loop.create_future()
 
-    def wake(_: object) -> None:
+    def wake() -> None:
+        if not finished.done():
+            finished.set_result(None)
+
+    def publish(_: object) -> None:
         with suppress(RuntimeError):  # The operator has stopped.
-            loop.call_soon_threadsafe(finished.set)
+            loop.call_soon_threadsafe(wake)
 
-    job.finished.add_done_callback(wake)
-    await finished.wait()
+    job.finished.add_done_callback(publish)
+    await finished
 
 
 class _Worker:
@@ -188,7 +192,7 @@ class ThreadWatch:
         self._crashes = hook if isinstance(hook, _CrashCounter) else _CrashCounter(hook)
         threading.excepthook = self._crashes
         self._crashes_before = self._crashes.count
-        self._before = set(threading.enumerate())
+        self._before = threading.enumerate()
 
     @property
     def any_crashed(self) -> bool:
@@ -196,5 +200,7 @@ class ThreadWatch:
 
     @property
     def any_left_running(self) -> bool:
-        new = set(threading.enumerate()) - self._before
+        if (now := threading.enumerate()) == self._before:
+            return False
+        new = set(now).difference(self._before)
         return any(not thread.name.startswith(_OUR_THREADS) for thread in new)

@@ -42,8 +42,7 @@ class EventRecorder:
 
     def record(self, resource: Obj, type_: EventType, reason: str, message: str) -> None:
         ref = Ref.of(resource)
-        about = {"apiVersion": ref.gvk.api_version, "kind": ref.gvk.kind, "name": ref.name}
-        about |= {"namespace": ref.namespace, "uid": resource["metadata"]["uid"]}
+        about = ref.as_json() | {"uid": resource["metadata"]["uid"]}
         # The name is fixed now, so that a write whose answer was lost is not made twice.
         self._last_stamp = max(time.time_ns(), self._last_stamp + 1)
         name = f"{ref.name[:230].rstrip('.-')}.{self._last_stamp:x}"
