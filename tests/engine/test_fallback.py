@@ -74,6 +74,7 @@ def test_a_speedup_gives_way_as_a_whole_and_the_log_says_so_once(upstream, fast,
     assert (played.messages, played.results[0]["engine_path"]) == (["fine"], "fast")
     assert {name.split(".", 1)[1] for name in replaced_in_a_run(fast, tmp_path).keys() - replaced} == {
         "utils.display.Display.debug",
+        "utils.display.Display.verbose",
         "playbook.attribute.Attribute.__set__",
         "playbook.attribute.Attribute.__get__",
         "playbook.attribute.FieldAttribute.__get__",

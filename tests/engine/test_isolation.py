@@ -25,6 +25,15 @@ def test_random_values_differ_in_each_run(fast, tmp_path):
     assert len(set(values)) == len(values)
 
 
+def test_a_tasks_environment_stays_in_its_task(fast, tmp_path):
+    own = {"command": "printenv MINE", "environment": {"MINE": "own"}}
+    played = fast.play(write_playbook(tmp_path, own, {"shell": "echo [$MINE]"}))
+    assert [(each["res"]["stdout"], each["engine_path"]) for each in played.results] == [
+        ("own", "fast"),
+        ("[]", "fast"),
+    ]
+
+
 def test_each_run_has_its_own_credentials(fast, sandbox, tmp_path):
     read = {"k8s_info": {"kind": "Namespace", "name": "default"}}
     look_up = show("lookup('k8s', kind='Namespace', resource_name='default').status.phase")

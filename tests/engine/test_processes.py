@@ -160,3 +160,34 @@ def test_a_temp_folder_that_takes_no_more_is_named(run_folder, tmp_path):
 def test_a_run_can_give_way_to_others(fast, tmp_path):
     playbook = write_playbook(tmp_path, show("lookup('pipe', 'nice')"))
     assert int(fast.play(playbook, nice=3).messages[0]) == min(os.nice(0) + 3, 19)
+
+
+def test_a_spare_serves_one_urgent_run_and_may_die_or_be_cancelled(run_folder, tmp_path):
+    asking = write_playbook(
+        tmp_path, show("[lookup('file', '/proc/self/stat').split()[0], given | default(0)]")
+    )
+
+    def spare():
+        eventually(lambda: len(server.children()) == 1)
+        return server.children()[0]
+
+    async def cancel():
+        hanging = write_playbook(tmp_path / "hanging", daemon_task(tmp_path / "pid"))
+        run = asyncio.create_task(runner.play_async(hanging, urgent=True))
+        daemon = await started(tmp_path / "pid")
+        run.cancel()
+        await asyncio.wait([run])
+        assert not daemon.is_running()
+
+    with SyncEngine("fast", run_folder) as runner:
+        (server,) = runner.supervisor.children()
+        assert runner.play(asking, urgent=True).code == 0
+        for given in ({"given": 1}, {}, {}):  # The third spare is the first to copy pages early.
+            waiting = str(spare().pid)
+            assert runner.play(asking).messages[0][0] != waiting
+            assert runner.play(asking, urgent=True, extravars=given).messages == [[waiting, len(given)]]
+        spare().kill()
+        assert runner.play(asking, urgent=True).code == 0
+        runner.loop.run(cancel())
+        last = spare()
+    assert not is_alive(last)

@@ -22,6 +22,13 @@
     - name: Other credentials get other rights
       k8s_info: {kind: Secret, namespace: "{{ home }}", kubeconfig: "{{ guest }}"}
       ignore_errors: true
+    - name: So do those of a task's environment, for that task alone
+      k8s_info: {kind: ConfigMap, name: two, namespace: "{{ home }}"}
+      environment: "{{ item }}"
+      loop:
+        - {K8S_AUTH_KUBECONFIG: "{{ guest }}"}
+        - {UNRELATED: value}
+      ignore_errors: true
     - name: A task's own host and token borrow nothing from the kubeconfig
       debug: {msg: "{{ query('kubernetes.core.k8s', kind='ConfigMap', namespace=home, host=server, api_key='wrong', errors='ignore') }}"}
     - debug: {msg: "{{ lookup('k8s', kind='ConfigMap', resource_name='two', namespace=home).data }} {{ 'apps' in lookup('k8s', cluster_info='api_groups') }}"}

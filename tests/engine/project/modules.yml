@@ -24,7 +24,16 @@
     - debug: {msg: "{{ lookup('pipe', 'echo \"v: 3\" > ' ~ scratch ~ '/v.yml') }}"}
     - include_vars: "{{ scratch }}/v.yml"
 
-    - {name: "slow: environment", command: printenv GREETING, environment: {GREETING: own}}
+    - environment: {GREETING: of the block, COUNT: 2}
+      block:
+        - shell: 'echo "$GREETING $COUNT $FLAG $LIST $OWN"'
+          environment: {GREETING: "é '{{ item }}' $HOME", FLAG: true, LIST: [a, 1]}
+          loop: [a, b]
+        - {probe: {act: report}, environment: {PROBED: given}}
+        - debug: {msg: "{{ lookup('env', 'GREETING', 'COUNT') }}"}
+    - {shell: 'echo "$GREETING [$COUNT]"'}
+    - {shell: "date -d @0 +%H; echo $LC_ALL é", environment: {TZ: EAST-3, LC_ALL: C}}
+    - {name: "slow: a variable that Python reads as it starts", ping: , environment: {PYTHONUTF8: "1"}}
     - {name: "slow: timeout", debug: {msg: "{{ lookup('pipe', 'sleep 5') }}"}, timeout: 1, ignore_errors: true}
     - {name: "slow: async", command: echo later, async: 30, poll: 1}
     - {name: "slow: become", ping: , become: true, become_user: "{{ lookup('pipe', 'id -un') }}"}

@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from watchkeeper.backends.ansible import search_paths
+from watchkeeper.backends.ansible import direct_calls, search_paths
 from watchkeeper.backends.ansible.declaration import Playbook, Role
 from watchkeeper.backends.ansible.engine import CUT_MARK, Engine, Event, Launch
 from watchkeeper.backends.ansible.engine.server.temp_folder import explain
@@ -50,6 +50,7 @@ class AnsibleRunner:
         gather_facts: bool = False,
         verbosity: int = 0,
         nice: int | None = None,
+        urgent: bool = False,
         plan: bool = False,
         on_event: Callable[[Event], None] | None = None,
     ) -> Report:
@@ -78,6 +79,7 @@ class AnsibleRunner:
                 folder.mkdir(parents=True, exist_ok=True)
                 cleanup.callback(_remove, kubeconfig)
                 self._proxy.write_kubeconfig(session, kubeconfig)
+                login = direct_calls.login_in(kubeconfig)
                 if isinstance(content, Role):
                     cleanup.callback(_remove, playbook)
                     playbook.write_bytes(orjson.dumps([play_for(content, gather_facts)]))
@@ -95,8 +97,11 @@ class AnsibleRunner:
                 args=self._args,
                 nice=self.nice if nice is None else nice,
                 dry_run=plan,
+                login=login,
+                urgent=urgent,
             )
-            return reporter.finish(await self._engine.run(launch, take))
+            on_call = functools.partial(direct_calls.answer, session)
+            return reporter.finish(await self._engine.run(launch, take, on_call))
 
 
 def _mask_at_cuts(event: Event, mask: Mask) -> None:

@@ -90,7 +90,14 @@ class PlaybookRunner(Runner):
 
         variables = without(self._vars, *data)
         report = await self._runner.run(
-            self._content, session, data, extravars=variables, env=_ENV, nice=0, on_event=on_event
+            self._content,
+            session,
+            data,
+            extravars=variables,
+            env=_ENV,
+            nice=0,
+            urgent=True,
+            on_event=on_event,
         )
         if task := report.ended_by:
             report.error = replace(task, message=_CANNOT_END).describe_failure()

@@ -5,6 +5,18 @@ processes.
 """
 
 from .client import Engine
-from .launch import CUT_MARK, RUN_RESTARTED, Ending, EngineName, Event, Exit, Launch
+from .launch import CUT_MARK, RUN_RESTARTED, Answer, Call, Ending, EngineName, Event, Exit, Launch, Login
 
-__all__ = ["CUT_MARK", "RUN_RESTARTED", "Ending", "Engine", "EngineName", "Event", "Exit", "Launch"]
+__all__ = [
+    "CUT_MARK",
+    "RUN_RESTARTED",
+    "Answer",
+    "Call",
+    "Ending",
+    "Engine",
+    "EngineName",
+    "Event",
+    "Exit",
+    "Launch",
+    "Login",
+]

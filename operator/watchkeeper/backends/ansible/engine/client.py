@@ -11,7 +11,7 @@ import structlog
 from watchkeeper.kube.objects import without
 from watchkeeper.support.errors import UserError
 
-from .connection import Server, ServerLost
+from .connection import OnCall, Server, ServerLost
 from .launch import RUN_RESTARTED, EngineName, Event, Exit, Launch
 from .wire import PLAN_SKIPPED, RESULT_EVENTS, Profile
 
@@ -54,10 +54,13 @@ class Engine:
             self._retire(profile)
         await asyncio.gather(*self._closing)
 
-    async def run(self, launch: Launch, on_event: Callable[[Event], None]) -> Exit:
+    async def run(
+        self, launch: Launch, on_event: Callable[[Event], None], on_call: OnCall | None = None
+    ) -> Exit:
         """Run a playbook, passing on its events as they happen. Raises UserError if it cannot start.
 
         When cancelled, or if `on_event` raises, this ends the run and all its processes before it returns.
+        `on_call` answers the calls that are made with `launch.login`.
         """
         profile = self._profile_for(launch)
         if launch.dry_run:
@@ -72,7 +75,7 @@ class Engine:
             server.active_runs += 1
             try:
                 self._warn_once(await server.ready())
-                return await server.run(launch, on_event)
+                return await server.run(launch, on_event, on_call)
             except ServerLost:
                 continue
             finally:

@@ -8,7 +8,7 @@ import pickle
 import re
 import socket
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,10 @@ import orjson
 from watchkeeper.support.errors import UserError
 
 from . import wire
-from .launch import Event, Exit, Launch
+from .launch import Answer, Call, Event, Exit, Launch
+
+# None has the run send the call to its server after all.
+OnCall = Callable[[Call], Awaitable[Answer | None]]
 
 _BOOT = Path(__file__).parent / "server" / "boot.py"
 _STRAY_TEXT_LIMIT = 64_000
@@ -80,7 +83,7 @@ class Server:
             self._process.stdin.close()
             await self._process.wait()
 
-    async def run(self, launch: Launch, on_event: Callable[[Event], None]) -> Exit:
+    async def run(self, launch: Launch, on_event: Callable[[Event], None], on_call: OnCall | None) -> Exit:
         await self.ready()
         request, number = pickle.dumps(launch), next(self._numbers)
         ours, theirs = socket.socketpair()
@@ -88,11 +91,13 @@ class Server:
             reader, writer = await asyncio.open_unix_connection(sock=ours, limit=sys.maxsize)
             with contextlib.ExitStack() as unless_started:
                 unless_started.callback(writer.transport.abort)
-                await self._send(wire.START, number, [theirs.fileno()])
+                await self._send(
+                    wire.START_URGENT if launch.urgent else wire.START, number, [theirs.fileno()]
+                )
                 unless_started.pop_all()
         try:
             writer.write(request)
-            return await _read_run(reader, on_event)
+            return await _read_run(reader, writer, on_event, on_call)
         except ServerLost:
             await self._stop()
             raise
@@ -121,13 +126,20 @@ class Server:
             return
 
 
-async def _read_run(reader: asyncio.StreamReader, on_event: Callable[[Event], None]) -> Exit:
+async def _read_run(
+    reader: asyncio.StreamReader,
+    writer: asyncio.StreamWriter,
+    on_event: Callable[[Event], None],
+    on_call: OnCall | None,
+) -> Exit:
     stray, findings = "", {}
     async for message in _messages(reader):
         if "event" in message:
             if message["event"] == "error" or "event_data" not in message:
                 stray = f"{stray}{message.get('stdout', '')}\n"[-_STRAY_TEXT_LIMIT:]
             on_event(message)
+        elif wire.CALL in message:
+            writer.write(pickle.dumps(await on_call(Call(*message[wire.CALL])) if on_call else None))
         elif wire.REFUSAL in message:
             raise UserError(message[wire.REFUSAL])
         elif wire.FINDINGS in message:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 EngineName = Literal["fast", "stock"]
 
@@ -16,6 +16,30 @@ RUN_RESTARTED = "run_restarted"
 
 # Stands for the middle of a text in an event that was too long. See server/long_events.py.
 CUT_MARK = "\n[The middle of this output is left out]\n"
+
+
+class Login(NamedTuple):
+    """What a kubeconfig gives a client: a URL, and the paths of three files."""
+
+    server: str
+    authority: str
+    certificate: str
+    key: str
+
+
+class Call(NamedTuple):
+    """An HTTP request that a run sends over its own socket."""
+
+    method: str
+    target: str  # The path and the query.
+    headers: dict[str, str]
+    body: str
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: list[tuple[str, str]]
+    body: bytes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +66,10 @@ class Launch:
     # Never wait, and skip modules that are not known to be harmless: their tasks' result events, normally
     # `runner_on_skipped`, get `event_data.res.plan_skipped`.
     dry_run: bool = False
+    # Calls that the Kubernetes client would make with this login may go to the engine's caller instead.
+    login: Login | None = None
+    # Somebody waits for each such run, so the server keeps a process ready for the next one.
+    urgent: bool = False
 
 
 class Ending(TypedDict):

@@ -2,7 +2,7 @@
 
 The operator sends a pickled `Profile`, then commands, over the server's control socket. With START comes
 the run's own socket, on which the operator sends a pickled `Launch` and reads lines of JSON: events, then a
-last line from the server.
+last line from the server. To a line with a CALL it replies with a pickled `Answer` or None.
 """
 
 import json
@@ -17,11 +17,13 @@ from .launch import EngineName
 
 COMMAND = struct.Struct("!cQ")  # What to do, and the run's number.
 START = b"s"
+START_URGENT = b"u"
 KILL = b"k"
 
 # The keys of lines that are not events.
 EXIT = "exit"
 REFUSAL = "refusal"  # Why the run could not start, for the user.
+CALL = "call"  # The fields of a `Call`.
 FINDINGS = "findings"  # More fields of the `Exit`.
 
 RESULT_EVENTS = frozenset({"runner_on_ok", "runner_on_failed", "runner_on_skipped", "runner_on_unreachable"})

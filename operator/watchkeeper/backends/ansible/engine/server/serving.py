@@ -10,11 +10,11 @@ import tempfile
 import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NoReturn, Protocol
+from typing import Protocol
 
 from .. import wire
 from ..launch import Launch
-from . import fast, findings, processes, temp_folder
+from . import fast, findings, processes, spare, temp_folder
 from .configuration import Prepared, prepare, settle_environment
 from .stock import StockLauncher
 
@@ -81,6 +81,7 @@ class _Server:
         self._launcher = launcher
         self._running: dict[int, _Run] = {}  # By process id.
         self._lingering: list[_Run] = []
+        self._spare: spare.Spare | None = None
         self._wake = processes.wake_on_child_exit()
         processes.adopt_orphans()
 
@@ -107,8 +108,18 @@ class _Server:
             processes.kill_trees(pid for pid, run in self._running.items() if run.number == number)
             return
         events = socket.socket(fileno=descriptors[0])
-        run = _Run(number, events, self._folder / f"run-{number}", _nameless_file(self._folder))
-        run.events.set_inheritable(False)
+        events.set_inheritable(False)
+        is_urgent = command == wire.START_URGENT
+        if not (is_urgent and self._start_in_spare(number, events)):
+            self._start(_Run(number, events, self._scratch(number), _nameless_file(self._folder)))
+        if is_urgent:
+            with contextlib.suppress(OSError):
+                self._fork_spare()
+
+    def _scratch(self, number: int) -> Path:
+        return self._folder / f"run-{number}"
+
+    def _start(self, run: _Run) -> None:
         try:
             pid = os.fork()
         except OSError as error:
@@ -117,24 +128,46 @@ class _Server:
             os.close(run.requests)
             return
         if pid == 0:
-            self._run_child(run)
+            try:
+                self._leave_server()
+                os._exit(self._run(run))
+            finally:
+                os._exit(_CRASHED)
         self._running[pid] = run
 
-    def _run_child(self, run: _Run) -> NoReturn:
-        code = _CRASHED
+    def _start_in_spare(self, number: int, events: socket.socket) -> bool:
+        ready, self._spare = self._spare, None
+        if ready is None or not ready.take(number, events):
+            return False
+        self._running[ready.pid] = _Run(number, events, self._scratch(number), ready.requests)
+        return True
+
+    def _fork_spare(self) -> None:
+        def play(number: int, events: socket.socket, requests: int) -> int:
+            code = self._run(_Run(number, events, self._scratch(number), requests))
+            wire.send(events, {wire.EXIT: code})  # Ending a process takes a tenth as long as a short run.
+            return code
+
+        requests = _nameless_file(self._folder)
+        self._spare = spare.fork(requests, self._leave_server, play, _CRASHED)
+
+    def _leave_server(self) -> None:
+        processes.stop_waking(self._wake)
+        self._control.close()
+        for other in self._running.values():
+            other.events.close()
+            os.close(other.requests)
+        if self._spare:
+            self._spare.close()
+        os.setsid()
+        processes.adopt_orphans()
+
+    def _run(self, run: _Run) -> int:
         try:
-            processes.stop_waking(self._wake)
-            self._control.close()
-            for other in self._running.values():
-                other.events.close()
-                os.close(other.requests)
-            os.setsid()
-            processes.adopt_orphans()
-            code = self._launch(wire.receive(run.events), run)
+            return self._launch(wire.receive(run.events), run)
         except BaseException:
             wire.send(run.events, {"event": "verbose", "stdout": traceback.format_exc()})
-        finally:
-            os._exit(code)
+            return _CRASHED
 
     def _launch(self, launch: Launch, run: _Run) -> int:
         if launch.dry_run and (refusal := self._launcher.left_out.get("dry-run")):
@@ -161,6 +194,10 @@ class _Server:
             run.survivors -= ended.keys()
         finished = [(self._running.pop(pid), code) for pid, code in ended.items() if pid in self._running]
         known = set(self._running).union(*(run.survivors for run in self._lingering))
+        if self._spare and self._spare.pid in ended:
+            self._spare.close()
+            self._spare = None
+        known |= {self._spare.pid} if self._spare else set()
         if any(code < 0 for _, code in finished):
             processes.end_children(spare=known)
         adopted = processes.own_children() - known

@@ -52,6 +52,15 @@ forkserver:
       ansible_collections.kubernetes.core.plugins.module_utils.common:get_api_client()
 
 speedups:
+  late-imports:
+    reason: The client imports large libraries that only OIDC and `exec` need.
+    setup: late_imports.import_client
+    sets: kubernetes.config.kube_config:OAuth2Session kubernetes.stream.ws_client:should_bypass_proxies
+    uses: kubernetes.config.kube_config:KubeConfigLoader._refresh_oidc
+  direct-calls:
+    reason: Each run would set up TLS for the operator's proxy, and both ends would speak HTTP for each call.
+    replaces: {"kubernetes.client.rest:RESTClientObject.__init__": direct_calls.make_client}
+    uses: kubernetes.client.rest:RESTClientObject.request
   kubeconfig:
     reason: kubernetes.core loads the kubeconfig again for each task.
     replaces:
@@ -60,6 +69,10 @@ speedups:
   kubeconfig-parser:
     reason: The client parses the kubeconfig in pure Python.
     replaces: {"kubernetes.config.kube_config:yaml": kubernetes_client.YAML}
+  api-errors:
+    reason: The client parses its own source for the traceback of each error, and a new object starts with a 404.
+    replaces: {"kubernetes.dynamic.exceptions:traceback": kubernetes_client.TRACEBACK}
+    uses: kubernetes.dynamic.exceptions:api_exception
   library-versions:
     reason: kubernetes.core tries to import its optional libraries several times for each task.
     replaces:
@@ -97,16 +110,36 @@ speedups:
       ansible.playbook.attribute:Attribute.__set__: keywords.assign
       ansible.playbook.attribute:FieldAttribute.__get__: keywords.get_or_inherit
       ansible.playbook.base:FieldAttributeBase.copy: keywords.copy_all
+    uses: ansible.playbook.task:Task._get_parent_attribute ansible.playbook.block:Block._get_parent_attribute
+  all-keywords:
+    reason: Each task inherits, validates and dumps some sixty keywords one by one, although few are set.
+    replaces:
+      ansible.playbook.base:FieldAttributeBase.squash: all_keywords.squash
+      ansible.playbook.base:FieldAttributeBase._extend_value: all_keywords.extend_value
+      ansible.playbook.base:FieldAttributeBase.post_validate: all_keywords.post_validate
+      ansible.playbook.base:FieldAttributeBase.dump_attrs: all_keywords.dump_attrs
+      ansible.playbook.base:FieldAttributeBase.from_attrs: all_keywords.from_attrs
+      ansible.playbook.base:_ClassProperty.__get__: all_keywords.get_keywords
+    uses: ansible.playbook.base:FieldAttributeBase.post_validate_attribute,FieldAttributeBase._get_validated_value
+      ansible.playbook.base:FieldAttributeBase._fattributes ansible.playbook.attribute:Attribute,FieldAttribute
+      ansible.playbook.task:Task._get_parent_attribute ansible.playbook.block:Block._get_parent_attribute
+  settings:
+    reason: Each task works out the same options for its connection and its shell.
+    replaces: {"ansible.config.manager:ConfigManager.get_config_value_and_origin": settings.get_value}
+    uses: ansible.config.manager:ConfigManager._loop_entries,ConfigManager.template_default
   argument-parser:
     reason: Each run builds the same parser for its command line.
     replaces: {"ansible.cli.playbook:PlaybookCLI.init_parser": cli.init_parser}
   debug-messages:
-    reason: ansible-runner prepares an event for each debug message, although none is shown.
-    replaces: {"ansible.utils.display:Display.debug": cli.debug}
+    reason: ansible-runner prepares an event for each debug or verbose message, even if it is not shown.
+    replaces:
+      ansible.utils.display:Display.debug: cli.debug
+      ansible.utils.display:Display.verbose: cli.verbose
   plain-results:
     reason: Ansible walks each result several times with code that is ready for any type.
     replaces:
       ansible.vars.clean:strip_internal_keys: plain_data.strip_internal_keys
+      ansible.vars.clean:module_response_deepcopy: plain_data.copy_response
       ansible.vars.clean:clean_facts: plain_data.clean_facts
       ansible.module_utils.common.parameters:remove_values: plain_data.remove_values
   untagged-values:
@@ -116,6 +149,26 @@ speedups:
       ansible._internal._templating._engine:TemplateEngine.transform: tagged_data.transform
       ansible.module_utils._internal._datatag:AnsibleTagHelper.tag_copy: tagged_data.tag_copy
       ansible.utils.vars:transform_to_native_types: tagged_data.to_native
+  lazy-values:
+    reason: From 2.19, each value that a template reads is boxed, audited and unboxed by code for any type.
+    replaces:
+      ansible._internal._templating._access:AnsibleAccessContext.access: lazy_values.access
+      ansible._internal._templating._lazy_containers:_AnsibleLazyTemplateMixin._try_create: lazy_values.try_create
+      ansible._internal._templating._lazy_containers:_AnsibleLazyTemplateMixin._proxy_or_render_lazy_value:
+        lazy_values.render
+      ansible._internal._templating._jinja_bits:_finalize_template_result: lazy_values.finalize
+    uses: ansible._internal._templating._jinja_bits:_finalize_dict,_finalize_list,_finalize_collection
+      ansible._internal._templating._lazy_containers:_LazyValue,_AnsibleLazyTemplateMixin.__init__
+      ansible._internal._templating._lazy_containers:_AnsibleLazyTemplateDict.__init__,_AnsibleLazyTemplateList.__init__
+      ansible._internal._templating._engine:TemplateEngine.template
+  module-json:
+    reason: From 2.19, each value of a result goes through hooks in Python on its way to and from JSON.
+    replaces:
+      ansible.module_utils._internal._json._profiles:AnsibleProfileJSONEncoder.encode: module_json.encode
+      ansible.module_utils._internal._json._profiles:AnsibleProfileJSONDecoder.raw_decode: module_json.raw_decode
+    uses: ansible.module_utils._internal._json._profiles:AnsibleProfileJSONDecoder.object_hook
+      ansible.module_utils._internal._json._profiles._module_legacy_m2c:_Profile
+      ansible.module_utils._internal._json._profiles._fallback_to_str:_Profile
   deep-copies:
     reason: Python copies Ansible's own strings, dicts and lists through the slow pickle protocol.
     setup: deep_copies.register

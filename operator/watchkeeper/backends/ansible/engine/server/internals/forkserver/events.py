@@ -16,12 +16,15 @@ from typing import Any
 
 from ansible.plugins.loader import callback_loader
 
-from ....launch import Event
+from .... import wire
+from ....launch import Answer, Call, Event, Login
 from ....wire import RESULT_EVENTS
 from ...long_events import MAX_DATA, cut_data, cut_text
 
 # Another event follows these at once, so they are sent together with it.
 _BUFFERED = frozenset({"playbook_on_start", "playbook_on_play_start", "playbook_on_task_start"})
+# The same holds for these after an inline task, since no other task is under way.
+_BUFFERED_IF_FAST = frozenset({"runner_on_ok", "runner_on_skipped", "playbook_on_include"})
 
 
 class EventStream(io.TextIOBase):
@@ -31,6 +34,7 @@ class EventStream(io.TextIOBase):
 
     def __init__(self) -> None:
         self.engine_path = "slow"  # Of the task that was started last.
+        self.login: Login | None = None  # The one whose calls the operator takes on the socket.
         self._socket: socket.socket | None = None
         self._owner = 0
         self._max_data = MAX_DATA
@@ -51,9 +55,19 @@ class EventStream(io.TextIOBase):
         context.dump_end = lambda _file: self._end()
         self._encode = module.AnsibleJSONEncoderLocal().encode
 
-    def connect(self, operator: socket.socket, max_data: int) -> None:
-        self._max_data = max_data
+    def connect(self, operator: socket.socket, max_data: int, login: Login | None) -> None:
+        self._max_data, self.login = max_data, login
         self._socket, self._owner = operator, os.getpid()
+
+    def call(self, call: Call) -> Answer | None:
+        """A fork gets no answer, since it could read one that is meant for the run."""
+        if self._socket is None or os.getpid() != self._owner:
+            return None
+        with self._lock:
+            self._unsent.append(f"{json.dumps({wire.CALL: call})}\n")
+            self._send()
+            answer: Answer | None = wire.receive(self._socket)
+        return answer
 
     def forget_playbook(self) -> None:
         self._context.get_global().clear()
@@ -97,7 +111,8 @@ class EventStream(io.TextIOBase):
                 return
             if event is not None:
                 self._queue(event["json"], printed)
-                if event["kind"] not in _BUFFERED:
+                is_fast = self.engine_path == "fast"
+                if event["kind"] not in _BUFFERED and not (is_fast and event["kind"] in _BUFFERED_IF_FAST):
                     self._send()
                 return
             for line in printed.splitlines(keepends=True):

@@ -6,10 +6,6 @@ import re
 import ssl
 import sys
 
-import kubernetes
-from kubernetes.client.configuration import Configuration
-from kubernetes.config import kube_config
-
 _PLUGIN = re.compile(
     r"/ansible_collections/(kubernetes/core|operator_sdk/util|watchkeeper/core)/plugins/\w+/(\w+)\.py$"
 )
@@ -17,6 +13,8 @@ _UTILS = "ansible_collections.kubernetes.core.plugins.module_utils"
 
 
 def prepare_server() -> None:
+    import kubernetes  # Here and below it is imported late, so that `late-imports` can do so first.
+
     os.register_at_fork(after_in_child=_drop_connections)
     # Each run's first request would otherwise set up OpenSSL, and read these files for a 404's traceback.
     ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -35,12 +33,17 @@ def is_api_module(path: str) -> bool:
 
 def adopt_environment() -> None:
     """The client read KUBECONFIG when the server imported it, before the run's value was set."""
+    import kubernetes
+    from kubernetes.config import kube_config
+
     kube_config.KUBE_CONFIG_DEFAULT_LOCATION = os.environ.get("KUBECONFIG", "~/.kube/config")
     kubernetes.config.KUBE_CONFIG_DEFAULT_LOCATION = kube_config.KUBE_CONFIG_DEFAULT_LOCATION
 
 
 def forget_credentials() -> None:
     """Loading a kubeconfig makes it the default, which a task with other credentials would build on."""
+    from kubernetes.client.configuration import Configuration
+
     Configuration._default = None
 
 

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import gc
+import importlib
 import os
 import secrets
 import socket
@@ -19,6 +20,7 @@ from ansible.utils.collection_loader._collection_config import AnsibleCollection
 from ansible.utils.display import Display
 
 from ....wire import Profile
+from ... import pages
 from ...configuration import Prepared
 from ...fast import Unsupported
 from ..registry import PATCHES, mismatches
@@ -38,9 +40,11 @@ class FastLauncher:
         if vital := [text for name, text in self.left_out.items() if PATCHES[name].section == "forkserver"]:
             raise Unsupported("; ".join(vital))
         with _loading():
-            for name, patch in PATCHES.items():
+            # Parsing its routing table leaves much free memory behind, which the later imports use.
+            importlib.import_module("ansible_collections.ansible.builtin")
+            for name in sorted(PATCHES, key=lambda name: name != "late-imports"):  # Others import the client.
                 if name not in self.left_out and name != "dry-run":
-                    patch.apply()
+                    PATCHES[name].apply()
             warm_up.load_plugins()
             warm_up.play(example.config.inventory)
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
@@ -49,7 +53,7 @@ class FastLauncher:
         atexit._clear()
         os.dup2(1, 2)  # Output that bypasses Python would not be masked, so it goes to /dev/null.
         sys.stdout = sys.stderr = STREAM
-        STREAM.connect(events, run.max_event_data)
+        STREAM.connect(events, run.max_event_data, run.launch.login)
         preload.descriptor = requests
         _adopt_settings(run)
         if run.launch.dry_run:
@@ -87,6 +91,7 @@ def _loading() -> Iterator[None]:
         imports.mark()
         gc.collect()
         gc.freeze()  # Keeps the collector from making each run copy the pages that it shares.
+        pages.fill_gaps()
 
 
 def _adopt_settings(run: Prepared) -> None:

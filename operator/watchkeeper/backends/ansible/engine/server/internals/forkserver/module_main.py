@@ -9,6 +9,7 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from ansible.module_utils import basic
 from ansible.module_utils.common import warnings
 
 from ..compat import HAS_DATA_TAGS
-from . import imports, kubernetes_client
+from . import environment, imports, kubernetes_client
 
 if HAS_DATA_TAGS:
     from ansible.module_utils import _internal
@@ -37,12 +38,18 @@ class ModuleRequest:
     name: str
     arguments: bytes
     module_utils: tuple[str, ...]
+    environment: dict[str, str]  # Where the task's differs from the run's.
 
 
 def run_here(request: ModuleRequest, folder: str) -> tuple[int, str, str]:
     """For modules that are known to leave the process as they found it."""
     stdout, stderr = io.StringIO(), io.StringIO()
-    with contextlib.chdir(folder), contextlib.redirect_stdout(stdout), contextlib.redirect_stderr(stderr):
+    with (
+        contextlib.chdir(folder),
+        environment.applied(request.environment),
+        contextlib.redirect_stdout(stdout),
+        contextlib.redirect_stderr(stderr),
+    ):
         code = _main(request)
     return code, stdout.getvalue(), stderr.getvalue()
 
@@ -81,6 +88,9 @@ def _run_child(request: ModuleRequest, folder: str, stdout: int, stderr: int) ->
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         os.chdir(folder)
+        os.environ.update(request.environment)
+        time.tzset()
+        kubernetes_client.adopt_environment()
         tempfile.tempdir = None
         atexit._clear()
         module_utils.__path__.extend(request.module_utils)

@@ -20,13 +20,14 @@ from ansible.plugins.connection import local
 from ansible.plugins.loader import module_utils_loader
 
 from ..compat import HAS_DATA_TAGS, Function, untagged
-from . import kubernetes_client, module_main, preload
+from . import environment, kubernetes_client, module_main, preload
 from .events import STREAM
 from .module_main import ModuleRequest
 
 # Modules that need the packed form: to start again in another Python, or to have text substituted.
 _NEEDS_PACKING = (b"respawn", b"<<INCLUDE_ANSIBLE_MODULE", b"\nMETADATA")
 _BUILT_IN = Path(constants.__file__).with_name("modules")
+_COMMAND = str(_BUILT_IN / "command.py")
 # They change nothing in their process but its working directory.
 _IN_PROCESS_BUILT_INS = frozenset(str(_BUILT_IN / f"{name}.py") for name in ("command", "stat", "slurp"))
 
@@ -67,7 +68,7 @@ def is_pipelining_enabled(original: Function, self: Any, module_style: str, *arg
 
 def modify_module(original: Function, *args: Any, **kwargs: Any) -> Any:
     given = dict(zip(("module_name", "module_path", "module_args", "templar"), args, strict=False)) | kwargs
-    request = _request_for(given) if _action_is_local and not given["environment"] else None
+    request = _request_for(given) if _action_is_local else None
     if request is None:
         STREAM.engine_path = "slow"
         return original(*args, **kwargs)
@@ -85,6 +86,9 @@ def _request_for(given: dict[str, Any]) -> ModuleRequest | None:
     if (compiled := _load(path)) is None:
         return None
     code, interpreter = compiled
+    variables = environment.changes(given["environment"] or {})
+    if environment.needs_new_python(variables, only_starts_a_program=path == _COMMAND):
+        return None
     try:
         shebang, _ = module_common._get_shebang(interpreter, given["task_vars"], given["templar"])
         arguments = _encode({"ANSIBLE_MODULE_ARGS": given["module_args"]})
@@ -98,7 +102,7 @@ def _request_for(given: dict[str, Any]) -> ModuleRequest | None:
         name = module_common._get_ansible_module_fqn(path)
     except ValueError:
         name = f"ansible.{'legacy' if HAS_DATA_TAGS else 'modules'}.{given['module_name']}"
-    return ModuleRequest(code, name, arguments.encode(), module_utils)
+    return ModuleRequest(code, name, arguments.encode(), module_utils, variables)
 
 
 @preload.handler
@@ -160,7 +164,9 @@ def execute_command(original: Function, self: Any, *args: Any, **kwargs: Any) ->
     if not isinstance(unpacked := kwargs.get("in_data"), _Unpacked):
         return original(self, *args, **kwargs)
     request, folder = unpacked.request, self._loader.get_basedir()
-    if (path := request.code.co_filename) in _IN_PROCESS_BUILT_INS or kubernetes_client.is_api_module(path):
+    path = request.code.co_filename
+    is_known = path in _IN_PROCESS_BUILT_INS or kubernetes_client.is_api_module(path)
+    if is_known and not environment.needs_fork(request.environment):
         code, stdout, stderr = module_main.run_here(request, folder)
     else:
         with contextlib.suppress(OSError):  # A module would warn if it had to make this folder.

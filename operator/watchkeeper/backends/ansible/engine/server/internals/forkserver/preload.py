@@ -1,25 +1,27 @@
 """How a run asks the server to load what it had to load itself, so that later runs inherit it.
 
-A request holds code or the name of a file, never a variable or a result.
+A request holds code, the name of a file or the addresses of pages, never a variable or a result.
 """
 
 import contextlib
 import io
 import marshal
 import os
+from collections.abc import Callable
+from typing import Any
 
-from ..compat import Function
+_Handler = Callable[..., Any]
 
-_handlers: dict[str, Function] = {}
+_handlers: dict[str, _Handler] = {}
 descriptor: int | None = None  # Where a run writes its requests. The server has none.
 
 
-def handler(function: Function) -> Function:
+def handler(function: _Handler) -> _Handler:
     _handlers[function.__name__] = function
     return function
 
 
-def request(function: Function, *arguments: object) -> None:
+def request(function: _Handler, *arguments: object) -> None:
     """Have the server call a `@handler` once this run has ended."""
     if descriptor is not None:
         with contextlib.suppress(OSError, ValueError):

@@ -80,8 +80,6 @@ def _runs_alone(play: Any) -> bool:
 def _is_plain(task: Any, variables: dict[str, Any]) -> bool:
     if task.async_val or task.timeout or task.become or variables.get("ansible_become"):
         return False
-    if task.environment and (not isinstance(task.environment, list) or any(task.environment)):
-        return False
     connection = variables.get("ansible_connection") or task.connection
     return task.delegate_to in _LOCAL_HOSTS and (bool(task.delegate_to) or connection in _LOCAL_CONNECTIONS)
 

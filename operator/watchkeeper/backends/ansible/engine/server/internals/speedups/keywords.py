@@ -62,7 +62,21 @@ def get_or_inherit(field: Any, owner: Any, kind: Any = None) -> Any:
             if value is not Sentinel:
                 return value
             return field.default() if callable(field.default) else field.default
+        if not field.extend and _is_unset(state, _slots[field.name]) and not _special_getters(kind):
+            return field.default() if callable(field.default) else field.default
     return _get_inherited(field, owner, kind)
+
+
+def _is_unset(state: dict[str, Any], slot: str) -> bool:
+    """Whether neither an object nor anything that it could inherit from has a value."""
+    while state.get(slot, Sentinel) is Sentinel:
+        for source in (state.get("_role"), state.get("_play"), *(state.get("_dep_chain") or ())):
+            if source is not None and source.__dict__.get(slot, Sentinel) is not Sentinel:
+                return False
+        if (parent := state.get("_parent")) is None:
+            return True
+        state = parent.__dict__
+    return False
 
 
 @functools.cache

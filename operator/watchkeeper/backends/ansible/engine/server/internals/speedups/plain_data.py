@@ -3,19 +3,45 @@
 Each leaves whatever else it meets to the function that it replaces.
 """
 
+import marshal
 from typing import Any
 
+import orjson
 from ansible.vars import clean
 
 from ..compat import Function
 
 SCALARS = frozenset({str, int, bool, float, type(None)})
+_CONTAINERS = (dict, list)
 
 _strip_internal_keys = clean.strip_internal_keys
 
 
-class NotPlain(Exception):
-    pass
+def plain_json(value: Any) -> bytes | None:
+    """The JSON of a value that has only JSON's own types, checked without a loop in Python."""
+    try:
+        marshal.dumps(value, 2)  # It takes no subclass, and so no value with a tag.
+        text = orjson.dumps(value)
+        return text if orjson.loads(text) == value else None  # A tuple would come back as a list.
+    except (ValueError, TypeError):
+        return None
+
+
+def copy_response(value: Any) -> Any:
+    if type(value) in (dict, list) and (text := plain_json(value)) is not None:
+        return orjson.loads(text)
+    new: Any
+    if isinstance(value, dict):
+        new = value.copy()
+        items = new.items()
+    elif isinstance(value, list):
+        new = value[:]
+        items = enumerate(new)
+    else:
+        return value
+    for key, item in items:
+        new[key] = copy_response(item) if isinstance(item, _CONTAINERS) else item
+    return new
 
 
 def clean_facts(original: Function, facts: Any) -> Any:
@@ -35,27 +61,14 @@ def strip_internal_keys(dirty: Any, exceptions: Any = ()) -> Any:
     for child in children:
         kind = type(child)
         if kind is dict or kind is list:
-            strip_internal_keys(child, exceptions)
+            if (text := plain_json(child)) is None or b'"_ansible_' in text:
+                strip_internal_keys(child, exceptions)
         elif kind not in SCALARS and not isinstance(child, str):
             _strip_internal_keys([child], exceptions)
     return dirty
 
 
 def remove_values(original: Function, value: Any, no_log_strings: Any) -> Any:
-    if not no_log_strings:
-        try:
-            return copy_plain(value)
-        except (NotPlain, RecursionError):
-            pass
+    if not no_log_strings and (text := plain_json(value)) is not None:
+        return orjson.loads(text)
     return original(value, no_log_strings)
-
-
-def copy_plain(value: Any) -> Any:
-    kind = type(value)
-    if kind is dict:
-        return {key: item if type(item) in SCALARS else copy_plain(item) for key, item in value.items()}
-    if kind is list:
-        return [item if type(item) in SCALARS else copy_plain(item) for item in value]
-    if kind in SCALARS:
-        return value
-    raise NotPlain

@@ -7,16 +7,18 @@ from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
+import orjson
 from ansible._internal._datatag._tags import Origin, TrustedAsTemplate
 from ansible._internal._templating._engine import TemplateEngine
 from ansible.module_utils._internal import _datatag
 from ansible.utils import vars as variables
 
-from .plain_data import SCALARS, NotPlain, copy_plain
+from .plain_data import SCALARS, plain_json
 
-_INERT_TAGS = frozenset({Origin, TrustedAsTemplate})  # Using a value with these has no effect.
-_UNTAGGED = SCALARS | {dict, list}
-_Str = _datatag._AnsibleTaggedStr
+INERT_TAGS = frozenset({Origin, TrustedAsTemplate})  # Using a value with these has no effect.
+UNTAGGED = SCALARS | {dict, list}
+Str, Dict, List = _datatag._AnsibleTaggedStr, _datatag._AnsibleTaggedDict, _datatag._AnsibleTaggedList
+_TAGGED_TYPES: dict[type, Any] = {str: Str, dict: Dict, list: List}
 
 _template = TemplateEngine.template
 _transform = TemplateEngine.transform
@@ -26,7 +28,7 @@ _to_native = variables.transform_to_native_types
 
 def _is_inert_text(value: Any) -> bool:
     kind = type(value)
-    return kind is str or (kind is _Str and _INERT_TAGS.issuperset(value._ansible_tags_mapping))
+    return kind is str or (kind is Str and INERT_TAGS.issuperset(value._ansible_tags_mapping))
 
 
 def template(self: Any, variable: Any, **how: Any) -> Any:
@@ -40,11 +42,8 @@ def template(self: Any, variable: Any, **how: Any) -> Any:
 
 
 def transform(self: Any, variable: Any) -> Any:
-    try:
-        return copy_plain(variable)
-    except (NotPlain, RecursionError):
-        pass
-    return _transform(self, variable)
+    text = plain_json(variable)
+    return _transform(self, variable) if text is None else orjson.loads(text)
 
 
 def _stack() -> Iterator[inspect.FrameInfo]:
@@ -60,17 +59,26 @@ INSPECT = SimpleNamespace(stack=_stack)
 
 @staticmethod  # type: ignore[misc]
 def tag_copy(src: Any, value: Any, *, value_type: Any = None) -> Any:
-    if type(src) in _UNTAGGED:
+    if type(src) in UNTAGGED:
         return value if value_type is None else value_type(value)
+    tags = getattr(src, "_ansible_tags_mapping", None) if type(src) in (Str, Dict, List) else None
+    if tags and value_type is None and type(value) in _TAGGED_TYPES and INERT_TAGS.issuperset(tags):
+        new = _TAGGED_TYPES[type(value)](value)
+        new._ansible_tags_mapping = tags
+        return new
     return _tag_copy(src, value, value_type=value_type)
 
 
 def to_native(value: Any, redact: bool = True) -> Any:
     kind = type(value)
-    if kind is dict and all(type(key) is str for key in value):
-        return {
-            key: item if type(item) in SCALARS else to_native(item, redact) for key, item in value.items()
-        }
-    if kind is list:
-        return [item if type(item) in SCALARS else to_native(item, redact) for item in value]
-    return value if kind in SCALARS else _to_native(value, redact)
+    if kind in SCALARS:
+        return value
+    if kind is Str:
+        return str.__str__(value)
+    if kind in UNTAGGED and (text := plain_json(value)) is not None:
+        return orjson.loads(text)
+    if kind is dict or kind is Dict:
+        return {to_native(key, redact): to_native(item, redact) for key, item in value.items()}
+    if kind is list or kind is List:
+        return [to_native(item, redact) for item in value]
+    return _to_native(value, redact)
