@@ -14,7 +14,7 @@ import structlog
 from watchkeeper.controller.annotations import RESUME_ROLLOUT
 from watchkeeper.controller.children.dependents import Dependents
 from watchkeeper.controller.children.recall import Recall
-from watchkeeper.controller.decision import Decision, decide
+from watchkeeper.controller.decision import Decision, Result, decide
 from watchkeeper.controller.executor import Executor, MappedKind, Outcome
 from watchkeeper.controller.finalizers import held_by, is_being_orphaned
 from watchkeeper.controller.metrics import ControllerMetrics, Outlook
@@ -28,7 +28,7 @@ from watchkeeper.controller.queue.predicates import (
     wake_up_call,
 )
 from watchkeeper.controller.queue.work_queue import Work
-from watchkeeper.controller.reconciler import Reconciler, Result
+from watchkeeper.controller.reconciler import Reconciler
 from watchkeeper.controller.record import progress, restart, schedule
 from watchkeeper.controller.record.storage import read_record
 from watchkeeper.controller.record.writer import lost_record
@@ -65,7 +65,11 @@ class Controller:
             watch, executor, runtime, self._metrics, self._remember, self._repairs.mark, period
         )
         self.roster = self._reconciler.turns.roster if self._reconciler.turns else None
-        self.resources = Resources(watch.gvk, runtime, self._is_ours, self._on_change, self.roster)
+        # A trigger function that is given the resources may decide for one by what the others say.
+        needs_all = any(kind.reads_resources for kind in executor.mapped_kinds)
+        self.resources = Resources(
+            watch.gvk, runtime, self._is_ours, self._on_change, self.roster, keeps_all=needs_all
+        )
         self._states: dict[Ref, ResourceState] = {}
         self._held: dict[Ref, list[Cause]] = {}  # Causes that came during a run, and may be its own writes.
         self._status_kinds = executor.status_kinds | {t.gvk for t in watch.triggers if t.child_status}
@@ -126,7 +130,7 @@ class Controller:
         if state := self._states.pop(ref, None):
             state.close()
         self._executor.forget(ref)
-        if not self._runtime.authority.keeps(ref):
+        if not self.resources.keeps(ref):
             self.resources.drop(ref)
             self._metrics.resource_gone(ref)
 
@@ -196,7 +200,6 @@ class Controller:
         else:
             self._recall(resource)
             self.enqueue(ref, cause)
-        self._offer_turn(ref)
 
     def _recall(self, resource: Obj, then: Callable[[], None] = lambda: None) -> None:
         ref, state = Ref.of(resource), self._state_of(resource)
@@ -208,6 +211,7 @@ class Controller:
             if any(has_health(each.gvk) for each in state.dependents.tracked) or self.roster:
                 self._health.mark(ref)
             then()
+            self._offer_turn(ref)
 
         state.recall = Recall(state.dependents, functools.partial(self.enqueue, ref))
         state.recall.start(state.pending.record(resource).history, self._runtime.lookups, recalled)

@@ -63,6 +63,9 @@ class Decision:
         return self.ending is Ending.DONE
 
 
+Result = Decision | NextRun | None  # What a reconciliation gives. There is no Decision if no run was due.
+
+
 def decide(outcome: Outcome, *, failures: int = 0, retries: int | None = None, period: float = 0) -> Decision:
     """`failures` are those before this run. With `retries` None there is no limit, and with 0 no period."""
     if outcome.failure is not None:

@@ -113,6 +113,7 @@ class MappedKind:
     gvk: GVK
     # Gives the namespace and name of each. An empty namespace means that name in any. It doesn't raise.
     resources_of: Callable[[Obj, Resources], Awaitable[Iterable[tuple[str, str]]]]
+    reads_resources: bool = False  # It may look at its second argument.
 
 
 class Executor(ABC):

@@ -3,23 +3,22 @@
 import functools
 import time
 from collections.abc import Callable, Container
-from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Literal
 
 import structlog
 
-from watchkeeper.controller.annotations import PAUSED, SKIP_FINALIZER, is_set, period_of
+from watchkeeper.controller.annotations import PAUSED, SKIP_FINALIZER, is_set
 from watchkeeper.controller.calling import BackendCaller
+from watchkeeper.controller.caretaker import Caretaker
 from watchkeeper.controller.children.owner_references import repair_recorded
 from watchkeeper.controller.children.pruning import next_inventory
 from watchkeeper.controller.clients import FencedClients
-from watchkeeper.controller.decision import Decision, Ending, NextRun, decide
+from watchkeeper.controller.decision import Decision, Ending, Result, decide
 from watchkeeper.controller.execution import policy_for
 from watchkeeper.controller.executor import Executor, Outcome
 from watchkeeper.controller.finalizers import Claim, Finalizers, held_by, patch_to_release
 from watchkeeper.controller.metrics import ControllerMetrics
-from watchkeeper.controller.queue.causes import Cause, Reason
+from watchkeeper.controller.queue.causes import Reason
 from watchkeeper.controller.queue.predicates import is_superseded
 from watchkeeper.controller.queue.work_queue import Work
 from watchkeeper.controller.record import previous_spec, progress, restart, run_once, schedule
@@ -51,8 +50,6 @@ log = structlog.get_logger("controller")
 # After a deletion is seen, an operator with a better claim has this long to begin finalizing.
 _PRECEDENCE_SECONDS = 10.0
 
-Result = Decision | NextRun | None  # There is no Decision if no run was due.
-
 
 class Reconciler:
     def __init__(
@@ -81,9 +78,9 @@ class Reconciler:
             raise UserError(
                 f"{watch.location}: rollout needs the history that --run-history=0 turns off; remove one"
             )
-        self.turns = watch.rollout and Turns(
-            Roster(watch.rollout, self._revision), self._records, runtime.events
-        )
+        roster = Roster(watch.rollout, self._revision) if watch.rollout else None
+        self.turns = Turns(roster, self._records, runtime.events) if roster else None
+        self._caretaker = Caretaker(watch, executor, self._backend, self._status, runtime.events, self.turns)
         self._prunes = watch.prune and not executor.prunes_itself
         self.finalizers = Finalizers(
             watch.selector, executor.wanted_finalizers, executor.finalizers, prunes=self._prunes
@@ -94,7 +91,7 @@ class Reconciler:
         writer, state.schedule = self._clients.writer(resource), None
         # This comes before the finalizers, since a new one is part of the new revision.
         if self.turns and not await self.turns.admit(work, writer, state):
-            return await self._hold_back(work, writer, state)
+            return await self._caretaker.hold_back(work, writer, state, self._period)
         if not is_deleting(resource):
             is_paused = is_set(resource, PAUSED)
             once = state.pending.record(resource) if self._watch.run_once else None
@@ -123,76 +120,10 @@ class Reconciler:
         return is_written
 
     async def report_health(self, resource: Obj, state: ResourceState) -> bool:
-        """Show the workloads, and what follows from them for a rollout. Tell whether all of it is written."""
-        writer, last_run = self._clients.writer(resource), state.dependents.started_at
-        await self._show_outlook(writer, state)
-        # A run that has begun meanwhile asks for another report when it ends.
-        if self.turns and state.dependents.started_at == last_run:
-            return await self.turns.review(writer, state)
-        return True
+        return await self._caretaker.report_health(self._clients.writer(resource), state)
 
     def _read_revision(self) -> str:
         return revision_of(self._watch, self._executor.sources(), named=set(self._executor.variables()))
-
-    def _standing_marker(self, resource: Obj, state: ResourceState) -> Callable[[Status], None]:
-        return (
-            self.turns.marker(resource, state)
-            if self.turns
-            else functools.partial(condition.mark, wanted=None)
-        )
-
-    async def _show_outlook(
-        self, writer: ResourceWriter, state: ResourceState, *edits: Callable[[Status], None]
-    ) -> None:
-        """Write these edits with the conditions that need no run."""
-
-        def mark(status: Status) -> None:
-            for edit in (*edits, self._standing_marker(writer.resource, state)):
-                edit(status)
-            if state.dependents.knows_workloads:
-                state.dependents.mark_health(status)
-
-        await self._status.edit(writer, writer.resource, mark)
-
-    async def _hold_back(self, work: Work, writer: ResourceWriter, state: ResourceState) -> Result:
-        """Look after a resource that has not had its turn, with none of the new content."""
-        await self._show_outlook(writer, state, readiness.mark_resumed)
-        resource, record = writer.resource, state.pending.record(writer.resource)
-        if not self._executor.can_repair(resource):
-            return None
-        period = self._period
-        with suppress(ValueError):
-            period = period_of(resource, period)
-        if self._may_rest(work, state):
-            return restart.next_run(None, period, state.dependents.owner.uid, time.time())
-        _, outcome = await self._backend.call(
-            resource, work.causes, record, state, None, self._executor.repair
-        )
-        if outcome.failure is not None:
-            warn(self._runtime.events, resource, "NotRepaired", outcome.failure)
-        decision = decide(outcome, failures=state.failed_repairs, period=period)
-        state.failed_repairs = decision.failures
-        return decision
-
-    def _may_rest(self, work: Work, state: ResourceState) -> bool:
-        """Tell whether this is a start-up run that the entry doesn't want, since no object has changed."""
-        # What a trigger's objects did while nobody watched is not in the record.
-        is_sure = bool(state.recall and state.recall.is_sure) and not self._backend.mapped_kinds
-        return self._watch.run_on_start == "changed" and work.causes == [Cause(Reason.STARTUP)] and is_sure
-
-    def _rest(
-        self, work: Work, resource: Obj, state: ResourceState, period: float
-    ) -> NextRun | Literal[False] | None:
-        """Return the timer that goes on in place of a start-up run, or False if that run is due."""
-        if not self._may_rest(work, state):
-            return False
-        history, status = state.pending.record(resource).history, Status.of(resource)
-        is_in_turn = bool(history.turn and history.last and history.last.turn != history.turn.since)
-        if is_in_turn or readiness.shows_a_pause(status) or self._executor.shows_a_start(status):
-            return False
-        if not restart.is_as_recorded(self._watch, resource, history, self._revision):
-            return False
-        return restart.next_run(history.progress.timer, period, state.dependents.owner.uid, time.time())
 
     async def _write_pending(self, writer: ResourceWriter, state: ResourceState) -> None:
         if not await self._records.write(writer, state.pending):
@@ -230,7 +161,7 @@ class Reconciler:
             log.info(message)
             self._runtime.events.record(resource, "Normal", "RunSkipped", message)
         await self._status.edit(writer, resource, mark)
-        await self._show_outlook(writer, state)
+        await self._caretaker.show(writer, state)
 
     async def _check_references(
         self, resource: Obj, record: Record, state: ResourceState, seen: Container[Ref]
@@ -278,7 +209,7 @@ class Reconciler:
         has_status = self._watch.manage_status and "status" in resource and not work.ref.gvk.is_built_in
         is_shown = not has_status or readiness.shows_a_refusal(Status.of(resource))
         if is_shown and progress.refusal_stands(state.progress, work.causes):
-            await self._show_outlook(writer, state, readiness.mark_resumed)
+            await self._caretaker.show(writer, state, readiness.mark_resumed)
             return None
 
         state.pending.result, period, refusal = None, 0.0, None
@@ -290,9 +221,10 @@ class Reconciler:
         if not is_superseded(resource, writer.resource):
             resource = writer.resource  # The content may write back the version that it is given.
         work.causes = schedule.causes(work.causes, state.schedule)
-        if not refusal and (timer := self._rest(work, resource, state, period)) is not False:
-            await self._show_outlook(writer, state)
-            return timer
+        if not refusal and self._caretaker.is_unchanged(work, resource, state, self._revision):
+            await self._caretaker.show(writer, state)
+            timer = state.pending.record(resource).history.progress.timer
+            return restart.next_run(timer, period, state.dependents.owner.uid, time.time())
         state.handled = restart.subject_of(resource)
         was_settled = readiness.is_settled(resource) if has_status else work.is_recheck
         if not refusal and not (work.is_recheck and was_settled):
@@ -392,6 +324,6 @@ class Reconciler:
         if self._watch.manage_status:
             pending.result = self._status.finished(finished, dependents, ran_once, remark)
             if self.turns or condition.reason_shown(Status.of(resource)):
-                pending.also(self._standing_marker(writer.resource, state))
+                pending.also(self._caretaker.standing_marker(writer.resource, state))
             pending.generation = resource["metadata"].get("generation")
         await self._write_pending(writer, state)

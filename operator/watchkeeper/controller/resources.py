@@ -8,7 +8,7 @@ from contextlib import ExitStack, nullcontext
 from watchkeeper.controller.rollout.roster import Roster
 from watchkeeper.controller.runtime import Runtime
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.objects import GVK, Obj, Ref
+from watchkeeper.kube.objects import GVK, Obj, Ref, is_deleting
 from watchkeeper.kube.watch.cache import Cache, OnChange
 from watchkeeper.kube.watch.watcher import LONGEST_PAUSE, Watcher
 from watchkeeper.support.backoff import backoff
@@ -22,12 +22,15 @@ class Resources:
         is_ours: Callable[[Obj], bool],
         on_change: OnChange,
         roster: Roster | None,
+        *,
+        keeps_all: bool,
     ) -> None:
         self._gvk = gvk
         self._runtime = runtime
         self._is_ours = is_ours
         self._on_change = on_change
         self._roster = roster
+        self._keeps_all = keeps_all
         self._caches: dict[str, Cache] = {}  # By watched namespace; "" is all.
         self._watchers: dict[str, Watcher] = {}
         self._filling: asyncio.Task[None] | None = None
@@ -68,6 +71,9 @@ class Resources:
         if cache := self._cache_for(Ref.of(resource)):
             cache.remember(resource)
 
+    def keeps(self, ref: Ref) -> bool:
+        return self._keeps_all or self._runtime.authority.keeps(ref)
+
     def drop(self, ref: Ref) -> None:
         if cache := self._cache_for(ref):
             cache.drop(ref)
@@ -106,7 +112,8 @@ class Resources:
         self._on_change(old, new, listed or (old is None and self._filling is not None))
 
     def _is_kept(self, resource: Obj) -> bool:
-        return self._is_ours(resource) and self._runtime.authority.keeps(Ref.of(resource))
+        """Any replica may come to finalize a resource, and must then know how it was deleted."""
+        return (is_deleting(resource) or self.keeps(Ref.of(resource))) and self._is_ours(resource)
 
     def _cache_for(self, ref: Ref) -> Cache | None:
         return self._caches.get(ref.namespace) or self._caches.get("")

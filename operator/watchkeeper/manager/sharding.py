@@ -132,6 +132,7 @@ class Sharding(Coordinator):
         if lost:
             await controllers.hand_over(lambda ref: slot_of(ref) in lost)
         if gained:
+            controllers.take_over(lambda ref: slot_of(ref) in gained)
             controllers.fetch_missing()
         if lost or gained:
             log.info(f"Holding {len(slots)} of {SLOTS} slots")

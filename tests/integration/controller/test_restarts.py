@@ -5,9 +5,11 @@ import time
 
 import pytest
 
+from charts import chart_files
 from charts import runs as causes
-from helpers import Kind, config_map
-from scripted_operator import annotate, deployment, new, recorded, runs, scripted_project, secret
+from commands import k8s_task
+from helpers import Kind, config_map, write_project
+from scripted_operator import annotate, claim, deployment, new, recorded, runs, scripted_project, secret
 from watchkeeper.testing import condition, consistently, eventually
 
 CHANGED, ALWAYS, UNMANAGED, TRIGGERED = (
@@ -22,15 +24,9 @@ ENTRIES = {
 KEEPS = f"""
     await client.find("v1/Secret", resource.name)
     await client.apply(cm(resource.name, {{"size": "1"}}))
-    await client.apply({deployment("any")} | {{"metadata": {{"name": resource.name}}}})
+    await client.apply({claim("any")} | {{"metadata": {{"name": resource.name}}}})
+    await client.apply({deployment("any", 0)} | {{"metadata": {{"name": resource.name}}}})
 """
-UP = {
-    "observedGeneration": 9,
-    "replicas": 1,
-    "updatedReplicas": 1,
-    "readyReplicas": 1,
-    "availableReplicas": 1,
-}
 
 
 def rests(operator, resource):
@@ -47,7 +43,7 @@ def put_record(cluster, resource, change):
 # What happens to each resource while the operator is down, and the cause of the run that must follow.
 MEANWHILE = {
     "untouched": (lambda cluster, resource: None, None),
-    "child-status": (lambda cluster, _: cluster.set_status(deployment("child-status"), UP), None),
+    "child-status": (lambda cluster, _: cluster.set_status(claim("child-status"), {"phase": "Bound"}), None),
     "labelled": (
         lambda cluster, resource: cluster.patch(resource, {"metadata": {"labels": {"a": "b"}}}),
         None,
@@ -74,6 +70,7 @@ MEANWHILE = {
     "spec-edited": (lambda cluster, resource: cluster.patch(resource, {"spec": {"size": 2}}), "updated"),
     "requested": (lambda cluster, resource: annotate(cluster, resource, reconcile_at="1"), "requested"),
     "record-lost": (lambda cluster, resource: cluster.set_status(resource, {"watchkeeper": None}), "startup"),
+    "ready-lost": (lambda cluster, resource: cluster.set_status(resource, {"conditions": None}), "startup"),
     "record-cut-short": (
         lambda cluster, resource: put_record(
             cluster, resource, lambda old: {"followed": [*old["followed"], "and more"]}
@@ -195,3 +192,26 @@ def test_a_new_revision_runs_everything_and_then_rests(start_operator, cluster, 
     second.restart()
     eventually(lambda: rests(second, resource))
     consistently(lambda: runs(second, resource) == 1, 0.3)
+
+
+def test_roles_and_charts_rest_too_unless_a_run_was_cut_off(start_operator, cluster, tmp_path):
+    role, chart, keys = Kind("Byrole"), Kind("Bychart"), ENTRIES[CHANGED]
+    files = chart_files() | {
+        "roles/one/tasks/main.yml": [k8s_task("Keep", config_map("{{ ansible_operator_meta.name }}"))]
+    }
+    watches = [role.watch(role="one", **keys), chart.watch(chart="chart", **keys)]
+    operator = start_operator(write_project(tmp_path, watches, files, [role, chart]))
+    created = [cluster.create(each) for each in (role.new("a"), role.new("cut-off"), chart.new("b"))]
+    resources = [cluster.wait_ready(each) for each in created]
+    operator.stop()
+    conditions = [
+        each | {"reason": "Running"} if each["type"] == "Running" else each
+        for each in resources[1]["status"]["conditions"]
+    ]
+    cluster.set_status(resources[1], {"conditions": conditions})
+    operator.start()
+    eventually(lambda: all(rests(operator, each) for each in resources))
+    assert operator.metric("watchkeeper_runs_started_total") == 1
+    assert condition(cluster.get(resources[1]), "Running")["reason"] == "Successful"
+    cluster.delete("ConfigMap", "b")
+    cluster.wait_for("ConfigMap", "b")

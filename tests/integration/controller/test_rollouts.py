@@ -69,11 +69,15 @@ def test_canaries_go_first_and_the_unhealthy_and_the_paused_block_nothing(new_fl
         cluster.wait_condition(fleet.get(name), "Healthy")
     fleet.reaches(**{CURRENT: 6})
     annotate(cluster, fleet.get("paused"), paused="true")
+    fleet.operators[0].stop()
+    # No operator sees this one go down, so its status still calls it healthy.
+    cluster.patch(fleet.get("b"), {"metadata": {"labels": {"stage": "canary"}}})
+    cluster.delete("Deployment", "b")
 
     operator = fleet.ship(2)
     fleet.reaches(**{CURRENT: 5, "ResourcePaused": 1})
     order = touched(operator)
-    assert (order[0], set(order[1:3]), set(order[3:])) == ("z", {"b", "c"}, {"a-down", "a-failing"})
+    assert (order[:2], set(order[2:])) == (["z", "c"], {"a-down", "a-failing", "b"})
     assert images(cluster)["paused"] == "app:1"
     assert "complete: 5 up to date, 1 paused" in fleet.command("status").stdout
     annotate(cluster, fleet.get("paused"), paused=None)

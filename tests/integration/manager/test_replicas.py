@@ -194,3 +194,27 @@ def test_a_shard_deletes_a_dead_replicas_lease_and_no_other_with_its_label(start
     start_replica("--sharded")
     cluster.wait_gone(dead)
     consistently(lambda: all(map(cluster.find, others)), 0.3)
+
+
+def test_a_shard_keeps_only_its_own_resources_and_takes_more_over_with_no_run(
+    start_operator, cluster, tmp_path
+):
+    project = scripted_project(tmp_path, {WIDGET: {"runOnStart": "changed", "reconcilePeriod": "10h"}})
+    flags = [*TIMING, f"--leader-election-namespace={cluster.namespace}", "--sharded"]
+
+    def has(operator, metric="resource_created_at_seconds"):
+        return operator.metrics_text().count(f"\n{metric}{{")
+
+    first = start_operator(project, args=flags)
+    resources = [
+        cluster.create(new(WIDGET, "await client.apply(cm(resource.name))", f"w{n}")) for n in range(24)
+    ]
+    for resource in resources:
+        cluster.wait_ready(resource)
+    second = start_operator(project, args=flags)
+    eventually(lambda: slots(second) == SLOTS / 2 and has(first) + has(second) == 24 and 0 < has(second) < 24)
+    first.stop()
+    eventually(lambda: has(second, "watchkeeper_resource_next_run_seconds") == 24)
+    cluster.delete("ConfigMap", "w0")
+    cluster.wait_for("ConfigMap", "w0")
+    assert [name for _, name, _ in journal(second)] == ["w0"]

@@ -24,9 +24,10 @@ Name = tuple[str, str]
 
 def mapped_kinds(program: Program) -> list[MappedKind]:
     cls = program.reconcile.resource_class
+    mappers = ((gvk, mapper, accepts(mapper, 2)) for gvk, mapper in program.declarations.mappers)
     return [
-        MappedKind(gvk, functools.partial(_resources_of, mapper, cls if accepts(mapper, 2) else None))
-        for gvk, mapper in program.declarations.mappers
+        MappedKind(gvk, functools.partial(_resources_of, mapper, cls if reads else None), reads)
+        for gvk, mapper, reads in mappers
     ]
 
 

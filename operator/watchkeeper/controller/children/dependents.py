@@ -133,12 +133,10 @@ class Dependents:
 
     def followed(self) -> Iterator[Followed]:
         for each in self.tracked.values():
-            roles = {
-                "child": each.is_child or each.wants_status,
-                "read": each.is_read,
-                "input": each.is_input,
-            }
-            if each.is_read or (roles["child"] and (each.is_unhandled or not each.is_gone)):
+            # The stamp of an object that only a record has named would tell its forger of it.
+            is_child, is_read = each.is_child or each.wants_status, each.is_read and not each.is_recalled
+            if is_read or (is_child and (each.is_unhandled or not each.is_gone)):
+                roles = {"child": is_child, "read": is_read, "input": each.is_input}
                 yield Followed(each.ref, "+".join(filter(roles.get, roles)), each.stamp)
 
     def may_recall(self, recorded: Followed) -> bool:

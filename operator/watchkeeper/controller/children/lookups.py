@@ -2,15 +2,20 @@
 
 import asyncio
 import functools
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from watchkeeper.controller.children.informers import Informer, SharedInformers
 from watchkeeper.kube.client import Client
-from watchkeeper.kube.errors import KubeError
+from watchkeeper.kube.errors import ApiError, KubeError, UnknownKind
 from watchkeeper.kube.objects import GVK, Obj, Ref
+from watchkeeper.kube.watch.watcher import LONGEST_PAUSE
+from watchkeeper.kube.workloads import has_health
+from watchkeeper.support.backoff import backoff
 from watchkeeper.support.tasks import Tasks
+
+T = TypeVar("T")
 
 _CALLS_AT_ONCE = 8
 _LISTED_PER_CALL = 10  # Reading one object by name costs about as much as listing this many.
@@ -40,22 +45,24 @@ class Lookups:
     async def _drain(self, gvk: GVK, namespace: str) -> None:
         waiting = self._waiting[gvk, namespace]
         while waiting:
-            informer, is_namespaced = None, False
-            with suppress(KubeError, ValueError):  # A record may name any kind, and one that is gone.
-                is_namespaced = (await self._client.discovery.resource(gvk)).namespaced
-                informer = await self._watching(waiting[0].ref)
-            taken, waiting[:], batch = list(waiting), (), []
-            for each in taken:
-                if informer and each.ref.name and is_namespaced == bool(each.ref.namespace):
-                    informer.wanted.setdefault(each.ref, []).append(each.found)
-                    batch.append(each)
-                else:
-                    each.failed()
+            # A record may name any kind, so only one that is served gets a watch.
+            served = None
+            with suppress(KubeError, ValueError):
+                served = await _patiently(gvk, functools.partial(self._client.discovery.resource, gvk))
+            informer = served and await self._watching(waiting[0].ref)
+            batch, waiting[:] = list(waiting), ()
+            asked = {
+                each.ref
+                for each in batch
+                if served and each.ref.name and served.namespaced == bool(each.ref.namespace)
+            }
             if informer:
+                for each in (each for each in batch if each.ref in asked):
+                    informer.wanted.setdefault(each.ref, []).append(each.found)
                 await self._read(informer, gvk, namespace)
-                unanswered, informer.wanted = informer.wanted, {}
-                for each in (each for each in batch if each.ref in unanswered):
-                    each.failed()
+                asked, informer.wanted = asked - informer.wanted.keys(), {}
+            for each in (each for each in batch if each.ref not in asked):
+                each.failed()
         del self._waiting[gvk, namespace]
 
     async def _watching(self, ref: Ref) -> Informer:
@@ -66,9 +73,12 @@ class Lookups:
         return informer
 
     async def _read(self, informer: Informer, gvk: GVK, namespace: str) -> None:
-        if informer.is_up_to_date and len(informer.wanted) > max(
-            _CALLS_AT_ONCE, informer.listed // _LISTED_PER_CALL
-        ):
+        async def get(ref: Ref) -> None:
+            with suppress(KubeError, ValueError):
+                informer.answer(ref, await _patiently(gvk, functools.partial(self._client.find, ref)))
+
+        list_costs = max(_CALLS_AT_ONCE, informer.listed // _LISTED_PER_CALL)
+        if informer.is_up_to_date and len(informer.wanted) > list_costs:
             with suppress(KubeError):
                 async for page in self._client.pages(gvk, namespace):
                     for obj in page["items"]:
@@ -77,10 +87,19 @@ class Lookups:
                     informer.answer(ref, None)
         refs = list(informer.wanted)
         for start in range(0, len(refs), _CALLS_AT_ONCE):
-            await asyncio.gather(
-                *map(functools.partial(self._get, informer), refs[start : start + _CALLS_AT_ONCE])
-            )
+            await asyncio.gather(*map(get, refs[start : start + _CALLS_AT_ONCE]))
 
-    async def _get(self, informer: Informer, ref: Ref) -> None:
-        with suppress(KubeError, ValueError):
-            informer.answer(ref, await self._client.find(ref))
+
+async def _patiently(gvk: GVK, call: Callable[[], Awaitable[T]]) -> T:
+    """Outlast an outage for a workload, since Healthy would lie without it. For the rest, a run makes up."""
+    failures = 0
+    while True:
+        try:
+            return await call()
+        except KubeError as error:
+            is_final = isinstance(error, UnknownKind) or (
+                isinstance(error, ApiError) and error.status in (400, 403)
+            )
+            if is_final or not has_health(gvk):
+                raise
+        await asyncio.sleep(backoff(failures := failures + 1, first=0.1, longest=LONGEST_PAUSE))

@@ -25,7 +25,7 @@ class Recall:
     def start(self, history: History, lookups: Lookups, then: Callable[[], None]) -> None:
         recorded, is_whole = parts.followed(history.followed)
         named = {each.ref for each in recorded}
-        self._compares = restart.is_done(history)
+        self._compares = restart.is_done(history, self._dependents.owner.uid)
         if not self._compares:  # Runs that were not done, and those of release 0.1.0, left no stamps.
             recorded += [
                 Followed(ref, "child") for ref in history.owns if has_health(ref.gvk) and ref not in named

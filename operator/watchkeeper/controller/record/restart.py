@@ -34,14 +34,17 @@ def notes_of(watch: Watch, resource: Obj) -> str:
     return digest_of(without(annotations(resource), *RECORDS)) if watch.watch_annotations_changes else ""
 
 
-def is_done(history: History) -> bool:
-    return bool(history.last) and not history.progress.subject
+def is_done(history: History, uid: str) -> bool:
+    """Tell whether the last run was done, and was not that of a resource from which this one was restored."""
+    return history.last is not None and history.last.subject.uid == uid and not history.progress.subject
 
 
 def is_as_recorded(watch: Watch, resource: Obj, history: History, revision: str) -> bool:
     """Tell whether the last run was done, and was for this very resource and content."""
     last = history.last
-    if last is None or not is_done(history) or last.revision != revision:
+    if last is None or history.progress.subject or last.revision != revision:
+        return False
+    if history.turn and history.turn.since != last.turn:  # A run of that turn may have been cut off.
         return False
     return last.subject.covers(subject_of(resource)) and last.notes == notes_of(watch, resource)
 

@@ -51,6 +51,10 @@ class Roster:
         if self._standings.get(ref) != old:
             self._changed.set()
 
+    def admits(self, ref: Ref, standing: Standing) -> bool:
+        """`standing` is the holder's own view, which may be newer than the wave's."""
+        return ref in self.wave.turns and self._standings.get(ref) == standing
+
     def pending(self) -> list[Ref]:
         return [ref for ref, each in self._unfinished.items() if each.stage is Stage.PENDING]
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from watchkeeper.controller.annotations import PAUSED, RESUME_ROLLOUT, is_set
 from watchkeeper.controller.decision import IN_PROGRESS, RESULTS, Ending
-from watchkeeper.controller.record import restart
 from watchkeeper.controller.record.model import History, Turn
 from watchkeeper.controller.status import readiness
 from watchkeeper.controller.status.conditions import Status
@@ -85,7 +84,7 @@ def turn_left(resource: Obj, history: History) -> Turn | None:
     turn = history.turn
     if turn is None or not _has_run(history, turn):
         return turn
-    if turn.rank == Rank.UNHEALTHY or (restart.is_done(history) and is_well(resource, history)):
+    if turn.rank == Rank.UNHEALTHY or is_well(resource, history):
         return None
     # It stays as a sign that this resource is to go first next time.
     return turn._replace(was_well=False, may_halt=False) if is_resumed(resource, turn.revision) else turn

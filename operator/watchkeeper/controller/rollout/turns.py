@@ -50,8 +50,14 @@ class Turns:
         if (standing := self.standing(resource, state)).stage is not Stage.PENDING:
             return True
         is_asked = not state.handled.covers(restart.subject_of(resource))
-        if not is_asked and work.ref not in roster.wave.turns:
-            return False
+        if not is_asked:
+            if work.ref not in roster.wave.turns or not state.dependents.knows_workloads:
+                return False
+            # Its workloads may have gone down while no operator watched, which is not the revision's fault.
+            await writer.edit_status(state.dependents.mark_health, None)
+            resource = writer.resource
+            if not roster.admits(work.ref, standing := self.standing(resource, state)):
+                return False
         history, now = state.pending.record(resource).history, datetime.now(UTC)
         turn = new_turn(resource, history, roster.revision, standing.rank, now, roster.rollout.seconds)
         is_stored = await self._store(writer, state, turn)
