@@ -44,12 +44,14 @@ nav:
       - how-to/deploying.md
       - how-to/gitops.md
       - how-to/operations.md
+      - how-to/fleet.md
       - how-to/not-ready.md
       - how-to/keep-objects.md
   - Reference:
       - reference/watches.md
       - reference/resources.md
       - reference/outcomes.md
+      - reference/fleets.md
       - reference/ansible.md
       - reference/ansible-modules.md
       - reference/helm.md
