@@ -171,6 +171,7 @@ class Controller:
             self._metrics.resource_seen(new)
         else:
             self._notice_losses(old, new)
+            self._notice_late_run(old, new)
             if (turns := self._reconciler.turns) and self._holds(Ref.of(new)):
                 turns.narrate(old, new)
                 if RESUME_ROLLOUT in annotations(new):
@@ -242,6 +243,15 @@ class Controller:
             if lost:
                 state.pending.restore(old)
             self._repairs.mark(Ref.of(new))
+
+    def _notice_late_run(self, old: Obj, new: Obj) -> None:
+        """A watch that lags may have shown us an older record than the one that the last holder left."""
+        state = self._states.get(ref := Ref.of(new))
+        if state and state.recall and not state.dependents.started_at:
+            before, after = (read_record(each).history.runs for each in (old, new))
+            if before and after and before != after:
+                state.recall.is_sure = False
+                self.enqueue(ref, Cause(Reason.STARTUP))
 
     def _on_mapped(self, namespace: str, name: str, cause: Cause) -> None:
         exact = [Ref(self.watch.gvk, scope, name) for scope in {namespace, ""}]

@@ -13,6 +13,8 @@ from watchkeeper.backends.authoring import Authoring, authoring_of
 from watchkeeper.controller.annotations import PAUSED, is_set
 from watchkeeper.controller.record.model import Progress, Record
 from watchkeeper.controller.record.storage import read_record
+from watchkeeper.controller.rollout import condition
+from watchkeeper.controller.rollout.standing import UP_TO_DATE
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube.client import Client, connect
 from watchkeeper.kube.credentials.loading import CredentialSource
@@ -76,7 +78,8 @@ def _waiting(progress: Progress) -> Obj | None:
 def _next_runs(resource: Obj, record: Record, now: datetime) -> list[Obj]:
     """Return the timers. `at` is None where the record knows only how long after a run one comes."""
     progress, found = record.history.progress, list[Obj]()
-    if is_set(resource, PAUSED) or progress.is_refused:
+    is_held_back = condition.reason_shown(Status.of(resource)) in condition.BEHIND
+    if is_set(resource, PAUSED) or progress.is_refused or is_held_back:
         return found
     if timer := progress.timer:
         at = timer.at if timer.at >= timestamp(now) else None
@@ -134,7 +137,7 @@ def _authoring_for(recorded: Obj) -> Authoring:
 def as_text(found: Obj) -> str:
     lines = [found["resource"]]
     for each in found["conditions"]:
-        if each["type"] in ("Ready", "Healthy", "Paused"):
+        if each["type"] in ("Ready", "Healthy", "Paused", UP_TO_DATE):
             lines.append(f"  {each['type']}: {each['status']}. {each['message']}".replace("\n", "\n    "))
     lines += _outlook(found)
     lines += ["", "Last runs, newest first"]

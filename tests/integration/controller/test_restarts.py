@@ -9,7 +9,17 @@ from charts import chart_files
 from charts import runs as causes
 from commands import k8s_task
 from helpers import Kind, config_map, write_project
-from scripted_operator import annotate, claim, deployment, new, recorded, runs, scripted_project, secret
+from scripted_operator import (
+    annotate,
+    claim,
+    deployment,
+    new,
+    recorded,
+    runs,
+    scripted_project,
+    secret,
+    volume_for,
+)
 from watchkeeper.testing import condition, consistently, eventually
 
 CHANGED, ALWAYS, UNMANAGED, TRIGGERED = (
@@ -40,10 +50,16 @@ def put_record(cluster, resource, change):
     cluster.set_status(resource, {"watchkeeper": history | change(history)})
 
 
+def bind_claim(cluster, resource):
+    stored = cluster.get("PersistentVolumeClaim", resource["metadata"]["name"])
+    cluster.create(volume_for(stored))
+    eventually(lambda: cluster.get(stored)["status"]["phase"] == "Bound")
+
+
 # What happens to each resource while the operator is down, and the cause of the run that must follow.
 MEANWHILE = {
     "untouched": (lambda cluster, resource: None, None),
-    "child-status": (lambda cluster, _: cluster.set_status(claim("child-status"), {"phase": "Bound"}), None),
+    "claim-bound": (bind_claim, None),
     "labelled": (
         lambda cluster, resource: cluster.patch(resource, {"metadata": {"labels": {"a": "b"}}}),
         None,
@@ -107,7 +123,7 @@ def restarted(start_module_operator, module_cluster, tmp_path_factory):
     operator = start_module_operator(project, namespace=cluster.namespace, args=["--zap-log-level=debug"])
     for name in ("read-edited", "later-read"):
         cluster.create(secret(name, password="old"))
-    names = [*MEANWHILE, "later-child", "later-read"]
+    names = [*MEANWHILE, "later-child", "later-read", "later-record"]
     resources = {name: cluster.create(new(CHANGED, KEEPS, name)) for name in names}
     resources["always"] = cluster.create(new(ALWAYS, KEEPS, "always"))
     resources["always-edited"] = cluster.create(new(ALWAYS, KEEPS, "always-edited"))
@@ -154,7 +170,7 @@ def test_a_change_is_the_cause_also_where_every_resource_runs(restarted):
 
 
 def test_health_is_brought_up_to_date_with_no_run(restarted):
-    restarted.cluster.wait_condition(restarted.resources["child-status"], "Healthy")
+    restarted.cluster.wait_condition(restarted.resources["claim-bound"], "Healthy")
     assert condition(restarted.cluster.get(restarted.resources["untouched"]), "Healthy")["status"] == "False"
 
 
@@ -172,6 +188,14 @@ def test_what_the_record_names_is_followed_with_no_run(restarted):
     # Only the record says that it reads this Secret, so the cause names none of its keys.
     eventually(lambda: restarted.last_cause("later-read").endswith("/later-read"))
     cluster.wait_for("ConfigMap", "unmanaged")
+
+
+def test_a_result_of_the_last_holder_that_arrives_late_calls_for_a_run(restarted):
+    late = {"result": "failed", "startedAt": "2999-01-01T00:00:00Z"}
+    put_record(
+        restarted.cluster, restarted.resources["later-record"], lambda old: {"runs": [late, *old["runs"]]}
+    )
+    eventually(lambda: restarted.runs("later-record"))
 
 
 @pytest.mark.parametrize(("name", "seconds"), [("untouched", 36000), ("requeued", 3600)])

@@ -5,8 +5,8 @@ import pytest
 from charts import chart_files, revisions
 from commands import json_of, run_command
 from fleet import fleet_project, images, reasons, touched
-from helpers import Kind, config_map, write_files, write_project
-from scripted_operator import annotate, messages
+from helpers import FREE_FORM, Kind, config_map, write_files, write_project
+from scripted_operator import annotate, messages, recorded
 from watchkeeper.testing import condition, eventually
 
 CURRENT, HALTED = "RevisionCurrent", "RolloutHalted"
@@ -124,6 +124,25 @@ def test_a_failure_halts_until_it_is_resumed_and_going_back_mends_it(new_fleet, 
     fleet.reaches("Ready", RunSucceeded=6)
     assert [name for name in touched(operator) if name != "e"] == list("abcdf")
     assert "nothing was changed" in fleet.command("resume").stdout
+
+
+def test_a_strict_schema_keeps_the_turn_in_the_annotation(start_operator, sandbox, cluster, tmp_path):
+    kind, conditions = Kind(), {"type": "array", "items": FREE_FORM}
+    status = {"type": "object", "properties": {"conditions": conditions}}
+    project = fleet_project(tmp_path, kind)
+    crd = kind.crd({"type": "object", "properties": {"spec": FREE_FORM, "status": status}})
+    write_files(project, {f"deploy/crds/{kind.group}_{kind.plural}_crd.yaml": crd})
+    fleet = Fleet(start_operator, sandbox, cluster, project, kind)
+    fleet.ship(1)
+    for name in "abc":
+        fleet.create(name, replicas=0)
+    fleet.reaches("Healthy", WorkloadsReady=3)
+    fleet.ship("raises")
+    fleet.reaches(**{"TurnFailed": 1, HALTED: 2})
+    assert "turn" in recorded(fleet.get("a"))
+    fleet.ship(2)
+    fleet.reaches(**{CURRENT: 3})
+    assert set(images(cluster).values()) == {"app:2"}
 
 
 def test_a_chart_is_repaired_from_its_stored_manifest_while_it_waits(start_operator, cluster, tmp_path):

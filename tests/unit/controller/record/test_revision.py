@@ -4,6 +4,7 @@ import pytest
 
 from helpers import write_files
 from watchkeeper.backends.ansible.declaration import Playbook, Role
+from watchkeeper.backends.helm.chart.overrides import variables_in
 from watchkeeper.controller.record.revision import revision_of
 from watchkeeper.kube.objects import CONFIG_MAP, SECRET
 from watchkeeper.project.watches.model import Watch
@@ -47,3 +48,8 @@ def test_a_source_may_be_one_file_or_be_missing(tmp_path):
     missing = revision_of(watch, [path], {})
     path.write_text("[]")
     assert missing != revision_of(watch, [path], {}) == revision_of(watch, [path, path], {})
+
+
+def test_a_charts_overrides_name_the_variables_that_they_read():
+    texts = ['{{ env "IMAGE" }}:{{ `TAG` | env }}', 'env "TEXT"', '{{ upper "WORD" }}']
+    assert variables_in(texts) == ["IMAGE", "TAG"]
