@@ -20,7 +20,6 @@ class GVK(NamedTuple):
     kind: str
 
     @classmethod
-    @functools.lru_cache(maxsize=256)  # The references to a kind's objects then share one copy of its names.
     def parse(cls, api_version: str, kind: str) -> Self:
         group, _, version = api_version.rpartition("/")
         return cls(group, version, kind)
@@ -41,6 +40,10 @@ class GVK(NamedTuple):
         return f"{self.kind} ({self.api_version})"
 
 
+# With this, the references to a kind's objects share one copy of its names.
+_shared_gvk = functools.lru_cache(maxsize=256)(GVK.parse)
+
+
 class Ref(NamedTuple):
     """Where one object is. The namespace of a cluster-scoped object is empty."""
 
@@ -50,7 +53,7 @@ class Ref(NamedTuple):
 
     @classmethod
     def of(cls, obj: Obj) -> Self:
-        meta, gvk = obj["metadata"], GVK.parse(obj["apiVersion"], obj["kind"])
+        meta, gvk = obj["metadata"], _shared_gvk(obj["apiVersion"], obj["kind"])
         # Each run makes dozens of these, and the generated constructor would double their cost.
         return tuple.__new__(cls, (gvk, meta.get("namespace") or "", meta["name"]))
 
