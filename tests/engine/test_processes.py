@@ -187,6 +187,7 @@ def test_a_spare_serves_one_urgent_run_and_may_die_or_be_cancelled(run_folder, t
             assert runner.play(asking).messages[0][0] != waiting
             assert runner.play(asking, urgent=True, extravars=given).messages == [[waiting, len(given)]]
         spare().kill()
+        eventually(lambda: not server.children())
         assert runner.play(asking, urgent=True).code == 0
         runner.loop.run(cancel())
         last = spare()

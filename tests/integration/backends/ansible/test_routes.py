@@ -117,3 +117,36 @@ def test_a_task_for_another_host_goes_there_without_our_token(play, cluster):
     assert ready["status"] == "True", ready["message"]
     assert len(seen) >= len(tasks)
     assert {authorization for _, authorization in seen} == {None}
+
+
+def test_a_call_gets_the_same_answer_over_the_runs_socket_as_over_tls(play, cluster):
+    cluster.create(config_map("there", namespace=cluster.namespace) | {"data": {"text": "é"}})
+    maps = {"kind": "ConfigMap", "namespace": HOME}
+    calls = [
+        {"k8s_info": maps | {"field_selectors": ["metadata.name=there"]}},
+        {"k8s_info": maps | {"name": "not there"}},
+        {"k8s": maps | {"name": "missing", "state": "absent"}},
+        {"k8s": {"definition": config_map("Not_Valid", namespace=HOME)}},
+        {
+            "kubernetes.core.k8s_json_patch": maps
+            | {"name": "there", "patch": [{"op": "remove", "path": "/x"}]}
+        },
+    ]
+    sockets = "lookup('pipe', 'ls -l /proc/$PPID/fd | grep -c socket:')"
+    tasks = [
+        {"set_fact": {"before": f"{{{{ {sockets} }}}}"}},
+        calls[0],
+        {"assert": {"that": f"{sockets} == before | string", "fail_msg": "the call made a connection"}},
+    ]
+    for call in calls:
+        # A time zone of its own has the module run in a fork, which connects to the proxy.
+        tasks += [
+            call | {"register": name, "ignore_errors": True, "environment": environment}
+            for name, environment in (("direct", {}), ("forked", {"TZ": "EAST-3"}))
+        ]
+        fields = ("failed", "changed", "msg", "status", "reason", "resources")
+        tasks.append(
+            {"assert": {"that": [f"direct.get('{each}') == forked.get('{each}')" for each in fields]}}
+        )
+    ready = play(cluster, *tasks)
+    assert ready["status"] == "True", ready["message"]

@@ -39,7 +39,8 @@ def note_output(text: str, is_secret: bool, error: str | None) -> None:
 
 def has_ending() -> bool:
     try:
-        return b'\n["ending",' in b"\n" + Path(os.environ[FILE_VARIABLE]).read_bytes()
+        path = os.environ[FILE_VARIABLE]  # This is asked after each task, and the file is mostly empty.
+        return os.stat(path).st_size > 0 and b'\n["ending",' in b"\n" + Path(path).read_bytes()  # noqa: PTH116
     except (KeyError, OSError):
         return False
 

@@ -5,7 +5,7 @@ import ctypes
 import mmap
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 Span = tuple[int, int]  # An address and a length.
@@ -22,6 +22,8 @@ _BLOCK_SIZES = range(48, 513, 16)
 _EMPTY_BYTES = sys.getsizeof(b"")
 _MOST_BLOCKS = 50_000
 
+_LARGE_FRAME = 33_000  # In pointers: just over 256 KiB, so its block is twice that.
+
 _fillers: list[bytes] = []
 
 
@@ -37,6 +39,19 @@ def fill_gaps() -> None:
                 break
     with contextlib.suppress(AttributeError):  # Only glibc has it.
         _LIBC.malloc_trim(0)
+
+
+def in_one_stack_block(function: Callable[[], object]) -> None:
+    """Call it from a frame so large that its block has room for all the frames above.
+
+    Python keeps frames in blocks of 16 KiB, and maps and unmaps one each time that a call crosses their edge.
+    """
+
+    def call() -> None:
+        function()
+
+    call.__code__ = call.__code__.replace(co_stacksize=_LARGE_FRAME)
+    call()
 
 
 def written() -> list[Span]:

@@ -1,5 +1,6 @@
 """A small parent for the server. When the operator or the server dies, it leaves no process and no file."""
 
+import gc
 import os
 import select
 import shutil
@@ -27,6 +28,7 @@ def supervise(control: int) -> None:
     processes.adopt_orphans()
     wake = processes.wake_on_child_exit()
     their_end, our_end = os.pipe()  # It closes when we die, which stops the server.
+    gc.freeze()  # Keeps the server's collector from copying the pages that it shares with us.
     try:
         if (server := os.fork()) == 0:
             processes.stop_waking(wake)

@@ -53,9 +53,10 @@ forkserver:
 
 speedups:
   late-imports:
-    reason: The client imports large libraries that only OIDC and `exec` need.
+    reason: The client imports large libraries that only OIDC, `exec` and typed dates need.
     setup: late_imports.import_client
     sets: kubernetes.config.kube_config:OAuth2Session kubernetes.stream.ws_client:should_bypass_proxies
+      kubernetes.client.api_client:parse
     uses: kubernetes.config.kube_config:KubeConfigLoader._refresh_oidc
   direct-calls:
     reason: Each run would set up TLS for the operator's proxy, and both ends would speak HTTP for each call.
@@ -99,6 +100,7 @@ speedups:
     replaces:
       ansible.plugins.loader:PluginLoader.find_plugin_with_context: plugins.find
       ansible.plugins.loader:Jinja2Loader.get_with_context: plugins.get_jinja_plugin
+      ansible.plugins.loader:PluginLoader.all: plugins.list_all
       ansible.plugins.loader:PluginLoader._clear_caches(): plugins.forget
   plugin-options:
     reason: Ansible parses the documentation of a plugin without options each time that it is used.
@@ -127,6 +129,17 @@ speedups:
     reason: Each task works out the same options for its connection and its shell.
     replaces: {"ansible.config.manager:ConfigManager.get_config_value_and_origin": settings.get_value}
     uses: ansible.config.manager:ConfigManager._loop_entries,ConfigManager.template_default
+  task-chores:
+    reason: For each task, Ansible resolves its role's path, checks each merge and writes to a missing system log.
+    replaces:
+      ansible.module_utils.basic:AnsibleModule._log_invocation: task_chores.log_invocation
+      ansible.playbook.role:Role.get_role_path: task_chores.get_role_path
+      ansible.utils.vars:_validate_mutable_mappings: task_chores.validate_mappings
+    uses: ansible.module_utils.basic:AnsibleModule.log
+  event-text:
+    reason: For each line, ansible-runner inspects the arguments to decide whether to make an event of it.
+    replaces: {"ansible.utils.display:Display.display()": cli.display}
+    uses: ansible_runner.display_callback.callback.awx_display:display_with_context
   argument-parser:
     reason: Each run builds the same parser for its command line.
     replaces: {"ansible.cli.playbook:PlaybookCLI.init_parser": cli.init_parser}

@@ -69,6 +69,10 @@ class EventStream(io.TextIOBase):
             answer: Answer | None = wire.receive(self._socket)
         return answer
 
+    def is_in_event(self) -> bool:
+        """Whether this thread is in one."""
+        return bool(self._context.get_local().get("uuid"))
+
     def forget_playbook(self) -> None:
         self._context.get_global().clear()
 

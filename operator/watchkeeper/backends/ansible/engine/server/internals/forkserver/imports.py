@@ -16,7 +16,7 @@ from . import preload
 
 # Only what is known to do nothing as it is imported, and is not edited along with a role.
 _SHARED = re.compile(
-    r"(ansible|jinja2|jmespath|kubernetes|encodings|multiprocessing|requests|urllib3)(\.|$)"
+    r"(ansible|jinja2|jmespath|kubernetes|encodings|multiprocessing|requests|dateutil|urllib3)(\.|$)"
     r"|ansible_collections\.(ansible\.builtin|kubernetes\.core|operator_sdk\.util|watchkeeper\.core)(\.|$)"
     r"|ansible_collections\.community\.general\.plugins\.filter"
 )

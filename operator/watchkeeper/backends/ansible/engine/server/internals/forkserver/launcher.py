@@ -60,7 +60,7 @@ class FastLauncher:
             PATCHES["dry-run"].apply()
         code = 0
         try:
-            playbook.main(run.config.command)
+            pages.in_one_stack_block(lambda: playbook.main(run.config.command))
         except SystemExit as ending:
             code = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
         STREAM.finish()

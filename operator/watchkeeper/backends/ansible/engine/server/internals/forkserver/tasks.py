@@ -6,6 +6,7 @@ not known to be enough still get their worker.
 
 import contextlib
 import contextvars
+import functools
 import os
 import sys
 from collections.abc import Iterator
@@ -104,11 +105,17 @@ def _is_known_action(name: str, collections: list[str]) -> bool:
         (module.resolved and module.action_plugin) or name, **search
     )
     if plugin.resolved:
-        path = Path(plugin.plugin_resolved_path)
+        path = plugin.plugin_resolved_path
     elif module.resolved and name.rpartition(".")[2].split("_")[0] not in constants.NETWORK_GROUP_MODULES:
-        path = Path(action_loader.find_plugin("normal"))
+        path = action_loader.find_plugin("normal")
     else:
         return False
+    return _is_known_file(path)
+
+
+@functools.cache
+def _is_known_file(file: str) -> bool:
+    path = Path(file)
     if path.parent == _BUILT_IN_ACTIONS:
         return path.stem not in _INVENTORY_ACTIONS
     return kubernetes_client.owning_collection(str(path)) is not None

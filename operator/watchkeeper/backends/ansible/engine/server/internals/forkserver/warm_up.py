@@ -82,7 +82,8 @@ def play(inventory: str) -> None:
 def _play(hosts: str) -> None:
     cli = PlaybookCLI(["ansible-playbook"])
     cli.init_parser()
-    context.CLIARGS = CLIArgs.from_options(cli.post_process_args(cli.parser.parse_args(["-vv", _PLAYBOOK])))
+    options = cli.parser.parse_args(["-i", hosts, "-vv", _PLAYBOOK])
+    context.CLIARGS = CLIArgs.from_options(cli.post_process_args(options))
     files = DataLoader()
     inventory = InventoryManager(loader=files, sources=[hosts])
     manager = VariableManager(loader=files, inventory=inventory, version_info=cli.version_info())

@@ -9,7 +9,15 @@ from ansible.utils.sentinel import Sentinel
 
 from ..compat import HAS_DATA_TAGS, Function
 
-_UNCHANGED_BY_VALIDATION = {"bool": bool, "int": int, "float": float}
+if HAS_DATA_TAGS:
+    from .tagged_data import is_inert
+
+
+class _Text:
+    """Stands for text that has no Jinja."""
+
+
+_UNCHANGED_BY_VALIDATION = {"bool": bool, "int": int, "float": float, "string": _Text}
 
 _extend_value = base.FieldAttributeBase._extend_value
 
@@ -100,9 +108,14 @@ def post_validate(original: Function, self: Any, templar: Any) -> None:
     for name, slot, is_inherited, is_optional, valid_type in _validations(self.__class__):
         if is_optional and (is_settled or not is_inherited):
             value = state.get(slot, Sentinel)
+            if value is Sentinel and (default := fields[name].default) is None:
+                continue
+            if value is Sentinel and type(default) is valid_type:
+                state[slot] = default
+                continue
             if value is None or type(value) is valid_type:
                 continue
-            if value is Sentinel and fields[name].default is None:
+            if valid_type is _Text and isinstance(value, str) and is_inert(value):
                 continue
         value = self.post_validate_attribute(name, templar=templar)
         if value is not Sentinel:

@@ -60,6 +60,7 @@ def make_client(original: Function, self: Any, configuration: Any) -> None:
     login = Login(
         configuration.host, configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file
     )
-    has_own_route = configuration.proxy or configuration.tls_server_name or configuration.assert_hostname
+    has_http_proxy = type(self.pool_manager) is not urllib3.PoolManager
+    has_own_route = has_http_proxy or configuration.tls_server_name or configuration.assert_hostname
     if login == STREAM.login and not has_own_route:
         self.pool_manager = _Pools(self.pool_manager, login.server)

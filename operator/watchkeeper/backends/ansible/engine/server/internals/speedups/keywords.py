@@ -3,6 +3,8 @@
 import copy
 import functools
 import sys
+from itertools import compress, repeat
+from operator import not_
 from typing import Any
 
 from ansible.playbook import attribute
@@ -90,9 +92,14 @@ def copy_all(original: Function, self: Any) -> Any:
     except RecursionError:
         return original(self)
     theirs, ours = self.__dict__, new.__dict__
-    for slot in _all_slots(self.__class__):
-        value = theirs.get(slot, Sentinel)
-        ours[slot] = value if type(value) in _IMMUTABLE or isinstance(value, str) else copy.copy(value)
+    slots = _all_slots(self.__class__)
+    values = list(map(theirs.get, slots, repeat(Sentinel)))
+    ours.update(zip(slots, values, strict=True))
+    for slot in compress(slots, map(not_, map(_IMMUTABLE.__contains__, map(type, values)))):
+        if type(value := ours[slot]) in (list, dict):
+            ours[slot] = value.copy()
+        elif not isinstance(value, str):
+            ours[slot] = copy.copy(value)
     for name in _CARRIED_OVER:
         if name in theirs:
             ours[name] = theirs[name]

@@ -1,4 +1,4 @@
-"""Imports the Kubernetes client without the libraries that it needs only for OIDC and for `exec`."""
+"""Imports the Kubernetes client without the libraries that it needs only for OIDC, `exec` and typed dates."""
 
 import contextlib
 import importlib
@@ -9,13 +9,20 @@ from typing import Any
 
 from ..compat import Function
 
+# By module, all that the client takes from it.
+_FUNCTIONS = {
+    "requests_oauthlib": "OAuth2Session",
+    "requests.utils": "should_bypass_proxies",
+    "dateutil.parser": "parse",
+}
+
 
 def import_client() -> None:
-    if "kubernetes" in sys.modules or "requests" in sys.modules or _has_google_auth():
+    if not sys.modules.keys().isdisjoint(("kubernetes", "oauthlib", *_FUNCTIONS)) or _has_google_auth():
         return
     stand_ins = {name: ModuleType(name) for name in ("oauthlib", "oauthlib.oauth2")}
     vars(stand_ins["oauthlib"])["__getattr__"] = _from_oauthlib
-    for module, name in (("requests_oauthlib", "OAuth2Session"), ("requests.utils", "should_bypass_proxies")):
+    for module, name in _FUNCTIONS.items():
         stand_ins[module] = ModuleType(module)
         setattr(stand_ins[module], name, _importing(module, name))
     sys.modules.update(stand_ins)

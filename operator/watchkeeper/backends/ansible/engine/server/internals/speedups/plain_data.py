@@ -61,11 +61,18 @@ def strip_internal_keys(dirty: Any, exceptions: Any = ()) -> Any:
     for child in children:
         kind = type(child)
         if kind is dict or kind is list:
-            if (text := plain_json(child)) is None or b'"_ansible_' in text:
+            if _may_have_internal_keys(child):
                 strip_internal_keys(child, exceptions)
         elif kind not in SCALARS and not isinstance(child, str):
             _strip_internal_keys([child], exceptions)
     return dirty
+
+
+def _may_have_internal_keys(value: Any) -> bool:
+    try:
+        return b'"_ansible_' in orjson.dumps(value, option=orjson.OPT_PASSTHROUGH_DATACLASS)
+    except TypeError:
+        return True
 
 
 def remove_values(original: Function, value: Any, no_log_strings: Any) -> Any:

@@ -2,7 +2,11 @@
 
 from typing import Any
 
+from ansible.utils.display import Display
+
 from ..compat import Function, shallow_copy
+
+_LISTED_BY_EACH_RUN = ("become", "callback", "connection", "shell")
 
 _found: dict[str, dict[tuple[Any, ...], Any]] = {}  # For each kind of plugin.
 _documented: set[tuple[str, str, str]] = set()
@@ -37,6 +41,19 @@ def get_jinja_plugin(original: Function, loader: Any, name: str, *args: Any, **k
     if (name,) not in found:
         found[name,] = original(loader, name)
     return found[name,]
+
+
+def list_all(original: Function, loader: Any, *args: Any, **kwargs: Any) -> Any:
+    """Only the server's own folders are listed once. A project's are among the extra ones."""
+    if args or kwargs != {"class_only": True} or loader._extra_dirs or loader.type not in _LISTED_BY_EACH_RUN:
+        return original(loader, *args, **kwargs)
+    found = _found.setdefault(loader.subdir, {})
+    if () not in found:
+        plugins = list(original(loader, **kwargs))
+        if Display()._warns:  # Each run must report a plugin that does not load.
+            return iter(plugins)
+        found[()] = plugins
+    return iter(found[()])
 
 
 def forget(original: Function, loader: Any) -> None:

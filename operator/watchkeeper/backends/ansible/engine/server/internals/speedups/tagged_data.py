@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 from ansible._internal._datatag._tags import Origin, TrustedAsTemplate
 from ansible._internal._templating._engine import TemplateEngine
+from ansible._internal._templating._utils import TemplateContext
 from ansible.module_utils._internal import _datatag
 from ansible.utils import vars as variables
 
@@ -26,15 +27,25 @@ _tag_copy = _datatag.AnsibleTagHelper.tag_copy
 _to_native = variables.transform_to_native_types
 
 
-def _is_inert_text(value: Any) -> bool:
+def is_inert(value: Any) -> bool:
+    """Whether it is text that templating would leave as it is, with no other effect."""
     kind = type(value)
-    return kind is str or (kind is Str and INERT_TAGS.issuperset(value._ansible_tags_mapping))
+    if kind is str or (kind is Str and INERT_TAGS.issuperset(value._ansible_tags_mapping)):
+        return "{" not in value and not value.startswith("#")
+    return False
 
 
 def template(self: Any, variable: Any, **how: Any) -> Any:
     if type(variable) in SCALARS and type(variable) is not str:
         return variable
-    if _is_inert_text(variable) and "{" not in variable and not variable.startswith("#"):
+    if (
+        type(variable) in (list, dict)
+        and not variable
+        and not how
+        and TemplateContext.current(optional=True) is None
+    ):
+        return variable.copy()
+    if is_inert(variable):
         options = how.get("options")
         if options is None or options.overrides is type(options.overrides).DEFAULT:
             return variable
