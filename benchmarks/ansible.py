@@ -2,11 +2,12 @@
 
 import statistics
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import report
-from benchmarks.harness import NAMESPACE, Arena, Bench, arena, concurrently, has_condition
+from benchmarks.harness import NAMESPACE, Arena, Bench, Observer, arena, concurrently, has_condition
 from benchmarks.processes import ProcessTree
 from watchkeeper.kube.objects import GVK
 from watchkeeper.kube.yaml.documents import read_objects
@@ -158,18 +159,29 @@ async def loop_cost() -> None:
 
 async def kiali_seconds(contender: Contender, checkout: Path) -> float:
     async with arena() as place:
-        place.sandbox.install_crds(read_objects(checkout / "crd-docs/crd/kiali.io_kialis.yaml"))
-        env = ENV | {"ALLOW_AD_HOC_KIALI_IMAGE": "true", "ALLOW_ALL_ACCESSIBLE_NAMESPACES": "true"}
-        env |= {
-            "POD_NAME": "kiali-operator",
-            "POD_NAMESPACE": NAMESPACE,
-            "ANSIBLE_ROLES_PATH": str(checkout / "roles"),
-        }
-        flags = ("--watches-file=watches-k8s.yaml", *contender.flags)
-        await place.operator(*flags, peer=contender.peer, env=env, cwd=checkout)
-        kialis, started = await place.observe(KIALI), time.monotonic()
-        await place.create(KIALI, ["kiali"], {"deployment": {"image_version": "v2.4.0"}})
-        ended = await kialis.until(["kiali"], lambda obj: SUCCEEDED(obj) or FAILED(obj))
-        if not SUCCEEDED(kiali := kialis.objects["kiali"]):
-            raise RuntimeError(f"Kiali's run failed, perhaps for want of a collection: {kiali['status']}")
-        return ended - started
+        await start_kiali(place, contender, checkout, ENV)
+        return await run_kiali(place, await place.observe(KIALI), "kiali")
+
+
+async def start_kiali(
+    place: Arena, contender: Contender, checkout: Path, env: Mapping[str, str]
+) -> ProcessTree:
+    place.sandbox.install_crds(read_objects(checkout / "crd-docs/crd/kiali.io_kialis.yaml"))
+    own = {"ALLOW_AD_HOC_KIALI_IMAGE": "true", "ALLOW_ALL_ACCESSIBLE_NAMESPACES": "true"}
+    own |= {
+        "POD_NAME": "kiali-operator",
+        "POD_NAMESPACE": NAMESPACE,
+        "ANSIBLE_ROLES_PATH": str(checkout / "roles"),
+    }
+    flags = ("--watches-file=watches-k8s.yaml", *contender.flags)
+    return await place.operator(*flags, peer=contender.peer, env={**env, **own}, cwd=checkout)
+
+
+async def run_kiali(place: Arena, kialis: Observer, name: str) -> float:
+    """Install one more Kiali, and return the seconds that it took."""
+    started = time.monotonic()
+    await place.create(KIALI, [name], {"deployment": {"image_version": "v2.4.0", "instance_name": name}})
+    ended = await kialis.until([name], lambda obj: SUCCEEDED(obj) or FAILED(obj))
+    if not SUCCEEDED(kiali := kialis.objects[name]):
+        raise RuntimeError(f"Kiali's run failed, perhaps for want of a collection: {kiali['status']}")
+    return ended - started

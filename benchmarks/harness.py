@@ -32,6 +32,7 @@ class Bench:
     peers: Sequence[Path]
     kiali: Path | None
     quick: bool
+    rounds: int = 12  # Beside a revision. With an even number, each side goes first equally often.
 
     def peer(self, word: str) -> Path | None:
         """Return the peer whose file name holds this word, such as `helm`."""

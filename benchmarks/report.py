@@ -32,6 +32,22 @@ def change(name: str, unit: str, ours: Sequence[float], before: Sequence[float])
     click.echo(f"  {name:46}{amounts}{ratio:>8.2f}x  {verdict} ({min(ratios):.2f} to {max(ratios):.2f})")
 
 
+def gain(name: str, unit: str, ours: Sequence[float], before: Sequence[float], at_least: float) -> None:
+    """The same for a cost that must shrink: the ratio says how many times less ours is."""
+    ratios = [old / new for new, old in zip(ours, before, strict=True)]
+    amounts = f"{_amount(statistics.median(ours), unit):>12}{_amount(statistics.median(before), unit):>14}"
+    ratio = statistics.median(ratios)
+    verdict = _verdict(f"{at_least:.3g}x less", ratio >= at_least)
+    click.echo(f"  {name:46}{amounts}{ratio:>8.2f}x  {verdict} ({min(ratios):.2f} to {max(ratios):.2f})")
+
+
+def multiples(name: str, ours: Sequence[float], before: Sequence[float], floor: Sequence[float]) -> None:
+    """How many times the floor each side takes, as the median of the rounds."""
+    ratios = [statistics.median(a / b for a, b in zip(side, floor, strict=True)) for side in (ours, before)]
+    floor_ms = _amount(statistics.median(floor), "ms")
+    click.echo(f"  {name:46}{ratios[0]:>11.1f}x{ratios[1]:>13.1f}x{'':11}the floor is {floor_ms}")
+
+
 def figure(
     name: str, unit: str, value: float, *, at_most: float | None = None, at_least: float | None = None
 ) -> None:

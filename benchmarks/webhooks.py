@@ -5,12 +5,13 @@ import itertools
 import math
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from benchmarks import report
 from benchmarks.ansible import ENV, ROLE, SITE, SUCCEEDED
 from benchmarks.harness import NAMESPACE, OURS, Arena, Bench, arena
+from benchmarks.processes import ProcessTree
 from watchkeeper.kube.objects import GVK, Obj
 
 REPOSITORY = Path(__file__).parent.parent
@@ -46,7 +47,7 @@ async def run(bench: Bench) -> None:
         busy.cancel()
 
 
-async def start(place: Arena) -> None:
+async def start(place: Arena, env: Mapping[str, str] = ENV) -> ProcessTree:
     place.install_kind(SITE)
     place.install_kind(MYAPP)
     inject = {"playbook": str(REPOSITORY / "playbooks/inject-credentials.yml"), "operations": ["CREATE"]}
@@ -57,9 +58,10 @@ async def start(place: Arena) -> None:
         for gvk, content in ((POD, inject), (MYAPP, default))
     ]
     place.write("watches.yaml", [*watches, SITE._asdict() | {"role": str(ROLE)}])
-    operator = place.spawn([*OURS, "up", "local", "--zap-encoder=json"], ENV)
+    operator = place.spawn([*OURS, "up", "local", "--zap-encoder=json"], env)
     while "Registered the webhooks" not in operator.log_file.read_text():
         await operator.until_idle()
+    return operator
 
 
 async def timed_pairs(place: Arena, make: Maker, count: int) -> list[tuple[float, float]]:
@@ -92,10 +94,15 @@ async def keep_queue_full(place: Arena, full: asyncio.Event) -> None:
         await asyncio.sleep(0.2)
 
 
+def added_to_median(pairs: list[tuple[float, float]]) -> float:
+    hooked, plain = zip(*pairs, strict=True)
+    return statistics.median(hooked) - statistics.median(plain)
+
+
 def show(name: str, pairs: list[tuple[float, float]], target: float) -> None:
     """Compare like with like: a create has a long tail of its own."""
     hooked, plain = map(sorted, zip(*pairs, strict=True))
     p99 = math.ceil(len(pairs) * 0.99) - 1
-    report.figure(f"{name}: added to the median", "ms", statistics.median(hooked) - statistics.median(plain))
+    report.figure(f"{name}: added to the median", "ms", added_to_median(pairs))
     report.figure(f"{name}: added to the p99", "ms", hooked[p99] - plain[p99], at_most=target)
     report.figure(f"{name}: p99 without", "ms", plain[p99])
