@@ -12,7 +12,7 @@ from benchmarks.processes import ProcessTree
 from benchmarks.restarts import INTACT, Restart, restart
 from benchmarks.sharding import is_shared_by
 from watchkeeper.kube.leases import LEASE
-from watchkeeper.kube.objects import CONFIG_MAP, GVK
+from watchkeeper.kube.objects import CONFIG_MAP, GVK, Obj
 
 TENANT = GVK("bench.example.com", "v1", "Tenant")
 _SHARDS, _EDITS = 4, 20
@@ -44,6 +44,7 @@ async def run(bench: Bench) -> None:
         names = [f"tenant-{number}" for number in range(many)]
         await _settle(place, tenants, names[:few])
         small = await _measure(place, maps, names[:few], 1)
+        rollout = await _roll_out(place, tenants, names[:few], entry)
         await _settle(place, tenants, names[few:])
         large, sharded = await _measure(place, maps, names, 1), await _measure(place, maps, names, _SHARDS)
 
@@ -53,6 +54,7 @@ async def run(bench: Bench) -> None:
         report.figure(f"{title}: CPU for a restart", "s", each.restart.cpu_seconds)
         report.figure(f"{title}: at rest after", "s", each.restart.seconds)
         report.figure(f"{title}: from an edit to the child", "ms", each.edit_seconds * 1000)
+    report.figure(f"A rollout over {few}, 5% at once: CPU for each", "ms", rollout * 1000)
     growth = many / few
     report.figure("Memory with no resources", "MiB", idle)
     report.figure(
@@ -71,6 +73,19 @@ async def _settle(place: Arena, tenants: Observer, names: Sequence[str]) -> None
     await tenants.until(names, has_condition("Ready"))
     await tree.until_idle()
     tree.stop()
+
+
+async def _roll_out(place: Arena, tenants: Observer, names: Sequence[str], entry: Obj) -> float:
+    """Return the CPU seconds for each resource. The entry keeps its new revision, and loses `rollout`."""
+    entry = TENANT._asdict() | entry | {"vars": {"release": 2}}
+    place.write("watches.yaml", [entry | {"rollout": {"maxUnavailable": "5%"}}])
+    tree = place.start_operator()
+    await tenants.until(names, has_condition("UpToDate"))
+    await tree.until_idle()
+    cpu = tree.cpu_seconds()
+    tree.stop()
+    place.write("watches.yaml", [entry])
+    return cpu / len(names)
 
 
 async def _measure(place: Arena, maps: Observer, names: Sequence[str], replicas: int) -> Reading:

@@ -20,6 +20,7 @@ T = TypeVar("T")
 _CALLS_AT_ONCE = 8
 _LISTED_PER_CALL = 10  # Reading one object by name costs about as much as listing this many.
 _WATCH_SECONDS = 30.0
+_MANY, _GATHER_SECONDS = 200, 0.5
 
 
 class Lookup(NamedTuple):
@@ -50,6 +51,12 @@ class Lookups:
             with suppress(KubeError, ValueError):
                 served = await _patiently(gvk, functools.partial(self._client.discovery.resource, gvk))
             informer = served and await self._watching(waiting[0].ref)
+            gathered = _MANY
+            while (
+                len(waiting) > gathered
+            ):  # The resources come page by page, and one list can serve them all.
+                gathered = len(waiting)
+                await asyncio.sleep(_GATHER_SECONDS)
             batch, waiting[:] = list(waiting), ()
             asked = {
                 each.ref

@@ -10,7 +10,7 @@ from contextlib import suppress
 import structlog
 
 from watchkeeper.controller.record.storage import read_record
-from watchkeeper.controller.rollout.standing import DONE, Stage, Standing, standing_of
+from watchkeeper.controller.rollout.standing import Stage, Standing, standing_of
 from watchkeeper.controller.rollout.waves import Wave, next_wave
 from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.project.watches.rollout import Rollout
@@ -19,6 +19,7 @@ from watchkeeper.support.errors import abridged
 log = structlog.get_logger("rollout")
 
 _GATHER_SECONDS = 0.05
+_SHARE_OF_A_CORE = 0.05  # The most that working out waves may take, however large the fleet.
 _CONFIRM_SECONDS = 10.0
 
 
@@ -30,9 +31,10 @@ class Roster:
         self.revision = revision
         self.wave = Wave()
         self._standings: dict[Ref, Standing] = {}
-        self._unfinished: dict[Ref, Standing] = {}
+        self._pending: dict[Ref, Standing] = {}
+        self._begun: dict[Ref, Standing] = {}
         self._changed = asyncio.Event()
-        self._begun: dict[Ref, asyncio.Event] = {}
+        self._confirming: dict[Ref, asyncio.Event] = {}
 
     def refs(self) -> list[Ref]:
         return list(self._standings)
@@ -40,14 +42,15 @@ class Roster:
     def note(self, ref: Ref, resource: Obj | None) -> None:
         """`resource` is None once it is gone, or no longer the entry's."""
         old = self._standings.pop(ref, None)
-        self._unfinished.pop(ref, None)
+        self._pending.pop(ref, None)
+        self._begun.pop(ref, None)
         if resource:
             found = standing_of(resource, read_record(resource).history, self.revision, self.rollout.canary)
             self._standings[ref] = found
-            if found is not DONE:
-                self._unfinished[ref] = found
-            if found.stage is not Stage.PENDING and ref in self._begun:
-                self._begun[ref].set()
+            if found.stage not in (Stage.DONE, Stage.PAUSED):
+                (self._pending if found.stage is Stage.PENDING else self._begun)[ref] = found
+        if ref not in self._pending and ref in self._confirming:
+            self._confirming[ref].set()
         if self._standings.get(ref) != old:
             self._changed.set()
 
@@ -56,7 +59,7 @@ class Roster:
         return ref in self.wave.turns and self._standings.get(ref) == standing
 
     def pending(self) -> list[Ref]:
-        return [ref for ref, each in self._unfinished.items() if each.stage is Stage.PENDING]
+        return list(self._pending)
 
     def counts(self) -> Counter[Stage]:
         now = time.time()
@@ -68,15 +71,15 @@ class Roster:
         Replicas differ on the order for a moment when a resource is unpaused, relabelled or recovers. Of two
         turns that they begin then, the one that was written later sees the other.
         """
-        begun = self._begun[ref] = asyncio.Event()
+        begun = self._confirming[ref] = asyncio.Event()
         try:
-            if self._standings.get(ref, DONE).stage is Stage.PENDING:
+            if ref in self._pending:
                 await asyncio.wait_for(begun.wait(), _CONFIRM_SECONDS)
         except TimeoutError:
             return False
         finally:
-            del self._begun[ref]
-        wave = self._next_wave()
+            del self._confirming[ref]
+        wave = next_wave(self._begun, self._limit, time.time())
         return not wave.halting and len(wave.unavailable) <= self._limit
 
     async def run(self, is_listed: Callable[[], bool], on_wave: Callable[[Wave, Wave], None]) -> None:
@@ -86,14 +89,16 @@ class Roster:
         was_under_way = False
         while True:
             self._changed.clear()
-            old, self.wave = self.wave, self._next_wave()
+            began = time.thread_time()
+            old, self.wave = self.wave, next_wave(self._pending | self._begun, self._limit, time.time())
+            pause = max(_GATHER_SECONDS, (time.thread_time() - began) / _SHARE_OF_A_CORE)
             self._narrate(old, was_under_way)
             was_under_way = self._is_under_way
             on_wave(old, self.wave)
             left = self.wave.changes_at - time.time()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), None if math.isinf(left) else left)
-            await asyncio.sleep(_GATHER_SECONDS)
+            await asyncio.sleep(pause)
 
     @property
     def _limit(self) -> int:
@@ -103,13 +108,12 @@ class Roster:
     def _is_under_way(self) -> bool:
         return bool(self.wave.turns or self.wave.unavailable)
 
-    def _next_wave(self) -> Wave:
-        return next_wave(self._unfinished, self._limit, time.time())
-
     def _narrate(self, old: Wave, was_under_way: bool) -> None:
         subject = f"The rollout of revision {self.revision}"
         if self._is_under_way and not was_under_way:
-            log.info(f"{subject} has {len(self._unfinished)} resources to go, {self._limit} at a time")
+            log.info(
+                f"{subject} has {len(self._pending) + len(self._begun)} resources to go, {self._limit} at a time"
+            )
         if self.wave.halting and not old.halting:
             log.warning(
                 f"{subject} is halted by {', '.join(abridged(sorted(map(str, self.wave.halting)), 5))}"
