@@ -64,6 +64,7 @@ def _calls(site: str) -> Iterator[_Call]:
     yield from _keep("v1", "ServiceAccount", site)
     for page in "abc":
         yield from _keep("v1", "ConfigMap", f"{site}-{page}", data={"greeting": "hello"})
+    yield _Call("GET", f"{_path('v1', 'Service')}/{site}", 404)  # With `apply`, the module looks twice.
     yield from _keep(
         "v1", "Service", site, spec={"selector": labels, "ports": [{"port": 80, "protocol": "TCP"}]}
     )
