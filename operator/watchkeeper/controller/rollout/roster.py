@@ -21,6 +21,7 @@ log = structlog.get_logger("rollout")
 _GATHER_SECONDS = 0.05
 _SHARE_OF_A_CORE = 0.05  # The most that working out waves may take, however large the fleet.
 _CONFIRM_SECONDS = 10.0
+_NAMED = 5
 
 
 class Roster:
@@ -111,13 +112,11 @@ class Roster:
     def _narrate(self, old: Wave, was_under_way: bool) -> None:
         subject = f"The rollout of revision {self.revision}"
         if self._is_under_way and not was_under_way:
-            log.info(
-                f"{subject} has {len(self._pending) + len(self._begun)} resources to go, {self._limit} at a time"
-            )
+            left = len(self._pending) + len(self._begun)
+            log.info(f"{subject} has {left} resources to go, {self._limit} at a time")
         if self.wave.halting and not old.halting:
-            log.warning(
-                f"{subject} is halted by {', '.join(abridged(sorted(map(str, self.wave.halting)), 5))}"
-            )
+            names = abridged(sorted(map(str, self.wave.halting)), _NAMED)
+            log.warning(f"{subject} is halted by {', '.join(names)}")
         elif old.halting and not self.wave.halting:
             log.info(f"{subject} goes on")
         if was_under_way and not self._is_under_way:
