@@ -53,11 +53,12 @@ forkserver:
 
 speedups:
   late-imports:
-    reason: The client imports large libraries that only OIDC, `exec` and typed dates need.
+    reason: The client imports large libraries that only OIDC, `exec` and its typed models need.
     setup: late_imports.import_client
     sets: kubernetes.config.kube_config:OAuth2Session kubernetes.stream.ws_client:should_bypass_proxies
-      kubernetes.client.api_client:parse
+      kubernetes.client.api_client:parse,SecretStr,ApiResponse,ApiResponseT
     uses: kubernetes.config.kube_config:KubeConfigLoader._refresh_oidc
+      kubernetes.client.api_client:ApiClient.sanitize_for_serialization,ApiClient.response_deserialize
   direct-calls:
     reason: Each run would set up TLS for the operator's proxy, and both ends would speak HTTP for each call.
     replaces: {"kubernetes.client.rest:RESTClientObject.__init__": direct_calls.make_client}
