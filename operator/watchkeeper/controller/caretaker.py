@@ -10,7 +10,7 @@ from watchkeeper.controller.annotations import period_of
 from watchkeeper.controller.calling import BackendCaller
 from watchkeeper.controller.decision import Result, decide
 from watchkeeper.controller.executor import Executor
-from watchkeeper.controller.queue.causes import Cause, Reason
+from watchkeeper.controller.queue.causes import Reason
 from watchkeeper.controller.queue.work_queue import Work
 from watchkeeper.controller.record import restart
 from watchkeeper.controller.rollout import condition
@@ -73,7 +73,8 @@ class Caretaker:
             return False
         if readiness.shows_a_pause(status) or self._executor.shows_a_start(status):
             return False
-        return restart.is_as_recorded(self._watch, resource, state.pending.record(resource).history, revision)
+        history = state.pending.record(resource).history
+        return restart.is_as_recorded(self._watch, resource, history, revision, state.triggers)
 
     async def hold_back(
         self, work: Work, writer: ResourceWriter, state: ResourceState, period: float
@@ -98,6 +99,7 @@ class Caretaker:
         return decision
 
     def _is_needless_start(self, work: Work, state: ResourceState) -> bool:
-        # What a trigger's objects did while nobody watched is not in the record.
-        is_sure = bool(state.recall and state.recall.is_sure) and not self._backend.mapped_kinds
-        return is_sure and self._watch.run_on_start == "changed" and work.causes == [Cause(Reason.STARTUP)]
+        is_start = all(cause.reason is Reason.STARTUP for cause in work.causes)
+        return (
+            is_start and self._watch.run_on_start == "changed" and bool(state.recall and state.recall.is_sure)
+        )

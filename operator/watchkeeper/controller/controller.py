@@ -6,7 +6,7 @@ import functools
 import random
 import time
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Any
 
 import structlog
@@ -15,12 +15,12 @@ from watchkeeper.controller.annotations import RESUME_ROLLOUT
 from watchkeeper.controller.children.dependents import Dependents
 from watchkeeper.controller.children.recall import Recall
 from watchkeeper.controller.decision import Decision, Result, decide
-from watchkeeper.controller.executor import Executor, MappedKind, Outcome
+from watchkeeper.controller.executor import Executor, Outcome
 from watchkeeper.controller.finalizers import held_by, is_being_orphaned
 from watchkeeper.controller.metrics import ControllerMetrics, Outlook
 from watchkeeper.controller.queue.causes import Cause, Reason
 from watchkeeper.controller.queue.debouncer import Debouncer
-from watchkeeper.controller.queue.mapping import Mapper, mapped_kind
+from watchkeeper.controller.queue.mapping import mapped_kind
 from watchkeeper.controller.queue.predicates import (
     cause_of_change,
     cause_on_first_sight,
@@ -38,6 +38,7 @@ from watchkeeper.controller.rollout.waves import Wave
 from watchkeeper.controller.runtime import Runtime
 from watchkeeper.controller.state import ResourceState
 from watchkeeper.controller.status.writer import ResourceGone
+from watchkeeper.controller.triggers import Triggers
 from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import Obj, Ref, annotations, is_deleting, labels
 from watchkeeper.kube.workloads import has_health
@@ -73,7 +74,10 @@ class Controller:
         self._states: dict[Ref, ResourceState] = {}
         self._held: dict[Ref, list[Cause]] = {}  # Causes that came during a run, and may be its own writes.
         self._status_kinds = executor.status_kinds | {t.gvk for t in watch.triggers if t.child_status}
-        self._open_watches = ExitStack()
+        mapped = [mapped_kind(trigger) for trigger in watch.triggers if not trigger.child_status]
+        self._triggers = Triggers(
+            [*mapped, *executor.mapped_kinds], runtime, self.resources.__iter__, self._on_mapped
+        )
         self._tasks: list[asyncio.Task[None]] = []
         self._limit = limit
         self._reloaded = False
@@ -87,18 +91,15 @@ class Controller:
         self._spawn(self._health.run(), "health of")
         self._spawn(self._repairs.run(), "records of")
         self._spawn(self.resources.open(), "find")
+        self._spawn(self._triggers.run(), "triggers of")
         if self.roster:
             self._spawn(self._notices.run(), "conditions of")
             self._spawn(self.roster.run(self.resources.is_listed, self._on_wave), "rollout of")
-        mapped = [mapped_kind(trigger) for trigger in self.watch.triggers if not trigger.child_status]
-        for kind in (*mapped, *self._executor.mapped_kinds):
-            self._spawn(self._map(kind), f"find {kind.gvk} for")
 
     async def stop(self, grace: float) -> None:
         """Stop for good, so that another controller can take the kind."""
         for task in self._tasks:
             task.cancel()
-        self._open_watches.close()
         refs = self.refs()
         self.resources.close()
         await self._runtime.scheduler.end_runs(lambda ref: ref.gvk == self.watch.gvk, grace)
@@ -142,12 +143,6 @@ class Controller:
 
     def _spawn(self, work: Coroutine[Any, Any, None], name: str) -> None:
         self._tasks.append(self._runtime.tasks.spawn(work, f"{name} {self.watch.gvk}"))
-
-    async def _map(self, kind: MappedKind) -> None:
-        for namespace in await self._runtime.watchers.scopes(kind.gvk, self._runtime.namespaces):
-            mapper = Mapper(kind, self.resources.__iter__, self._on_mapped)
-            self._spawn(mapper.run(), f"map {kind.gvk} to")
-            self._open_watches.enter_context(self._runtime.watchers.running(kind.gvk, namespace, mapper))
 
     def _is_ours(self, resource: Obj) -> bool:
         """A resource that has left the selector is still ours to finalize, or it could never go."""
@@ -195,12 +190,19 @@ class Controller:
         ref = Ref.of(resource)
         if not self._holds(ref):
             return
-        if cause.is_recheck:
-            dependents = self._state_of(resource).dependents
-            self._recall(resource, lambda: None if dependents.started_at else self.enqueue(ref, cause))
-        else:
+        dependents = self._state_of(resource).dependents
+
+        def recheck() -> None:
+            if not dependents.started_at:
+                self.enqueue(ref, cause)
+
+        if not cause.is_recheck:
             self._recall(resource)
             self.enqueue(ref, cause)
+        elif self.watch.run_on_start == "changed":
+            self._recall(resource, functools.partial(self._triggers.once_listed, recheck))
+        else:
+            self._recall(resource, recheck)
 
     def _recall(self, resource: Obj, then: Callable[[], None] = lambda: None) -> None:
         ref, state = Ref.of(resource), self._state_of(resource)
@@ -256,7 +258,9 @@ class Controller:
     def _on_mapped(self, namespace: str, name: str, cause: Cause) -> None:
         exact = [Ref(self.watch.gvk, scope, name) for scope in {namespace, ""}]
         for ref in exact if namespace else [ref for ref in self.refs() if ref.name == name]:
-            self._enqueue_unless_own(ref, cause)
+            # A trigger's first list matters only to a run that has begun before it.
+            if not cause.is_recheck or ((state := self._states.get(ref)) and state.dependents.started_at):
+                self._enqueue_unless_own(ref, cause)
 
     def _enqueue_unless_own(self, ref: Ref, cause: Cause) -> None:
         held, state = self._held.get(ref), self._states.get(ref)
@@ -281,6 +285,7 @@ class Controller:
         state = self._state_of(resource)
         self._recall(resource)
         self._held[ref], state.superseded = [], asyncio.Event()
+        state.triggers = self._triggers.stamp(ref)
         state.cancel_alarm()
         try:
             self._plan_next(ref, await self._reconcile(work, resource, state))

@@ -318,7 +318,14 @@ class Reconciler:
         except KubeError as error:  # The next run looks again.
             log.warning("Cannot look at the objects of earlier runs", error=str(error))
         history = next_history(
-            record.history, finished, state.progress, self._watch, dependents, self._revision, self._runs_kept
+            record.history,
+            finished,
+            state.progress,
+            self._watch,
+            dependents,
+            self._revision,
+            self._runs_kept,
+            state.triggers,
         )
         pending.update(record, history=history)
         if self._watch.manage_status:

@@ -15,6 +15,7 @@ class ResourceState:
     dependents: Dependents
     progress: Progress
     handled: RanOnce  # The spec and the request that its last run was for.
+    triggers: str = ""  # Their stamp, as of the start of the present work.
     recall: Recall | None = None
     pending: Pending = field(default_factory=Pending)
     errors: int = 0  # The controller's own, in a row. They don't count towards `retries`.

@@ -29,7 +29,11 @@ ENTRIES = {
     CHANGED: {"runOnStart": "changed", "reconcilePeriod": "10h"},
     ALWAYS: {},
     UNMANAGED: {"runOnStart": "changed", "manageStatus": False},
-    TRIGGERED: {"runOnStart": "changed", "triggers": [{"version": "v1", "kind": "Service", "byName": True}]},
+    TRIGGERED: {
+        "runOnStart": "changed",
+        "reconcilePeriod": "10h",
+        "triggers": [{"version": "v1", "kind": "ServiceAccount", "byName": True}],
+    },
 }
 KEEPS = f"""
     await client.find("v1/Secret", resource.name)
@@ -102,6 +106,16 @@ MEANWHILE = {
         "startup",
     ),
 }
+TRIGGERS = {
+    "trigger-same": lambda cluster, obj: None,
+    "trigger-made": lambda cluster, obj: cluster.create(obj),
+    "trigger-edited": lambda cluster, obj: cluster.patch(obj, {"metadata": {"labels": {"a": "b"}}}),
+    "trigger-deleted": lambda cluster, obj: cluster.delete(obj),
+}
+
+
+def account(name):
+    return {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}}
 
 
 class Restarted:
@@ -120,14 +134,18 @@ class Restarted:
 def restarted(start_module_operator, module_cluster, tmp_path_factory):
     cluster = module_cluster
     project = scripted_project(tmp_path_factory.mktemp("restarts"), ENTRIES)
+    for name in TRIGGERS.keys() - {"trigger-made"}:
+        cluster.create(account(name))
     operator = start_module_operator(project, namespace=cluster.namespace, args=["--zap-log-level=debug"])
     for name in ("read-edited", "later-read"):
         cluster.create(secret(name, password="old"))
     names = [*MEANWHILE, "later-child", "later-read", "later-record"]
     resources = {name: cluster.create(new(CHANGED, KEEPS, name)) for name in names}
+    cluster.wait_ready(resources["untouched"])  # The triggers are listed by then.
     resources["always"] = cluster.create(new(ALWAYS, KEEPS, "always"))
     resources["always-edited"] = cluster.create(new(ALWAYS, KEEPS, "always-edited"))
-    resources["triggered"] = cluster.create(new(TRIGGERED, "", "triggered"))
+    for name in TRIGGERS:
+        resources[name] = cluster.create(new(TRIGGERED, "", name))
     resources["requeued"] = cluster.create(new(CHANGED, "return Requeue(3600)", "requeued"))
     for resource in resources.values():
         cluster.wait_ready(resource)
@@ -141,13 +159,15 @@ def restarted(start_module_operator, module_cluster, tmp_path_factory):
     found = Restarted(operator, cluster, resources)
     for name, (change, _) in MEANWHILE.items():
         change(cluster, resources[name])
+    for name, change in TRIGGERS.items():
+        change(cluster, account(name))
     cluster.patch(config_map("always-edited"), {"data": {"size": "2"}})
     forged = recorded(cluster.get(resources["forged"])) | {
         "followed": ["v1/Secret kube-system/x read missing"]
     }
     annotate(cluster, resources["forged"], record=json.dumps(forged))
     operator.start()
-    for name in names:
+    for name in (*names, *TRIGGERS):
         eventually(lambda name=name: rests(operator, resources[name]))
     return found
 
@@ -160,9 +180,14 @@ def test_only_a_change_or_a_doubt_runs_a_resource(restarted, name):
         assert cause in restarted.last_cause(name)
 
 
-@pytest.mark.parametrize("name", ["always", "triggered", "failing", "forged"])
+@pytest.mark.parametrize("name", ["always", "failing", "forged"])
 def test_what_is_not_known_to_be_unchanged_runs(restarted, name):
     eventually(lambda: restarted.runs(name))
+
+
+@pytest.mark.parametrize("name", TRIGGERS)
+def test_a_triggers_object_runs_it_only_if_it_has_changed(restarted, name):
+    assert restarted.runs(name) == (name != "trigger-same")
 
 
 def test_a_change_is_the_cause_also_where_every_resource_runs(restarted):

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
 
-from watchkeeper.controller.children.changes import fingerprint
+from watchkeeper.controller.children.changes import digest, fingerprint
 from watchkeeper.controller.executor import MappedKind, Resources
 from watchkeeper.controller.queue.causes import Cause, Reason
-from watchkeeper.kube.objects import Obj, Ref, labels, version_of
+from watchkeeper.kube.objects import SECRET, Obj, Ref, labels, version_of
 from watchkeeper.project.watches.model import Trigger
 
 Names = frozenset[tuple[str, str]]
@@ -38,6 +38,7 @@ class Mapper:
         self._has_work = asyncio.Event()
         self._in_order = asyncio.Lock()
         self._listed = False
+        self._stamps: dict[str, dict[Ref, tuple[int, Names]]] = {}  # Of the objects that map to each name.
         # A mapping that looks at the resources may give other names for an object that has not changed.
         self._reads_resources = False
         self._present: set[int] = set()  # Hashes of the objects, kept only for such a mapping.
@@ -55,7 +56,7 @@ class Mapper:
             vanished.discard(hash(Ref.of(obj)))
             await self._update(obj, deleted=False)
         for ref in missing:
-            self._tell(self._concerned.pop(ref)[1], Cause(Reason.TRIGGER, ref))
+            self._tell(self._drop(ref)[1], Cause(Reason.TRIGGER, ref))
         if vanished:  # What is gone cannot be mapped, and any resource may have come to use it.
             self._present -= vanished
             refs = map(Ref.of, self._resources())
@@ -65,6 +66,12 @@ class Mapper:
     def changed(self, obj: Obj, *, deleted: bool) -> None:
         self._waiting[Ref.of(obj)] = obj, deleted
         self._has_work.set()
+
+    def stamp(self, resource: Ref) -> int:
+        """Sum up the objects that map to the resource."""
+        near = {(resource.namespace, resource.name), ("", resource.name)}
+        found = self._stamps.get(resource.name, {}).values()
+        return sum(stamp for stamp, names in found if not resource.namespace or not near.isdisjoint(names))
 
     async def _catch_up(self) -> None:
         async with self._in_order:
@@ -76,14 +83,28 @@ class Mapper:
         ref, names = Ref.of(obj), frozenset(await self._kind.resources_of(obj, self._lend_resources))
         if self._reads_resources:
             (self._present.discard if deleted else self._present.add)(hash(ref))
-        old_content, old_names = self._concerned.pop(ref, (None, frozenset()))
-        content = hash(frozenset(fingerprint(obj).items())) if names and not deleted else None
+        old_content, old_names = self._drop(ref)
+        content = sum(fingerprint(obj).values()) if names and not deleted else None
         if content is not None:
             self._concerned[ref] = content, names
+            # As for a Secret that is read, the record gets nothing against which to try passwords.
+            stamp = digest(
+                [obj["metadata"].get("uid"), version_of(obj) if ref.gvk == SECRET else hex(content)]
+            )
+            for _, name in names:
+                self._stamps.setdefault(name, {})[ref] = stamp, names
         if (content, names) != (old_content, old_names):
             # The first list races with the first runs, which may have read an older version.
             reason = Reason.TRIGGER if self._listed else Reason.STARTUP
             self._tell(names | old_names, Cause(reason, ref, version_of(obj)))
+
+    def _drop(self, ref: Ref) -> tuple[int | None, Names]:
+        content, names = self._concerned.pop(ref, (None, frozenset()))
+        for name in {name for _, name in names}:
+            del self._stamps[name][ref]
+            if not self._stamps[name]:
+                del self._stamps[name]
+        return content, names
 
     def _lend_resources(self) -> Iterable[Obj]:
         self._reads_resources = True

@@ -29,6 +29,7 @@ def next_history(
     dependents: Dependents,
     revision: str,
     keep: int,
+    triggers: str = "",
 ) -> History:
     """A run that found nothing new is not listed if a timer started it, or if it goes on waiting.
 
@@ -44,7 +45,7 @@ def next_history(
     as_before = not old.runs or old.runs[0]["result"] == result
     as_before = as_before and progress._replace(timer=None) == old.progress._replace(timer=None)
     if not is_deleting(run.resource):
-        old = _for_restart(old, finished, watch, dependents, revision)
+        old = _for_restart(old, finished, watch, dependents, revision, triggers)
     is_routine = decision.ending is Ending.WAITING or all(cause.reason in _TIMERS for cause in run.causes)
     if as_before and not changed and is_routine:
         return old
@@ -75,10 +76,10 @@ def next_history(
 
 
 def _for_restart(
-    old: History, finished: FinishedRun, watch: Watch, dependents: Dependents, revision: str
+    old: History, finished: FinishedRun, watch: Watch, dependents: Dependents, revision: str, triggers: str
 ) -> History:
     resource, turn = finished.run.resource, old.turn if watch.rollout else None
-    last = LastRun(restart.subject_of(resource), revision, restart.notes_of(watch, resource))
+    last = LastRun(restart.subject_of(resource), revision, restart.notes_of(watch, resource), triggers)
     if turn:
         last = last._replace(turn=turn.since, before="" if turn.before == revision else turn.before)
     elif old.last and old.last.revision == revision:

@@ -13,6 +13,8 @@ from watchkeeper.support.cron import Cron
 MAX_LISTED = 100  # For each list of objects in the history.
 MAX_INVENTORY = 1500  # Twice as many can be stored, within the 256 KiB that all annotations may take.
 
+UNKNOWN = "?"  # A stamp that matches nothing.
+
 Inventory = dict[str, Ref]  # The candidates for pruning, by UID.
 
 
@@ -66,6 +68,7 @@ class LastRun(NamedTuple):
     subject: "RanOnce"
     revision: str
     notes: str = ""  # A digest of the annotations, if they start runs.
+    triggers: str = ""  # The stamp, as of its start, of the objects that map to the resource.
     turn: str = ""  # When the latest turn began in which it ran.
     before: str = ""  # The revision that this one replaced in a rollout.
 

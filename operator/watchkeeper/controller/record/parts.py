@@ -6,6 +6,7 @@ from typing import Any
 
 from watchkeeper.controller.record.model import (
     MAX_LISTED,
+    UNKNOWN,
     Followed,
     LastRun,
     PreviousSpec,
@@ -40,7 +41,7 @@ def ref(text: str) -> Ref:
 
 
 def encode_followed(objects: Iterable[Followed]) -> list[str]:
-    lines = sorted(f"{encode_ref(each.ref)} {each.role} {each.stamp or '?'}" for each in objects)
+    lines = sorted(f"{encode_ref(each.ref)} {each.role} {each.stamp or UNKNOWN}" for each in objects)
     return lines if len(lines) <= MAX_LISTED else [*lines[:MAX_LISTED], _AND_MORE]
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from watchkeeper.controller.annotations import RECONCILE_AT, RECORDS
 from watchkeeper.controller.decision import NextRun
 from watchkeeper.controller.queue.causes import Reason
-from watchkeeper.controller.record.model import History, RanOnce, Timer, digest_of
+from watchkeeper.controller.record.model import UNKNOWN, History, RanOnce, Timer, digest_of
 from watchkeeper.controller.status import readiness
 from watchkeeper.kube.objects import Obj, annotations, without
 from watchkeeper.project.watches.model import Watch
@@ -39,12 +39,14 @@ def is_done(history: History, uid: str) -> bool:
     return history.last is not None and history.last.subject.uid == uid and not history.progress.subject
 
 
-def is_as_recorded(watch: Watch, resource: Obj, history: History, revision: str) -> bool:
+def is_as_recorded(watch: Watch, resource: Obj, history: History, revision: str, triggers: str = "") -> bool:
     """Tell whether the last run was done, and was for this very resource and content."""
     last = history.last
     if last is None or history.progress.subject or last.revision != revision:
         return False
     if history.turn and history.turn.since != last.turn:  # A run of that turn may have been cut off.
+        return False
+    if triggers == UNKNOWN or triggers != last.triggers:
         return False
     return last.subject.covers(subject_of(resource)) and last.notes == notes_of(watch, resource)
 
