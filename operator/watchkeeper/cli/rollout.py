@@ -1,5 +1,6 @@
 """`operator rollout`."""
 
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 import click
@@ -25,35 +26,39 @@ def command() -> None:
 
 @command.command()
 @_options
-def status(kind: str, namespace: str, selector: str, output: str, **cluster: Any) -> None:
+def status(**flags: Any) -> None:
     """Show how far the latest revision has got, and what halts it."""
-    import asyncio
-
-    from watchkeeper.kube.credentials.loading import CredentialSource
     from watchkeeper.tools import rollouts
 
-    found = asyncio.run(
-        rollouts.status(CredentialSource(**cluster), rollouts.Scope(kind, namespace, selector))
-    )
-    if output == "json":
-        echo_json(found)
-    else:
-        echo(rollouts.status_as_text(found))
+    _carry_out(rollouts.status, rollouts.status_as_text, **flags)
 
 
 @command.command()
 @_options
-def resume(kind: str, namespace: str, selector: str, output: str, **cluster: Any) -> None:
+def resume(**flags: Any) -> None:
     """Let a halted rollout go on, and leave the resources that halt it as they are."""
+    from watchkeeper.tools import rollouts
+
+    _carry_out(rollouts.resume, rollouts.resumed_as_text, **flags)
+
+
+def _carry_out(
+    work: Callable[..., Coroutine[Any, Any, Any]],
+    as_text: Callable[[Any], str],
+    *,
+    kind: str,
+    namespace: str,
+    selector: str,
+    output: str,
+    **cluster: Any,
+) -> None:
     import asyncio
 
     from watchkeeper.kube.credentials.loading import CredentialSource
-    from watchkeeper.tools import rollouts
+    from watchkeeper.tools.rollouts import Scope
 
-    found = asyncio.run(
-        rollouts.resume(CredentialSource(**cluster), rollouts.Scope(kind, namespace, selector))
-    )
+    found = asyncio.run(work(CredentialSource(**cluster), Scope(kind, namespace, selector)))
     if output == "json":
         echo_json(found)
     else:
-        echo(rollouts.resumed_as_text(found))
+        echo(as_text(found))
