@@ -26,7 +26,7 @@ CHANGED, ALWAYS, UNMANAGED, TRIGGERED = (
     Kind(name) for name in ("Changed", "Always", "Unmanaged", "Triggered")
 )
 ENTRIES = {
-    CHANGED: {"runOnStart": "changed", "reconcilePeriod": "10h"},
+    CHANGED: {"runOnStart": "changed", "reconcilePeriod": "10h", "schedule": "{{ spec.cron }}"},
     ALWAYS: {},
     UNMANAGED: {"runOnStart": "changed", "manageStatus": False},
     TRIGGERED: {
@@ -146,6 +146,8 @@ def restarted(start_module_operator, module_cluster, tmp_path_factory):
     resources["always-edited"] = cluster.create(new(ALWAYS, KEEPS, "always-edited"))
     for name in TRIGGERS:
         resources[name] = cluster.create(new(TRIGGERED, "", name))
+    for name, cron in (("yearly", "0 0 29 2 *"), ("each-second", "* * * * * *")):
+        resources[name] = cluster.create(new(CHANGED, "", name, {"cron": cron}))
     resources["requeued"] = cluster.create(new(CHANGED, "return Requeue(3600)", "requeued"))
     for resource in resources.values():
         cluster.wait_ready(resource)
@@ -223,6 +225,12 @@ def test_a_result_of_the_last_holder_that_arrives_late_calls_for_a_run(restarted
     eventually(lambda: restarted.runs("later-record"))
 
 
+def test_a_schedule_goes_on_from_where_it_was(restarted):
+    eventually(lambda: restarted.runs("each-second") >= 2)
+    eventually(lambda: rests(restarted.operator, restarted.resources["yearly"]))
+    assert (restarted.last_cause("each-second"), restarted.runs("yearly")) == ("schedule", 0)
+
+
 @pytest.mark.parametrize(("name", "seconds"), [("untouched", 36000), ("requeued", 3600)])
 def test_a_timer_goes_on_from_where_it_was(restarted, name, seconds):
     due = eventually(lambda: rests(restarted.operator, restarted.resources[name]))
@@ -230,6 +238,7 @@ def test_a_timer_goes_on_from_where_it_was(restarted, name, seconds):
     assert restarted.runs(name) == 0
 
 
+@pytest.mark.slow
 def test_a_new_revision_runs_everything_and_then_rests(start_operator, cluster, tmp_path):
     kind = Kind()
     project = scripted_project(tmp_path, {kind: ENTRIES[CHANGED]})

@@ -57,6 +57,7 @@ def new_fleet(start_operator, sandbox, cluster, tmp_path, request):
     return new
 
 
+@pytest.mark.slow
 def test_canaries_go_first_and_the_unhealthy_and_the_paused_block_nothing(new_fleet, cluster):
     fleet = new_fleet(maxUnavailable=2, canary={"matchLabels": {"stage": "canary"}})
     fleet.ship(1)
@@ -126,6 +127,7 @@ def test_a_failure_halts_until_it_is_resumed_and_going_back_mends_it(new_fleet, 
     assert "nothing was changed" in fleet.command("resume").stdout
 
 
+@pytest.mark.slow
 def test_a_strict_schema_keeps_the_turn_in_the_annotation(start_operator, sandbox, cluster, tmp_path):
     kind, conditions = Kind(), {"type": "array", "items": FREE_FORM}
     status = {"type": "object", "properties": {"conditions": conditions}}

@@ -196,6 +196,7 @@ def test_a_shard_deletes_a_dead_replicas_lease_and_no_other_with_its_label(start
     consistently(lambda: all(map(cluster.find, others)), 0.3)
 
 
+@pytest.mark.slow
 def test_a_shard_keeps_only_its_own_resources_and_takes_more_over_with_no_run(
     start_operator, cluster, tmp_path
 ):

@@ -14,7 +14,6 @@ from watchkeeper.kube.workloads import has_health
 
 class Recall:
     def __init__(self, dependents: Dependents, enqueue: Callable[[Cause], None]) -> None:
-        self.is_over = False
         self.is_sure = False  # Every object was found, so any change since the record has asked for a run.
         self._dependents = dependents
         self._enqueue = enqueue
@@ -67,5 +66,5 @@ class Recall:
     def _count_down(self) -> None:
         self._left -= 1
         if not self._left and (then := self._then):
-            self.is_over, self._dependents.knows_workloads, self._then = True, True, None
+            self._dependents.knows_workloads, self._then = True, None
             then()

@@ -190,3 +190,9 @@ def ready(reason, **fields):
 )
 def test_without_a_record_only_a_resource_that_no_operator_has_run_skips_the_queue(status, stage):
     assert standing_of(TENANT.new() | {"status": status}, History(), "new").stage is stage
+
+
+def test_a_restored_resource_waits_for_no_turn():
+    tenant = Tenant("a")
+    tenant.resource["metadata"]["uid"] = "restored"
+    assert tenant.standing("new").stage is Stage.DONE
