@@ -29,7 +29,7 @@ async def run(bench: Bench) -> None:
         theirs = await costs(start, resources)
         report.heading(name)
         for title, unit, field, target in (
-            ("CPU per new resource", "ms", "cpu_ms_per_resource", 2),
+            ("CPU per new resource", "ms", "cpu_ms_per_resource", 1.5),
             (f"Wall time for {resources} at once", "s", "wall_seconds", 1),
             ("Memory afterwards (PSS)", "MiB", "mib", 1),
         ):

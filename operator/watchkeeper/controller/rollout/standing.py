@@ -134,7 +134,7 @@ def _goes_back(history: History, revision: str) -> bool:
 def _is_new(resource: Obj, history: History) -> bool:
     """No operator has finished a run of it. A restored one may have the record of another UID."""
     if history.last:
-        return history.last.subject.uid != resource["metadata"].get("uid")
+        return history.last.subject.uid != str(resource["metadata"].get("uid"))
     status = Status.of(resource)
     if history.runs or readiness.generation_last_finished(status) is not None:
         return False
