@@ -199,11 +199,9 @@ class Reconciler:
 
     async def _run(self, work: Work, writer: ResourceWriter, state: ResourceState) -> Result:
         started_at, started, resource = datetime.now(UTC), time.monotonic(), writer.resource
-        if (
-            self._revision
-            and not self.turns
-            and any(cause.reason is Reason.RELOADED for cause in work.causes)
-        ):
+        # With a rollout, a reload makes a new controller, since a roster is for one revision.
+        is_reloaded = not self.turns and any(cause.reason is Reason.RELOADED for cause in work.causes)
+        if self._revision and is_reloaded:
             self._revision = self._read_revision()
         state.progress = progress.current(state.progress, resource, self._revision)
         has_status = self._watch.manage_status and "status" in resource and not work.ref.gvk.is_built_in

@@ -11,13 +11,12 @@ from watchkeeper.controller.status import readiness
 from watchkeeper.kube.objects import Obj, annotations, without
 from watchkeeper.project.watches.model import Watch
 
-PERIOD_SPREAD = (
-    0.05  # A period is up to this much longer, so that resources that started together drift apart.
-)
+# A period is up to this much longer, so that resources that started together drift apart.
+PERIOD_SPREAD = 0.05
 
 
 def subject_of(resource: Obj) -> RanOnce:
-    """A history never outlives its UID, so it needs no digest to know a restored resource by."""
+    """Unlike `RanOnce.of`, it makes no digest, since a restored resource must run again."""
     metadata, request = resource["metadata"], annotations(resource).get(RECONCILE_AT, "")
     return RanOnce(metadata["uid"], str(metadata.get("generation")), request)
 

@@ -78,9 +78,8 @@ def annotations_for(resource: Obj, record: Record) -> dict[str, str | None]:
     stored: Obj = encode_history(record.history) if record.history.in_annotation else {"format": FORMAT}
     # Past the limit the newest objects are left out, since the next whole run shows those again.
     for uid, ref in list(record.inventory.items())[: 2 * MAX_INVENTORY]:
-        stored.setdefault("inventory", {}).setdefault(parts.kind_of(ref), {})[
-            f"{ref.namespace}/{ref.name}"
-        ] = uid
+        of_kind = stored.setdefault("inventory", {}).setdefault(parts.kind_of(ref), {})
+        of_kind[f"{ref.namespace}/{ref.name}"] = uid
     for key, run in (("ranOnce", record.ran_once), ("begun", record.begun)):
         if run:
             stored[key] = {"marker": run.marker, "digest": run.digest}
