@@ -15,6 +15,7 @@ from watchkeeper.kube.transport import JSON, Response
 
 _CHUNK = 1 << 16
 _HANDSHAKE_SECONDS = 60.0
+_FLUSH_SECONDS = 30.0
 _NOT_FORWARDED = (b"host", b"authorization")
 _END_OF_HEAD = b"\r\n\r\n"
 
@@ -108,6 +109,15 @@ async def _pipe(
         finally:
             for task in tasks:
                 task.cancel()
+        if may_send():
+            await _flush(server_writer)
+
+
+async def _flush(writer: asyncio.StreamWriter) -> None:
+    """Deliver what is still buffered, which may be the end of a file that the caller has copied."""
+    writer.close()
+    with suppress(OSError):  # A timeout is one too.
+        await asyncio.wait_for(writer.wait_closed(), _FLUSH_SECONDS)
 
 
 @asynccontextmanager
