@@ -62,6 +62,8 @@ KILL_THE_CHILD_OF_INIT = """
     pid=$(grep -l '^PPid:.1$' /proc/[0-9]*/status | cut -d/ -f3 | sort -n | head -1)
     (sleep 1; kill -KILL "$pid") >/dev/null 2>&1 &
 """
+# A copy must then wait for its end, or the next task would never find the file.
+MAKE_TAR_SLOW = r"""printf '#!/bin/sh\nsleep 2; exec /bin/tar "$@"' >/tmp/tar; chmod +x /tmp/tar"""
 PATCHES = "[{target: {kind: Service}, patch: {metadata: {labels: {patched: in-the-pod}}}}]"
 POD_ACCESS = """
   - apiGroups: [""]
@@ -199,7 +201,8 @@ def test_a_role_can_exec_copy_and_read_logs_in_a_pod(cluster, sample, project, i
     container = {
         "name": "main",
         "image": image,
-        "command": ["sh", "-c", "echo at your service; exec sleep 3600"],
+        "command": ["sh", "-ec", f"{MAKE_TAR_SLOW}; echo at your service; exec sleep 3600"],
+        "env": [{"name": "PATH", "value": "/tmp:/usr/bin:/bin"}],
     }
     container["securityContext"] = spec["containers"][0]["securityContext"] | {
         "readOnlyRootFilesystem": False

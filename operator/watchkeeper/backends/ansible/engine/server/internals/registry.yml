@@ -51,6 +51,14 @@ forkserver:
       ansible_collections.kubernetes.core.plugins.module_utils.k8s.client:_pool
       ansible_collections.kubernetes.core.plugins.module_utils.common:get_api_client()
 
+safeguards:
+  pod-copies:
+    reason: Before kubernetes.core 6.6, k8s_cp hangs up before the pod has unpacked the files.
+    fallback: a file that `k8s_cp` sends may arrive after the next task has started
+    replaces: {"kubernetes.stream.ws_client:WSClient.__init__()": pod_copies.connect}
+    uses: kubernetes.stream.ws_client:WSClient.close_channel(),WSClient.run_forever(),WSClient.close()
+      kubernetes.stream.ws_client:V5_CHANNEL_PROTOCOL,STDIN_CHANNEL
+
 speedups:
   late-imports:
     reason: The client imports large libraries that only OIDC, `exec` and its typed models need.
