@@ -3,7 +3,7 @@
 import pytest
 
 from charts import chart_files, revisions
-from commands import json_of, run_command
+from commands import json_of, k8s_task, run_command
 from fleet import fleet_project, images, reasons, touched
 from helpers import FREE_FORM, Kind, config_map, write_files, write_project
 from scripted_operator import annotate, messages, recorded
@@ -172,6 +172,37 @@ def test_a_chart_is_repaired_from_its_stored_manifest_while_it_waits(start_opera
     operator.restart()
     eventually(lambda: reasons(cluster, kind) == {CURRENT: 2})
     assert cluster.get("ConfigMap", "b")["data"] == {"colour": "red"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "content",
+    [{"role": "mark"}, {"steps": [{"name": "app", "chart": "chart"}, {"name": "mark", "role": "mark"}]}],
+    ids=["role", "steps"],
+)
+def test_an_edited_role_reaches_one_resource_until_it_works(start_operator, cluster, tmp_path, content):
+    def role(text, *more):
+        write = k8s_task("Mark", config_map("{{ ansible_operator_meta.name }}-mark", {"text": text}))
+        return {"roles/mark/tasks/main.yml": [write, *more]}
+
+    def marks():
+        return [cluster.get("ConfigMap", f"{name}-mark")["data"]["text"] for name in "abc"]
+
+    kind = Kind()
+    watch = kind.watch(**content, rollout={"maxUnavailable": 1}, runOnStart="changed")
+    operator = start_operator(write_project(tmp_path, [watch], chart_files() | role("old"), [kind]))
+    for resource in [cluster.create(kind.new(name)) for name in "abc"]:
+        cluster.wait_ready(resource)
+
+    write_files(tmp_path, role("bad", {"fail": {"msg": "a bad template"}}))
+    operator.restart()
+    eventually(lambda: reasons(cluster, kind) == {"TurnFailed": 1, HALTED: 2})
+    assert marks() == ["bad", "old", "old"]
+
+    write_files(tmp_path, role("good"))
+    operator.restart()
+    eventually(lambda: reasons(cluster, kind) == {CURRENT: 3})
+    assert marks() == ["good"] * 3
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ import pytest
 import charts
 from commands import json_of, k8s_task, run_command, secret
 from helpers import Kind, config_map, write_files, write_project
+from scripted_operator import grant
 from watchkeeper.testing import Operator
 
 HANDLER, CHART, STEPS, UNINSTALLED = (Kind(name) for name in ("Program", "Release", "Stack", "Novelty"))
@@ -133,6 +134,48 @@ def test_steps_with_a_role_are_grouped_with_their_secrets_masked(plan, tmp_path,
     assert "correct-horse" not in done.stdout + done.stderr
     [failure] = result["failures"]
     assert failure.startswith(f"Cannot plan any {HANDLER.gvk}")
+
+
+@pytest.mark.slow
+def test_a_user_of_one_namespace_is_told_what_is_left_out(tmp_path, sandbox, cluster):
+    sandbox.install_crds([(wide := Kind("Region", namespaced=False)).crd()])
+    watches = [kind.watch(handler="program:reconcile") for kind in (HANDLER, wide)]
+    write_project(tmp_path, watches, {"program.py": PROGRAM})
+    cluster.create(HANDLER.new("own", {"fate": "idle"}))
+    grant(cluster, "tenant", (HANDLER.group, HANDLER.plural, "get,list"))
+    kubeconfig = sandbox.write_kubeconfig({"token": sandbox.tokens["admin"], "as": "tenant"})
+    command = (tmp_path, "plan", "--all", "-ojson", "--kubeconfig", kubeconfig)
+
+    refused = json_of(run_command(*command), status=1)
+    assert refused["groups"] == []
+    assert refused["failures"][0].startswith(f"Cannot list {HANDLER.gvk}")
+    assert refused["failures"][0].endswith("try one namespace, with --namespace")
+
+    result = json_of(run_command(*command, "-n", cluster.namespace))
+    assert [names(each["resources"]) for each in result["groups"]] == [["own"]]
+    assert f"{wide.gvk} is cluster-scoped, so --namespace leaves it out." in result["notes"]
+
+
+@pytest.mark.slow
+def test_a_resource_that_is_deleted_after_the_list_counts_as_gone(tmp_path, sandbox, cluster):
+    deleter = f"""
+        from pathlib import Path
+        from watchkeeper.testing import Cluster
+
+        def reconcile(resource, client):
+            with Cluster(Path({str(sandbox.kubeconfig)!r})) as someone_else:
+                someone_else.delete(resource.spec["other"])
+        """
+    entry = HANDLER.watch(handler="program:reconcile", maxConcurrentReconciles=1)
+    write_project(tmp_path, [entry], {"program.py": deleter})
+    other = cluster.create(HANDLER.new("second"))
+    cluster.create(HANDLER.new("first", {"other": other}))
+
+    flags = ("-ojson", "-n", cluster.namespace, "--kubeconfig", sandbox.kubeconfig)
+    result = json_of(run_command(tmp_path, "plan", "--all", *flags))
+
+    assert [names(each["resources"]) for each in result["groups"]] == [["first"]]
+    assert names(result["notRun"]["gone"]) == ["second"]
 
 
 @pytest.mark.parametrize(
