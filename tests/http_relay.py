@@ -1,10 +1,10 @@
-"""An HTTP relay in front of the sandbox's API server, which answers chosen calls in its place."""
+"""An HTTP relay in front of the sandbox's API server, which delays chosen calls or answers them itself."""
 
 import asyncio
 import json
 import re
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import aiohttp
@@ -26,12 +26,20 @@ class Rule:
     used: int = 0
 
 
+@dataclass
+class Hold:
+    call: str
+    released: asyncio.Event
+    used: int = 0
+
+
 class HttpRelay:
     def __init__(self, sandbox):
         self.calls = []
         self._sandbox = sandbox
         self._credentials = CredentialSource(sandbox.kubeconfig).load()
         self._rules = []
+        self._holds = []
         self._watches = {}
         self._ended = []
         self._loop = asyncio.new_event_loop()
@@ -59,6 +67,15 @@ class HttpRelay:
         self._rules.append(rule := Rule(call, body, status, times))
         return rule
 
+    @contextmanager
+    def holding(self, call):
+        """Keep these calls from the server until the block ends."""
+        self._holds.append(hold := Hold(call, asyncio.Event()))
+        try:
+            yield hold
+        finally:
+            self._loop.call_soon_threadsafe(hold.released.set)
+
     def reset(self):
         self._rules = []
 
@@ -84,6 +101,10 @@ class HttpRelay:
     async def _relay(self, request):
         self.calls.append(call := f"{request.method} {request.raw_path}")
         ended_before = len(self._ended)
+        for hold in self._holds:
+            if re.search(hold.call, call):
+                hold.used += 1
+                await hold.released.wait()
         for rule in self._rules:
             if rule.left > 0 and re.search(rule.call, call):
                 rule.left, rule.used = rule.left - 1, rule.used + 1

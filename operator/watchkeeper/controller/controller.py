@@ -192,9 +192,12 @@ class Controller:
             return
         dependents = self._state_of(resource).dependents
 
-        def recheck() -> None:
+        def enqueue_unless_run() -> None:
             if not dependents.started_at:
                 self.enqueue(ref, cause)
+
+        # A change may have got a worker already, whose run has yet to begin.
+        recheck = functools.partial(self._runtime.scheduler.once_free, ref, enqueue_unless_run)
 
         if not cause.is_recheck:
             self._recall(resource)

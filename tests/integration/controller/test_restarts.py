@@ -9,6 +9,7 @@ from charts import chart_files
 from charts import runs as causes
 from commands import k8s_task
 from helpers import Kind, config_map, write_project
+from http_relay import HttpRelay
 from scripted_operator import (
     annotate,
     claim,
@@ -273,3 +274,25 @@ def test_roles_and_charts_rest_too_unless_a_run_was_cut_off(start_operator, clus
     assert condition(cluster.get(resources[1]), "Running")["reason"] == "Successful"
     cluster.delete("ConfigMap", "b")
     cluster.wait_for("ConfigMap", "b")
+
+
+@pytest.mark.slow
+def test_a_run_that_is_about_to_begin_stands_for_the_one_at_start(start_operator, sandbox, cluster, tmp_path):
+    kind, name = Kind(), "{{ ansible_operator_meta.name }}"
+    tasks = [k8s_task("Keep", each) for each in (config_map(name, {"size": "1"}), account(name))]
+    watch = kind.watch(role="one", maxConcurrentReconciles=2)
+    project = write_project(tmp_path, [watch], {"roles/one/tasks/main.yml": tasks}, [kind])
+    with HttpRelay(sandbox) as relay:
+        operator = start_operator(project, kubeconfig=relay.kubeconfig)
+        edited, other = (cluster.wait_ready(cluster.create(kind.new(each))) for each in "ab")
+        operator.stop()
+        cluster.patch(config_map("a"), {"data": {"size": "2"}})
+        with relay.holding("^P.*/a/status") as first_write:
+            with relay.holding("^GET .*/serviceaccounts/[ab]"):
+                operator.start()
+                eventually(lambda: first_write.used)
+            eventually(lambda: operator.metric("watchkeeper_runs_started_total"))  # The records are followed.
+        eventually(lambda: rests(operator, other) and cluster.get("ConfigMap", "a")["data"] == {"size": "1"})
+        eventually(lambda: rests(operator, edited))
+        consistently(lambda: operator.metric("watchkeeper_runs_started_total") == 2, 0.5)
+        operator.stop()

@@ -51,6 +51,13 @@ class Scheduler:
         self.queue.release_worker(ref)
         self._dispatch_soon()
 
+    def once_free(self, ref: Ref, then: Callable[[], None]) -> None:
+        """Call it now, or when the worker that has this resource is done."""
+        if run := self._runs.get(ref):
+            run.add_done_callback(lambda _: then())
+        else:
+            then()
+
     async def end_runs(self, which: Callable[[Ref], bool], grace: float) -> None:
         """Wait up to `grace` seconds for these runs, cancel the rest, and return once all have ended."""
         if runs := [run for ref, run in self._runs.items() if which(ref)]:
