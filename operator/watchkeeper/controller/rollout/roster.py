@@ -34,6 +34,7 @@ class Roster:
         self._standings: dict[Ref, Standing] = {}
         self._pending: dict[Ref, Standing] = {}
         self._begun: dict[Ref, Standing] = {}
+        self._earned: dict[Ref, Standing] = {}  # Of those with a turn, as the wave found them.
         self._changed = asyncio.Event()
         self._confirming: dict[Ref, asyncio.Event] = {}
 
@@ -56,8 +57,8 @@ class Roster:
             self._changed.set()
 
     def admits(self, ref: Ref, standing: Standing) -> bool:
-        """`standing` is the holder's own view, which may be newer than the wave's."""
-        return ref in self.wave.turns and self._standings.get(ref) == standing
+        """A turn holds only while the holder and the watch both see the standing that earned it."""
+        return self._earned.get(ref) == standing == self._standings.get(ref)
 
     def pending(self) -> list[Ref]:
         return list(self._pending)
@@ -92,6 +93,7 @@ class Roster:
             self._changed.clear()
             began = time.thread_time()
             old, self.wave = self.wave, next_wave(self._pending | self._begun, self._limit, time.time())
+            self._earned = {ref: self._pending[ref] for ref in self.wave.turns}
             pause = max(_GATHER_SECONDS, (time.thread_time() - began) / _SHARE_OF_A_CORE)
             self._narrate(old, was_under_way)
             was_under_way = self._is_under_way

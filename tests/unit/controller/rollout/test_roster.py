@@ -7,6 +7,7 @@ from helpers import Kind
 from watchkeeper.controller.record.model import History, Turn
 from watchkeeper.controller.record.storage import encode_history
 from watchkeeper.controller.rollout.roster import Roster
+from watchkeeper.controller.rollout.standing import Rank, Stage, Standing
 from watchkeeper.kube.objects import Ref
 from watchkeeper.project.watches.rollout import Rollout
 from watchkeeper.support.timestamps import timestamp
@@ -45,6 +46,25 @@ def test_of_two_turns_that_shards_began_at_once_the_later_sees_the_other(written
         return await asking
 
     assert asyncio.run(confirmed()) is goes_on
+
+
+async def test_a_turn_is_void_once_its_resource_is_found_to_be_unhealthy():
+    roster, waves = Roster(Rollout(), "new"), asyncio.Queue()
+    ref, down = Ref.of(tenant("a")), Standing(Stage.PENDING, Rank.UNHEALTHY)
+    for each in map(tenant, "ab"):
+        roster.note(Ref.of(each), each)
+    running = asyncio.create_task(roster.run(lambda: True, lambda _, new: waves.put_nowait(new.turns)))
+    assert await waves.get() == {ref}
+    assert roster.admits(ref, Standing(Stage.PENDING))
+
+    roster.note(ref, tenant("a", conditions=[{"type": "Healthy", "status": "False"}]))
+    assert not roster.admits(ref, down)  # The wave is still the old one.
+    assert await waves.get() == {Ref.of(tenant("b"))}
+
+    roster.note(Ref.of(tenant("b")), None)
+    assert await waves.get() == {ref}
+    assert roster.admits(ref, down)
+    running.cancel()
 
 
 WAITS = {"type": "UpToDate", "status": "False", "reason": "AwaitingTurn"}
