@@ -19,6 +19,7 @@ def project(tmp_path):
     return project
 
 
+@pytest.mark.slow
 def test_its_scenarios_pass(project):
     done = run_command(project, "test", "--no-samples", "--output=json")
 

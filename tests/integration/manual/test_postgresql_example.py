@@ -2,12 +2,15 @@
 
 import re
 
+import pytest
+
 from commands import json_of, run_command
 from helpers import REPOSITORY
 
 EXAMPLE = REPOSITORY / "examples/postgresql"
 
 
+@pytest.mark.slow
 def test_its_scenarios_pass():
     done = run_command(
         EXAMPLE, "test", "--no-samples", "--output=json", env={"ANSIBLE_GATHERING": "explicit"}
