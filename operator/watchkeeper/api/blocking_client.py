@@ -1,16 +1,21 @@
 """The client of a plain function."""
 
 import builtins
-from collections.abc import Coroutine, Mapping
+from collections.abc import Mapping
 from typing import Any, overload
 
-from watchkeeper.api.client import AsyncClient, Labels, Patch, Plain, R, T
+from watchkeeper.api.client import AsyncClient, Labels, Patch
+from watchkeeper.api.run_control import RunControl
+from watchkeeper.api.subresources import Subresources
+from watchkeeper.api.targets import Plain, T, blocking
 from watchkeeper.kube.client import Propagation
 from watchkeeper.kube.objects import Obj
 
 
-class Client:
+class Client(RunControl, Subresources):
     """The same as AsyncClient, with calls that block."""
+
+    _client: AsyncClient
 
     def __init__(self, client: AsyncClient) -> None:
         self._client = client  # Its channel blocks, so that its coroutines never suspend.
@@ -20,14 +25,14 @@ class Client:
     @overload
     def get(self, target: type[T] | T, name: str = "", *, namespace: str | None = None) -> T: ...
     def get(self, target: Any, name: str = "", *, namespace: str | None = None) -> Any:
-        return _result(self._client.get(target, name, namespace=namespace))
+        return blocking(self._client.get(target, name, namespace=namespace))
 
     @overload
     def find(self, target: Plain, name: str = "", *, namespace: str | None = None) -> Obj | None: ...
     @overload
     def find(self, target: type[T] | T, name: str = "", *, namespace: str | None = None) -> T | None: ...
     def find(self, target: Any, name: str = "", *, namespace: str | None = None) -> Any:
-        return _result(self._client.find(target, name, namespace=namespace))
+        return blocking(self._client.find(target, name, namespace=namespace))
 
     @overload
     def list(
@@ -40,21 +45,21 @@ class Client:
     def list(
         self, kind: Any, *, namespace: str | None = None, labels: Labels = "", fields: str = ""
     ) -> builtins.list[Any]:
-        return _result(self._client.list(kind, namespace=namespace, labels=labels, fields=fields))
+        return blocking(self._client.list(kind, namespace=namespace, labels=labels, fields=fields))
 
     @overload
     def create(self, obj: Mapping[str, Any]) -> Obj: ...
     @overload
     def create(self, obj: T) -> T: ...
     def create(self, obj: Any) -> Any:
-        return _result(self._client.create(obj))
+        return blocking(self._client.create(obj))
 
     @overload
     def apply(self, obj: Mapping[str, Any], *, force: bool = True, field_manager: str = "") -> Obj: ...
     @overload
     def apply(self, obj: T, *, force: bool = True, field_manager: str = "") -> T: ...
     def apply(self, obj: Any, *, force: bool = True, field_manager: str = "") -> Any:
-        return _result(self._client.apply(obj, force=force, field_manager=field_manager))
+        return blocking(self._client.apply(obj, force=force, field_manager=field_manager))
 
     @overload
     def patch(
@@ -88,7 +93,7 @@ class Client:
         subresource: str = "",
         strategic: bool = False,
     ) -> Any:
-        return _result(
+        return blocking(
             self._client.patch(
                 target, patch, name=name, namespace=namespace, subresource=subresource, strategic=strategic
             )
@@ -102,13 +107,4 @@ class Client:
         namespace: str | None = None,
         propagation: Propagation = "Background",
     ) -> bool:
-        return _result(self._client.delete(target, name, namespace=namespace, propagation=propagation))
-
-
-def _result(call: Coroutine[Any, Any, R]) -> R:
-    try:
-        call.send(None)
-    except StopIteration as finished:
-        result: R = finished.value
-        return result
-    raise AssertionError("a blocking channel suspended")
+        return blocking(self._client.delete(target, name, namespace=namespace, propagation=propagation))

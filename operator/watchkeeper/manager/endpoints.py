@@ -1,4 +1,4 @@
-"""The probes and /metrics, and how the manager's servers listen."""
+"""The route /metrics, and how the manager's servers listen."""
 
 import asyncio
 import ssl
@@ -22,14 +22,6 @@ ProcessCollector(registry=REGISTRY)
 for _program in ("ansible", "helm"):
     _info = gauge(f"{_program}_operator_build_info", "The version.", ["commit", "version"])
     _info.labels("unknown", f"watchkeeper-{__version__}").set(1)
-
-
-def probe(problem: Callable[[], str | None]) -> Route:
-    async def answer(request: web.BaseRequest) -> web.Response:
-        found = problem()
-        return web.Response(status=503, text=found) if found else web.Response(text="ok")
-
-    return answer
 
 
 async def metrics(request: web.BaseRequest) -> web.Response:

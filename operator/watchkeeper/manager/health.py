@@ -5,15 +5,26 @@ import itertools
 import time
 from collections.abc import Callable, Iterable
 
+from aiohttp import web
+
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError, KubeError
 from watchkeeper.kube.watch.watcher import LONGEST_PAUSE, Watcher
+from watchkeeper.manager.endpoints import Route
 from watchkeeper.support.backoff import backoff
 
 # An API server's restart must not take every replica out of its Service.
 _GRACE_SECONDS = 30.0
 # This is far longer than a working watch ever waits for an answer, an event or its next attempt.
 STUCK_SECONDS = 300.0
+
+
+def probe(problem: Callable[[], str | None]) -> Route:
+    async def answer(request: web.BaseRequest) -> web.Response:
+        found = problem()
+        return web.Response(status=503, text=found) if found else web.Response(text="ok")
+
+    return answer
 
 
 def stuck_watch(watchers: Iterable[Watcher], now: float | None = None) -> str | None:

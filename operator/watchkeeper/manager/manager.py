@@ -22,8 +22,8 @@ from watchkeeper.manager import tracing
 from watchkeeper.manager.access import AccessReviews
 from watchkeeper.manager.capacity import Capacity
 from watchkeeper.manager.coordination import ControllerSet, Coordinator
-from watchkeeper.manager.endpoints import Route, listening, metrics, metrics_tls, probe, router
-from watchkeeper.manager.health import ApiServerCheck, Readiness, stuck_watch
+from watchkeeper.manager.endpoints import Route, listening, metrics, metrics_tls, router
+from watchkeeper.manager.health import ApiServerCheck, Readiness, probe, stuck_watch
 from watchkeeper.manager.settings import Address, Registrar, Settings
 from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch

@@ -11,10 +11,10 @@ from concurrent import futures
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from watchkeeper.api.access import Access, Channel
 from watchkeeper.api.blocking_client import Client
 from watchkeeper.api.client import AsyncClient
 from watchkeeper.backends.python import threads
-from watchkeeper.kube import client as kube
 from watchkeeper.kube.errors import ApiError, UnknownKind
 
 R = TypeVar("R")
@@ -45,11 +45,11 @@ def result_of(job: threads.Job) -> Any:
 class Invocation:
     """One call of a user's code. Create it on the operator's event loop."""
 
-    def __init__(self, api: kube.Client, namespace: str) -> None:
+    def __init__(self, channel: Channel, namespace: str) -> None:
         self._job: threads.Job | None = None
         self.doubt: str | None = None  # Why the function may have done less than it meant to.
         self._clients: weakref.WeakSet[AsyncClient] = weakref.WeakSet()
-        self._api = api
+        self._channel = channel
         self._namespace = namespace
         self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
@@ -102,11 +102,11 @@ class Invocation:
         for request in self._requests.copy():
             request.cancel()
 
-    async def _send(self, work: Callable[[kube.Client], Awaitable[R]]) -> R:
+    async def _send(self, work: Callable[[Access], Awaitable[R]]) -> R:
         if self._ended:
             raise asyncio.CancelledError
         try:
-            return await work(self._api)
+            return await self._channel(work)
         except Exception as error:
             # The ledger has the API server's refusals, but no call that failed before it was sent.
             is_refusal = isinstance(error, ApiError) and error.status < 500
@@ -118,14 +118,14 @@ class Invocation:
         if self._ended:  # This is not an Exception, so it also ends a loop that retries on errors.
             raise asyncio.CancelledError(_ENDED)
 
-    async def _awaiting(self, work: Callable[[kube.Client], Awaitable[R]]) -> R:
+    async def _awaiting(self, work: Callable[[Access], Awaitable[R]]) -> R:
         self._refuse_if_ended()
         request = asyncio.run_coroutine_threadsafe(self._send(work), self._loop)
         self._requests.add(request)
         request.add_done_callback(self._requests.discard)
         return await asyncio.wrap_future(request)
 
-    async def _blocking(self, work: Callable[[kube.Client], Awaitable[R]]) -> R:
+    async def _blocking(self, work: Callable[[Access], Awaitable[R]]) -> R:
         """A blocked caller cannot cancel, so a queue will do, which costs far less than chained futures."""
         self._refuse_if_ended()
         finished: queue.SimpleQueue[asyncio.Task[R]] = queue.SimpleQueue()

@@ -9,6 +9,7 @@ from typing import Any
 
 import structlog
 
+from watchkeeper.api.access import Access
 from watchkeeper.api.edits import StatusEdit
 from watchkeeper.api.resource import Resource, RunInfo, status_edit
 from watchkeeper.api.results import PermanentError, Requeue, TemporaryError, Waiting
@@ -67,7 +68,7 @@ class PythonExecutor(Executor):
                 f"An earlier run timed out or was cancelled, but is still blocked{place}. "
                 "No run of this resource starts until it returns; give the call that blocks a timeout"
             )
-        call = Invocation(run.session.client, ref.namespace)
+        call = Invocation(Access(run.session, run.session.client), ref.namespace)
         resource: Resource[Any, Any] | None = None
 
         def invoke() -> Any:

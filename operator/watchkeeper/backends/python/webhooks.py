@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from watchkeeper.api.access import Access
 from watchkeeper.api.admission import Admission, Conversion, Denied
 from watchkeeper.api.edits import Edit
 from watchkeeper.api.resource import Resource
@@ -102,7 +103,7 @@ class FunctionRunner(Runner):
             raise UserError(
                 f"{len(self._blocked)} earlier calls are still blocked; give what blocks a timeout"
             )
-        call = Invocation(session.client, namespace)
+        call = Invocation(Access(session, session.client), namespace)
         client = [call.client_for(self._function)] if self._takes_client else []
         try:
             # Prepared in the thread, since a model's validators are the user's code too.

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import pytest
 
+from watchkeeper.api.access import Access
 from watchkeeper.backends.python.calling import Invocation
 
 release = threading.Event()
@@ -74,7 +75,7 @@ def swallows_a_call_that_was_never_sent(client):
 async def test_work_that_a_handler_left_undone_puts_its_run_in_doubt(handler, doubt, monkeypatch):
     monkeypatch.setattr(threading, "excepthook", lambda _: None)
     release.clear()
-    call = Invocation(None, "default")
+    call = Invocation(Access(None, None), "default")
     try:
         await call.run(lambda: handler(call.client_for(handler)))
     finally:

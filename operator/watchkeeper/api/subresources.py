@@ -1,0 +1,11 @@
+"""The client's methods for subresources."""
+
+from watchkeeper.api.targets import Caller
+
+
+class AsyncSubresources(Caller):
+    pass
+
+
+class Subresources:
+    _client: AsyncSubresources
