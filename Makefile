@@ -26,8 +26,8 @@ test: $(VENV)/.with-dev ## Run the unit and integration tests; COVERAGE=1 also r
 test-unit: $(VENV)/.with-dev ## Run the unit tests, which need no control plane and no network
 	$(BIN)/pytest -n 2 tests/unit
 
-test-slow: $(VENV)/.with-dev ## Run the tests that take long
-	$(BIN)/pytest -n 2 -m slow
+test-slow: $(VENV)/.with-dev ## Run the tests that take long, and those of each example
+	$(BIN)/pytest -n 2 -m slow tests $(wildcard examples/*/tests)
 
 test-promises: $(VENV)/.with-dev ## Check that nothing a release offered or stored is broken; needs the git history
 	$(BIN)/pytest tests/promises -n 2 --dist loadfile

@@ -39,3 +39,11 @@ def _operators_save_their_coverage(pytestconfig):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(testing.Operator, "__exit__", save_and_kill)
         yield
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """The examples' tests are slow ones here. They carry no mark, so that plain `pytest` runs them there."""
+    for item in items:
+        if item.path.is_relative_to(config.rootpath / "examples"):
+            item.add_marker("slow")
