@@ -2,6 +2,7 @@
 
 import pkgutil
 import re
+import textwrap
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
@@ -41,23 +42,48 @@ class UpdateOptions:
 
 
 @dataclass(frozen=True)
+class Requirements:
+    """A file that lists what the content depends on, and that the image installs."""
+
+    path: str
+    text: str  # What a new file holds.
+    command: str  # The file's path is its last argument.
+
+    @property
+    def steps(self) -> str:
+        return f"COPY {self.path} ${{HOME}}/{self.path}\nRUN {self.command} ${{HOME}}/{self.path}"
+
+    def is_installed_by(self, dockerfile: str) -> bool:
+        return re.search(rf"^[^#\n]*(?<![\w-]){re.escape(self.path)}", dockerfile, re.M) is not None
+
+    def advice(self, dockerfile: str) -> str:
+        steps = textwrap.indent(self.steps, "  ")
+        return f"{dockerfile} does not install {self.path}; if the operator needs that, add:\n{steps}"
+
+
+@dataclass(frozen=True)
 class NewContent:
     """What a scaffold must know of content that has just been written."""
 
-    entry: dict[str, str]  # Its keys in watches.yaml.
+    entry: Obj  # Its keys in watches.yaml.
     image_paths: list[str]  # What the Dockerfile must copy.
     sample_spec: str = "replicas: 1\n"
     replicas_key: str | None = "replicas"  # The key of the spec that scales its Deployment, if that is known.
     permissions: Permissions = field(default_factory=Permissions)
     spec_schema: Obj | None = None
     generates_crd: bool = False  # `Authoring.crds` will give its CRD.
+    requirements: Requirements | None = None
+    is_fetched: bool = False  # It is no starter of ours, so nothing is known of what it creates.
+    tests: dict[str, str] = field(default_factory=dict)  # Files that test it with the sample, by path.
 
 
 @dataclass(frozen=True)
 class Starter:
-    # Every starter runs this image in one Deployment.
+    # The starter of a custom kind runs this image in one Deployment.
     IMAGE = "nginxinc/nginx-unprivileged:1.29-alpine"
     RULE = rule("apps", ["deployments"], MANAGE)
+    # That of a built-in kind keeps the ConfigMap KIND-NAME, whose key `name` has the resource's name.
+    BUILT_IN_RULE = rule("", ["configmaps"], MANAGE)
 
     write: Callable[[Project, Kind, str], NewContent]  # The text is the stem of the new files' names.
     name: str | None = None  # The name of fetched content, which gives the kind's default name.

@@ -16,26 +16,26 @@ def command() -> None:
 
 
 @command.command()
-@click.option("--group", help="The group, such as cache. The project's domain is added to it.")
+@click.option("--group", help="Such as cache, which gets the project's domain; or core, apps and so on.")
 @click.option("--version", help="The version, such as v1alpha1.")
 @click.option("--type", "--plugins", "chosen", type=BackendName(), help="What reconciles it; as the project.")
 @api_options
 @click.option("--force", is_flag=True, help="Replace the kind's files if they exist.")
-@switch("--resource", help="Accepted for kubebuilder's sake; always true.", default=True)
+@switch(
+    "--resource", help="Make a CRD even if Kubernetes has a kind of that name in that group.", default=None
+)
 @switch("--controller", help="Accepted for kubebuilder's sake; always true.", default=True)
 def api(group: str | None, version: str | None, chosen: str | None, force: bool, **options: Any) -> None:
-    """Add a kind: its CRD, sample, content, permissions and test."""
+    """Add a kind: its CRD, sample, content, permissions and test. A built-in kind gets no CRD."""
     from watchkeeper.project.project import Project
     from watchkeeper.tools.scaffold.add_api import NewApi, usual_backend
 
-    if not all([options.pop("resource"), options.pop("controller")]):
-        raise UserError(
-            "a kind is always made with its CRD and its content; delete the one that you don't need"
-        )
+    if not options.pop("controller"):
+        raise UserError("a kind is always made with its content; delete that if you don't need it")
     new = NewApi(**options)
     with Project.scaffolded(Path.cwd(), force=force).changing() as project:
         backend = new.backend(chosen, usual_backend(project))
-        new.add_to(project, backend, group and project.full_group(group), version)
+        new.add_to(project, backend, group, version)
     report(project.files, "operator up local --sandbox --samples")
 
 

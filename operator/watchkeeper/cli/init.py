@@ -32,6 +32,6 @@ def command(
         start_kustomize(project, name=project_name, domain=domain, repo=repo, backend=backend)
         if has_api:
             project.files.save()
-            api.add_to(project, backend, group and project.full_group(group), version)
+            api.add_to(project, backend, group, version)
     add_kind = "operator create api --group cache --version v1alpha1 --kind Memcached"
     report(project.files, "operator up local --sandbox --samples" if has_api else add_kind)

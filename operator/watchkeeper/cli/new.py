@@ -13,7 +13,7 @@ from watchkeeper.support.errors import UserError
 
 @click.command("new")
 @click.argument("name")
-@click.option("--api-version", help="GROUP/VERSION, such as cache.example.com/v1alpha1.")
+@click.option("--api-version", help="GROUP/VERSION, such as cache.example.com/v1alpha1, apps/v1 or v1.")
 @click.option("--type", "chosen", type=BackendName(), help="What reconciles the kind.  [default: python]")
 @api_options
 @click.option("--cluster-scoped", is_flag=True, help="Watch all namespaces, with a ClusterRole.")
@@ -34,9 +34,11 @@ def command(
         raise UserError("give --api-version, such as cache.example.com/v1alpha1")
     group, version = split_api_version(api_version)
     check_project_name(Path(name).name or name)
+    built_in = api.built_in(None, group, version)
+    is_namespaced = built_in.namespaced if built_in else api.namespaced
     with Project(Path(name).absolute()).changing() as project:
-        start_plain(project, all_namespaces=cluster_scoped or not api.namespaced)
+        start_plain(project, all_namespaces=cluster_scoped or not is_namespaced)
         project.files.save()
         with_role = dataclasses.replace(api, generate_role=True, playbook_path="playbook.yml")
-        with_role.add_to(project, backend, group, version)
+        with_role.add_to(project, backend, group, version, is_whole=True)
     report(project.files, f"cd {shlex.quote(name)} && operator up local --sandbox --samples")

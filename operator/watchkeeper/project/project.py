@@ -203,9 +203,10 @@ class Project:
 
     def sample_path(self, gvk: GVK) -> str:
         tail = f"{gvk.version}_{gvk.kind.lower()}"
+        group = gvk.group or "core"
         if self.uses_kustomize:
-            return f"{self.layout.samples}/{self.short_group(gvk.group) or gvk.group}_{tail}.yaml"
-        return f"{self.layout.samples}/{gvk.group}_{tail}_cr.yaml"
+            return f"{self.layout.samples}/{self.short_group(group) or group}_{tail}.yaml"
+        return f"{self.layout.samples}/{group}_{tail}_cr.yaml"
 
     def sample_name(self, stem: str) -> str:
         name = stem.replace("_", "-")

@@ -14,6 +14,8 @@ from typing import Any
 from watchkeeper.backends.python.declaration import Handler
 from watchkeeper.support.errors import UserError, correction
 
+REQUIREMENTS = "requirements.txt"
+
 _PACKAGE = Path(__file__).parents[2]
 
 

@@ -1,11 +1,10 @@
 """Adds a kind to a project: its CRD, sample, content, watch, permissions and test."""
 
 import keyword
-import re
 import textwrap
 from dataclasses import dataclass
 
-from watchkeeper.backends.authoring import Starter, StarterOptions, authoring_of
+from watchkeeper.backends.authoring import NewContent, Starter, StarterOptions, authoring_of
 from watchkeeper.kube.kinds import Kind
 from watchkeeper.kube.objects import CRD, GVK, Obj
 from watchkeeper.kube.yaml.writing import dump
@@ -17,6 +16,8 @@ from watchkeeper.project.rules import MANAGE, READ, rule
 from watchkeeper.project.templating import Templates
 from watchkeeper.project.watches.editing import add_entry
 from watchkeeper.support.errors import UserError
+from watchkeeper.tools.scaffold import built_in_kinds
+from watchkeeper.tools.scaffold.dockerfile import add_to_image
 from watchkeeper.tools.scaffold.generate import generate_manifests
 from watchkeeper.tools.scaffold.names import camel_case, custom_kind
 
@@ -30,6 +31,7 @@ class NewApi(StarterOptions):
     kind: str | None
     plural: str | None
     namespaced: bool
+    resource: bool | None = None  # Whether to make a CRD. By default, all but built-in kinds get one.
 
     def backend(self, chosen: str | None, default: str = DEFAULT_BACKEND) -> Backend:
         """Return the backend that was chosen, else the one that the flags imply."""
@@ -47,8 +49,34 @@ class NewApi(StarterOptions):
                 raise UserError(f"{flag} is for the type {other}, not {name}; leave out one of them")
         return backend_named(name)
 
-    def add_to(self, project: Project, backend: Backend, group: str | None, version: str | None) -> None:
+    def built_in(self, project: Project | None, group: str | None, version: str | None) -> Kind | None:
+        """Return the kind if it is one of Kubernetes' own, which the project has not defined for itself."""
+        if self.resource or group is None or version is None or self.kind is None:
+            return None
+        if project and group and project.find_crd(project.full_group(group), self.kind):
+            return None
+        if kind := built_in_kinds.built_in_kind(group, version, self.kind):
+            if self.plural not in (None, kind.plural):
+                raise UserError(f"the plural of {kind.gvk} is {kind.plural}; leave out --plural")
+            if kind.namespaced and not self.namespaced:
+                raise UserError(f"each {kind.gvk} is in a namespace; leave out --namespaced")
+        return kind
+
+    def add_to(
+        self,
+        project: Project,
+        backend: Backend,
+        group: str | None,
+        version: str | None,
+        *,
+        is_whole: bool = False,
+    ) -> None:
+        """Unless the group `is_whole`, or is one of Kubernetes' own, the project's domain is added to it."""
         with authoring_of(backend).starter(self) as starter:
+            if built_in := self.built_in(project, group, version):
+                _add_built_in(project, built_in, starter)
+                return
+            group = group if is_whole else group and project.full_group(group)
             kind = self.kind or (camel_case(starter.name) if starter.name else None)
             if backend.default_api:
                 group = project.full_group(backend.default_api[0]) if group is None else group
@@ -57,6 +85,11 @@ class NewApi(StarterOptions):
                 raise UserError("give --kind, such as Memcached")
             if version is None:
                 raise UserError("give --version, such as v1")
+            if self.resource is False:
+                raise UserError(
+                    "--resource=false is for Kubernetes' own kinds, as in --group apps --version v1 "
+                    "--kind Deployment; leave it out, and delete the CRD if you don't need it"
+                )
             gvk = GVK(project.domain if group is None else group, version, kind)
             _add_api(project, custom_kind(gvk, self.plural, namespaced=self.namespaced), starter)
 
@@ -89,8 +122,41 @@ def _add_api(project: Project, kind: Kind, starter: Starter) -> None:
         _add_kind(project, kind, starter, is_watched=gvk in same_kind)
     project.files.save()  # The manifests are generated from the content on disk.
     generate_manifests(project)
+    names = {"group": project.short_group(gvk.group), "kind": gvk.kind, "version": gvk.version}
     if project.uses_kustomize:
-        _list_in_project_file(project, project.kinds()[gvk])
+        api = {"crdVersion": "v1", "namespaced": project.kinds()[gvk].namespaced}
+        _list_in_project_file(project, {"api": api, "domain": project.domain, **names}, names)
+
+
+def _add_built_in(project: Project, kind: Kind, starter: Starter) -> None:
+    files, gvk, stem = project.files, kind.gvk, file_stem(project, kind.gvk)
+    is_watched = any(watch.gvk == gvk and watch.steps for watch in project.watches())
+    if is_watched and not files.force:
+        raise UserError(f"the project already has {gvk}; write its files again with --force")
+    content, labels = starter.write(project, kind, stem), built_in_kinds.selected_labels(project)
+    if not is_watched:
+        keys = {"selector": {"matchLabels": labels}, "manageStatus": False, "timeout": _RUN_TIMEOUT}
+        add_entry(project, gvk, content.entry | keys)
+        [(key, value)] = labels.items()
+        files.notes.append(
+            f"{gvk} is Kubernetes' own, so it gets no CRD. Only those with the label {key}={value} are "
+            "reconciled; see `selector` in watches.yaml. For a kind of your own with this name, give a "
+            "whole group, with your domain."
+        )
+    if sample := built_in_kinds.sample_of(project, gvk, project.sample_name(stem)):
+        _add_sample(project, gvk, dump(sample))
+        _write_tests(project, kind, stem, content, "built_in/scenario.yaml")
+    else:
+        files.notes.append(
+            f"There is no sample and no test, since a made-up {gvk.kind} could disturb a cluster. "
+            f"For `operator test`, put one with that label in {project.layout.samples}."
+        )
+    _provide_for(project, gvk, content)
+    files.save()
+    generate_manifests(project)
+    if project.uses_kustomize:
+        entry = built_in_kinds.project_entry(gvk)
+        _list_in_project_file(project, entry, entry)
 
 
 def file_stem(project: Project, gvk: GVK) -> str:
@@ -122,20 +188,32 @@ def _add_kind(project: Project, kind: Kind, starter: Starter, *, is_watched: boo
         files.create(crd_path, dump(manifests.crd(kind, [manifests.first_version(gvk, content.spec_schema)])))
         project.list_crd(crd_path)
     _write_sample(project, gvk, stem, content.sample_spec)
-    scenario = Templates(__package__).render(
-        "scenario.yaml",
-        kind=kind,
-        name=project.sample_name(stem),
-        sample=project.sample_path(gvk),
-        replicas_key=content.replicas_key,
-    )
-    files.create(f"tests/{stem}.yaml", scenario)
+    _write_tests(project, kind, stem, content, "scenario.yaml")
     if not is_watched:
         add_entry(project, gvk, {**content.entry, "timeout": _RUN_TIMEOUT, "runOnStart": "changed"})
-    copy_into_image(project, *content.image_paths)
-    role_files.grant(project, content.permissions, f"For the objects of each {gvk.kind}.")
+    _provide_for(project, gvk, content)
     if project.uses_kustomize:
         _write_user_roles(project, kind, stem)
+
+
+def _write_tests(project: Project, kind: Kind, stem: str, content: NewContent, template: str) -> None:
+    scenario = Templates(__package__).render(
+        template,
+        kind=kind,
+        name=project.sample_name(stem),
+        sample=project.sample_path(kind.gvk),
+        replicas_key=content.replicas_key,
+        has_child=not content.is_fetched,
+    )
+    project.files.create(f"tests/{stem}.yaml", scenario)
+    for path, text in content.tests.items():
+        if project.files.force or not project.files.exists(path):  # The author may have written it first.
+            project.files.create(path, text)
+
+
+def _provide_for(project: Project, gvk: GVK, content: NewContent) -> None:
+    add_to_image(project, content)
+    role_files.grant(project, content.permissions, f"For the objects of each {gvk.kind}.")
 
 
 def _add_crd_version(project: Project, path: str, crd: Obj, gvk: GVK) -> None:
@@ -160,8 +238,12 @@ def _describe_version(project: Project, watched: GVK, gvk: GVK) -> None:
 def _write_sample(project: Project, gvk: GVK, stem: str, spec: str) -> None:
     metadata = {"name": project.sample_name(stem)}
     head = dump({"apiVersion": gvk.api_version, "kind": gvk.kind, "metadata": metadata})
+    _add_sample(project, gvk, f"{head}spec:\n{textwrap.indent(spec, '  ')}")
+
+
+def _add_sample(project: Project, gvk: GVK, text: str) -> None:
     path = project.sample_path(gvk)
-    project.files.create(path, f"{head}spec:\n{textwrap.indent(spec, '  ')}")
+    project.files.create(path, text)
     if project.uses_kustomize:
         project.list_in_kustomization(project.layout.samples, path.rpartition("/")[2])
 
@@ -178,23 +260,9 @@ def _write_user_roles(project: Project, kind: Kind, stem: str) -> None:
         project.list_in_kustomization("config/rbac", f"{stem}_{audience}_role.yaml")
 
 
-def _list_in_project_file(project: Project, kind: Kind) -> None:
+def _list_in_project_file(project: Project, entry: Obj, identity: Obj) -> None:
     if not project.files.exists(PROJECT_FILE):
         return
-    names = {"group": project.short_group(kind.gvk.group), "kind": kind.gvk.kind, "version": kind.gvk.version}
     with project.editing(PROJECT_FILE) as settings:
-        if not any(names.items() <= each.items() for each in settings.items("resources")):
-            api = {"crdVersion": "v1", "namespaced": kind.namespaced}
-            settings.append(["resources"], [{"api": api, "domain": project.domain, **names}])
-
-
-def copy_into_image(project: Project, *paths: str) -> None:
-    """Make the Dockerfile copy these files and folders, unless it does."""
-    dockerfile = project.layout.dockerfile
-    if not project.files.exists(dockerfile):
-        return
-    for path in paths:
-        text = project.files.read(dockerfile)
-        source = rf"(\.|(\./)?{re.escape(path.rstrip('/'))})/?"
-        if not re.search(rf"^\s*(COPY|ADD)\s(.*\s)?{source}\s+\S", text, re.M | re.I):
-            project.files.write(dockerfile, text.rstrip("\n") + f"\nCOPY {path} ${{HOME}}/{path}\n")
+        if not any(identity.items() <= each.items() for each in settings.items("resources")):
+            settings.append(["resources"], [entry])

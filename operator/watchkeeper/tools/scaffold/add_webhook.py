@@ -9,7 +9,8 @@ from watchkeeper.project.backend import Backend, backends
 from watchkeeper.project.project import Project
 from watchkeeper.project.watches.editing import add_entry
 from watchkeeper.support.errors import UserError
-from watchkeeper.tools.scaffold.add_api import copy_into_image, file_stem
+from watchkeeper.tools.scaffold.add_api import file_stem
+from watchkeeper.tools.scaffold.dockerfile import add_to_image
 from watchkeeper.tools.scaffold.generate import generate_manifests
 
 _VERBS = {"mutating": "default", "validating": "validate", "conversion": "convert"}
@@ -56,7 +57,7 @@ def add_webhooks(
         verb = _VERBS[webhook_type]
         name = "_".join([verb, file_stem(project, gvk), *([] if verb == "convert" else [gvk.version])])
         content = authoring_of(backend).write_webhook(project, gvk, verb, name)
-        copy_into_image(project, *content.image_paths)
+        add_to_image(project, content)
         if webhook_type not in existing:
             add_entry(project, gvk, {"webhooks": [{"type": webhook_type, **content.entry}]})
     project.files.save()

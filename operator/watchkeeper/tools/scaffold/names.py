@@ -33,6 +33,8 @@ def check_domain(domain: str) -> str:
 
 
 def split_api_version(api_version: str) -> tuple[str, str]:
+    if api_version == "v1":  # The core group has no name.
+        return "", api_version
     group, _, version = api_version.partition("/")
     if not group or not version or "/" in version:
         raise UserError(

@@ -62,14 +62,18 @@ class AnsibleAuthoring(Authoring):
 
 def _write_starter(options: StarterOptions, project: Project, kind: Kind, stem: str) -> NewContent:
     has_role = options.generate_role or not options.generate_playbook
+    role, needed = (
+        ("built_in_role", Starter.BUILT_IN_RULE) if kind.gvk.is_built_in else ("role", Starter.RULE)
+    )
     values = {"kind": kind, "stem": stem, "image": Starter.IMAGE, "has_role": has_role}
+    values |= {"role": role, "variable": resource_variable(kind.gvk)}
     entry, paths = {"role": stem}, []
     if has_role:
-        _TEMPLATES.render_folder(project.files, "role", f"roles/{stem}", **values)
+        _TEMPLATES.render_folder(project.files, role, f"roles/{stem}", **values)
         paths.append("roles/")
     if options.generate_playbook:
         path = options.playbook_path or f"playbooks/{stem}.yml"
         project.files.create(path, _TEMPLATES.render("playbook.yml", **values))
         entry = {"playbook": path}
         paths.append(options.playbook_path or "playbooks/")
-    return NewContent(entry, paths, permissions=Permissions(watched=[Starter.RULE]))
+    return NewContent(entry, paths, permissions=Permissions(watched=[needed]))

@@ -36,6 +36,7 @@ _NEEDS_A_RESOURCE = re.compile(
     r"|error calling (?!include)|requires kubeVersion"
 )
 _FILE_IS_MISSING = re.compile(f'failing loading "file:|{dependencies.IS_MISSING}')
+_LONGEST_SUFFIX = 12  # With it, the longest sample's name still fits the 53 characters of a release.
 
 
 class HelmAuthoring(Authoring):
@@ -96,6 +97,11 @@ async def _check(watch: Watch, home: Path) -> None:
 
 def _write_chart(project: Project, kind: Kind, stem: str) -> NewContent:
     folder = f"{CHARTS}/{stem}"
+    if kind.gvk.is_built_in:
+        Templates(__package__).render_folder(project.files, "built_in_chart", folder, kind=kind, stem=stem)
+        permissions = _scoped(kind, Permissions(watched=[Starter.BUILT_IN_RULE]))
+        entry = _entry(kind, folder, {"name": "{{ name }}"})
+        return NewContent(entry, ["helm-charts/"], permissions=permissions)
     repository, _, tag = Starter.IMAGE.partition(":")
     Templates(__package__).render_folder(
         project.files, "chart", folder, kind=kind, stem=stem, repository=repository, tag=tag
@@ -123,7 +129,18 @@ def _copy_chart(
         origin.write(files, chart.name)
     permissions = _scoped(kind, chart_permissions(chart, project.sample_name(stem), files.notes))
     schema = spec_schema(chart, kind.gvk.kind)
-    return NewContent({"chart": folder}, ["helm-charts/"], chart.values_text(), None, permissions, schema)
+    entry = _entry(kind, folder, {})
+    return NewContent(
+        entry, ["helm-charts/"], chart.values_text(), None, permissions, schema, is_fetched=True
+    )
+
+
+def _entry(kind: Kind, folder: str, given: Obj) -> Obj:
+    """A built-in kind's spec is no chart's values, and its name may be that of the release that made it."""
+    if not kind.gvk.is_built_in:
+        return {"chart": folder}
+    suffix = kind.gvk.kind.lower()[:_LONGEST_SUFFIX]
+    return {"chart": folder, "releaseName": f"{{{{ .Name }}}}-{suffix}", "values": given}
 
 
 def _scoped(kind: Kind, needed: Permissions) -> Permissions:

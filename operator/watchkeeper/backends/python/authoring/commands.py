@@ -3,13 +3,15 @@
 import keyword
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from watchkeeper.backends.authoring import Authoring, NewContent, Starter, StarterOptions
+from watchkeeper.backends.authoring import Authoring, NewContent, Requirements, Starter, StarterOptions
 from watchkeeper.backends.python.authoring.definitions import crds_of
 from watchkeeper.backends.python.authoring.new_version import add_model_version
 from watchkeeper.backends.python.declaration import Handler
+from watchkeeper.backends.python.importing import REQUIREMENTS
 from watchkeeper.backends.python.program import load_program
 from watchkeeper.backends.python.webhooks import FunctionRunner
 from watchkeeper.kube.kinds import Kind, Kinds
@@ -22,6 +24,9 @@ from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 
 _TEMPLATES = Templates(__package__)
+_REQUIREMENTS = Requirements(
+    REQUIREMENTS, _TEMPLATES.render(REQUIREMENTS), "pip install --disable-pip-version-check -r"
+)
 _TAKEN_IN_HANDLER = {"Client", "Column", "Field", "Model", "Resource", "Spec", "Status", *keyword.kwlist}
 _NOT_HANDLERS = {"roles", "playbooks", "collections", "tests"}
 
@@ -81,12 +86,16 @@ def check(watch: Watch) -> list[str]:
 
 def _write_starter(project: Project, kind: Kind, stem: str) -> NewContent:
     class_name = kind.gvk.kind + ("Kind" if kind.gvk.kind in _TAKEN_IN_HANDLER else "")
-    source = _TEMPLATES.render("handler.py", kind=kind, class_name=class_name, image=Starter.IMAGE)
-    return _write_module(project, stem, "reconcile", source)
+    template = "built_in/handler.py" if kind.gvk.is_built_in else "handler.py"
+    source = _TEMPLATES.render(template, kind=kind, class_name=class_name, image=Starter.IMAGE)
+    content = _write_module(project, stem, "reconcile", source)
+    test = _TEMPLATES.render("test.py", kind=kind, sample=project.sample_path(kind.gvk))
+    return replace(content, tests={f"tests/test_{stem}.py": test})
 
 
 def _write_module(project: Project, module: str, function: str, source: str) -> NewContent:
     if not project.files.exists("controllers/__init__.py"):
         project.files.create("controllers/__init__.py", "")
     project.files.create(f"controllers/{module}.py", source)
-    return NewContent({"handler": f"controllers.{module}:{function}"}, ["controllers/"], generates_crd=True)
+    entry = {"handler": f"controllers.{module}:{function}"}
+    return NewContent(entry, ["controllers/"], generates_crd=True, requirements=_REQUIREMENTS)
