@@ -142,9 +142,18 @@ class Sandbox:
             yield node
 
     def install_crds(self, crds: Iterable[Obj]) -> list[Obj]:
-        installed = [self.apply(without_service_conversion(crd), "") for crd in crds]
+        installed = [self.apply(self._installable(crd), "") for crd in crds]
         self._admin.run(wait_until_served(self._admin.client, installed, _START_SECONDS))
         return installed
+
+    def _installable(self, crd: Obj) -> Obj:
+        """An operator that is running keeps its conversion webhook when the CRD is installed again."""
+        crd = without_service_conversion(crd)
+        if not isinstance(crd["spec"], dict) or "conversion" not in crd["spec"]:
+            return crd
+        from watchkeeper.manager.registrar import keeping_conversion  # It is large, and seldom needed.
+
+        return keeping_conversion(crd, self._admin.run(self._admin.client.find(Ref.of(crd))))
 
     def apply_samples(self, project: Path, namespace: str = "default") -> list[Obj]:
         """Apply a project's sample resources, all in one namespace, and return them."""

@@ -19,11 +19,16 @@ T = TypeVar("T")
 
 # The operators whose logs bear on the current test, each with the length of its log before the test.
 _OPERATORS = pytest.StashKey["dict[testing.Operator, int]"]()
+_RUNNING = pytest.StashKey["testing.Operator"]()  # A module's `running_operator`.
+_HAS_FAILED = pytest.StashKey[bool]()  # Whether a test has failed since that was last seen to run.
 _LOG_TAIL = 30_000
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.stash[_OPERATORS] = {}
+    config.addinivalue_line(
+        "markers", "running_operator(**options): in `pytestmark`, the options of the fixture of that name"
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -31,12 +36,33 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     operators = item.config.stash[_OPERATORS]
     for operator in operators:
         operators[operator] = len(operator.logs)
+    module = item.getparent(pytest.Module)
+    if module and "running_operator" in getattr(item, "fixturenames", ()):
+        if any(node is not module for node, _ in item.iter_markers_with_node("running_operator")):
+            pytest.fail(
+                "a module's tests share one running_operator, so its mark belongs in the module's "
+                "`pytestmark`; for one test, use start_operator(project, **options)",
+                pytrace=False,
+            )
+        # A test that fails between `kill` and `start` must not take the later ones with it.
+        if module.stash.get(_HAS_FAILED, False) and (running := module.stash.get(_RUNNING, None)):
+            module.stash[_HAS_FAILED] = False
+            running.start()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown(item: pytest.Item) -> None:
+    """This comes before the fixtures are torn down, so that `cluster` can delete what it made."""
+    for operator in item.config.stash[_OPERATORS]:
+        operator._withdraw_if_down()
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     if report.failed:
+        if module := item.getparent(pytest.Module):
+            module.stash[_HAS_FAILED] = True
         for operator, start in item.config.stash[_OPERATORS].items():
             from watchkeeper.sandbox.missing_kinds import advice_for
 
@@ -105,13 +131,19 @@ def start_module_operator(
 @pytest.fixture(scope="module")
 def running_operator(
     start_module_operator: Callable[..., testing.Operator], request: pytest.FixtureRequest
-) -> testing.Operator:
+) -> Iterator[testing.Operator]:
     """The operator of the nearest watches.yaml above the test file, in all namespaces."""
     from watchkeeper.project.project import Project
 
-    if project := Project.above(request.path):
-        return start_module_operator(project.root)
-    pytest.fail(f"no watches.yaml above {request.path}; use start_operator(project)", pytrace=False)
+    if not (project := Project.above(request.path)):
+        pytest.fail(f"no watches.yaml above {request.path}; use start_operator(project)", pytrace=False)
+    mark = request.node.get_closest_marker("running_operator")
+    if mark and mark.args:
+        pytest.fail("the mark running_operator takes only keywords, such as webhooks=False", pytrace=False)
+    operator = start_module_operator(project.root, **(mark.kwargs if mark else {}))
+    request.node.stash[_RUNNING] = operator
+    yield operator
+    del request.node.stash[_RUNNING]
 
 
 @pytest.fixture(scope="session")

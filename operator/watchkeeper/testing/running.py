@@ -3,10 +3,11 @@
 import http.client
 import json
 import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -16,6 +17,9 @@ from watchkeeper.sandbox import Sandbox
 from watchkeeper.sandbox.environment import confined_environment
 from watchkeeper.sandbox.processes import CONNECTION_ERRORS, LOOPBACK, Workspace, end, free_ports
 from watchkeeper.support.errors import UserError
+
+if TYPE_CHECKING:
+    from watchkeeper.testing.registration import Registration
 
 _LOG = "operator"
 _START_SECONDS = 120
@@ -27,6 +31,9 @@ class Operator:
 
     It watches `namespace`, which may be a comma-separated list, or empty for all. On exit it is killed, with
     what it started; call `stop` to see a graceful shutdown.
+
+    The project's webhooks are registered until the exit, unless `webhooks` is false, or `args` or `command`
+    see to them. As in a cluster, their calls fail while it is stopped.
     """
 
     def __init__(
@@ -40,15 +47,19 @@ class Operator:
         kubeconfig: Path | None = None,
         watches_file: str = "watches.yaml",
         install_crds: bool = True,
+        webhooks: bool = True,
         command: Sequence[str] = ("run",),
     ) -> None:
         self.project = Path(project).absolute()
         self._sandbox = sandbox
         self._install_crds = install_crds
+        self._watches_file = self.project / watches_file
+        self._registers = webhooks and not _sees_to_webhooks([*command, *args])
+        self._registration: Registration | None = None
         self.health_port, self.metrics_port = free_ports(2)
         self._command = [
             *(sys.executable, "-P", "-m", "watchkeeper", *command),
-            f"--watches-file={self.project / watches_file}",
+            f"--watches-file={self._watches_file}",
             f"--health-probe-bind-address={LOOPBACK}:{self.health_port}",
             f"--metrics-bind-address={LOOPBACK}:{self.metrics_port}",
             *args,
@@ -71,7 +82,12 @@ class Operator:
 
     def __exit__(self, *_: object) -> None:
         self._final_logs = self.logs
-        self._workspace.close()
+        try:
+            if self._registration:
+                self._registration.close()
+        finally:
+            self._registration = None
+            self._workspace.close()
 
     @property
     def pid(self) -> int:
@@ -103,10 +119,30 @@ class Operator:
         return records
 
     def start(self) -> None:
-        """Start it again after `stop` or `kill`, and wait for /readyz."""
+        """Start it again after `stop` or `kill`, and wait for /readyz. Its webhooks answer by then."""
+        if hasattr(self, "_process") and self.exit_code is None:
+            return
+        problems = self._register() if self._registers else []
+        self._run(self._registration.flags if self._registration else [])
+        self._set_running(True)
+        for problem in problems:  # An operator that can't start has given a better account of these.
+            warnings.warn(f"{problem}\nTo test without webhooks, pass webhooks=False.", stacklevel=2)
+
+    def _register(self) -> list[str]:
+        """This comes before the start, since the first list of a kind may need its conversion."""
+        if self._registration is None:
+            if not self._watches_file.is_file() or b"webhooks" not in _without_zeros(self._watches_file):
+                return []
+            from watchkeeper.testing.registration import Registration  # Most projects need none of it.
+
+            folder = self._workspace.folder / "webhooks"
+            self._registration = Registration(self._sandbox, self._watches_file, self._env, folder)
+        return self._registration.renew()
+
+    def _run(self, flags: Sequence[str]) -> None:
         self.temp_folder.mkdir(exist_ok=True)
         env = {**self._inherited, "TMPDIR": str(self.temp_folder), "PYTHONUNBUFFERED": "1", **self._env}
-        self._process = self._workspace.spawn(_LOG, self._command, env=env, cwd=self.project)
+        self._process = self._workspace.spawn(_LOG, [*self._command, *flags], env=env, cwd=self.project)
         poll = Poll(_START_SECONDS, longest=0.1)
         while self.exit_code is None and poll.again_blocking():
             with suppress(*CONNECTION_ERRORS):
@@ -117,12 +153,23 @@ class Operator:
 
     def stop(self, timeout: float = _STOP_SECONDS) -> int:
         """Send SIGTERM, then SIGKILL after `timeout`, and return the exit status."""
+        self._set_running(False)  # Another replica takes the calls before this one stops answering.
         return end(self._process, timeout)
 
     def kill(self) -> None:
         """Send SIGKILL to the operator alone."""
         self._process.kill()
         self._process.wait()
+        self._set_running(False)
+
+    def _set_running(self, is_running: bool) -> None:
+        if self._registration:
+            self._registration.set_running(is_running)
+
+    def _withdraw_if_down(self) -> None:
+        """For the plugin: the webhooks of an operator that is down would refuse the next test's writes."""
+        if self._registration and self.exit_code is not None:
+            self._registration.withdraw()
 
     def restart(self) -> None:
         self.stop()
@@ -143,6 +190,17 @@ class Operator:
             for sample in family.samples
             if sample.name == name and labels.items() <= sample.labels.items()
         )
+
+
+def _sees_to_webhooks(arguments: Sequence[str]) -> bool:
+    """`up local` registers them itself, and a test that gives a webhook flag has arrangements of its own."""
+    return "run" not in arguments[:1] or any(
+        str(each).startswith(("--local", "--webhook-")) for each in arguments
+    )
+
+
+def _without_zeros(path: Path) -> bytes:
+    return path.read_bytes().replace(b"\0", b"")  # UTF-16 has a zero beside each letter.
 
 
 def _get(port: int, path: str) -> tuple[int, str]:

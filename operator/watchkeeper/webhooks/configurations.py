@@ -19,7 +19,7 @@ REVIEW_VERSIONS = ("v1", "v1beta1")
 OPERATOR_LABEL = "watchkeeper.dev/operator"
 _NEEDED_TO_SERVE = {"Deployment", "ReplicaSet", "Pod", "Secret", "Service", "Endpoints", "EndpointSlice"}
 _GROUPS_NEEDED_TO_SERVE = {"", "apps", "discovery.k8s.io"}
-_NAMESPACE_LABEL = "kubernetes.io/metadata.name"
+NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 
 ClientConfig = Callable[[str], Obj]  # It is given a webhook's path.
 
@@ -84,7 +84,7 @@ def entries(
         if project and gvk.group in _GROUPS_NEEDED_TO_SERVE and gvk.kind in _NEEDED_TO_SERVE:
             objects = _excluding(objects, OPERATOR_LABEL, project)
         optional = {
-            "namespaceSelector": _excluding(webhook.namespace_selector, _NAMESPACE_LABEL, "kube-system"),
+            "namespaceSelector": _excluding(webhook.namespace_selector, NAMESPACE_LABEL, "kube-system"),
             "objectSelector": objects,
             "matchConditions": [dict(condition) for condition in webhook.match_conditions],
         }

@@ -13,7 +13,7 @@ MADE_ONLY_IN = {
     "Controller": {"manager/manager.py"},
     "Webhooks": {"manager/manager.py"},
     "review_server": {"manager/webhooks.py"},
-    "_Canary": {"tools/local/registrar.py"},
+    "_Canary": {"manager/registrar.py"},
 }
 
 

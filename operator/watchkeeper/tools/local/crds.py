@@ -9,11 +9,11 @@ from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import KubeError, suppress_status
 from watchkeeper.kube.objects import CRD, GVK, Obj, Ref
 from watchkeeper.kube.waiting import Poll
+from watchkeeper.manager.registrar import keeping_conversion
 from watchkeeper.project.layout import CRD_FOLDERS, PREREQUISITE_FOLDER
 from watchkeeper.project.project import Project
 from watchkeeper.sandbox import Sandbox
 from watchkeeper.support.errors import UserError
-from watchkeeper.tools.local.registrar import keeping_conversion
 
 log = structlog.get_logger("local")
 

@@ -17,6 +17,7 @@ from watchkeeper.kube.credentials.kubeconfig import kubeconfig_paths
 from watchkeeper.kube.credentials.loading import in_pod
 from watchkeeper.manager.builder import build_manager
 from watchkeeper.manager.manager import Manager, read_project
+from watchkeeper.manager.registrar import LocalRegistrar
 from watchkeeper.manager.settings import Settings
 from watchkeeper.project.pod_rules import PodRules, load_pod_rules
 from watchkeeper.project.project import Project
@@ -30,7 +31,6 @@ from watchkeeper.tools.local.crds import Crds
 from watchkeeper.tools.local.live_table import LiveTable, say
 from watchkeeper.tools.local.narration import narrate
 from watchkeeper.tools.local.once import INTERRUPTED, Once, Subject
-from watchkeeper.tools.local.registrar import LocalRegistrar
 from watchkeeper.tools.local.reloading import Reloader
 from watchkeeper.tools.local.samples import Samples, apply_and_announce
 from watchkeeper.tools.local.sandbox import prepared

@@ -168,7 +168,7 @@ MAY_DELETE = {
     "tools/plan/": "dry runs",
     "tools/shipping/": "`deploy` and `undeploy`",
     "manager/sharding.py": "the operator's own Leases",
-    "tools/local/registrar.py": "the operator's own webhook configurations",
+    "manager/registrar.py": "the operator's own webhook configurations",
 }
 
 

@@ -16,6 +16,7 @@ from watchkeeper.kube.kinds import BY_NAME
 from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj, Ref, with_metadata
 from watchkeeper.kube.transport import Request, Response
 from watchkeeper.kube.waiting import Poll, wait_until_served
+from watchkeeper.manager.registrar import LocalRegistrar
 from watchkeeper.manager.settings import Settings
 from watchkeeper.project.pod_rules import PodRules
 from watchkeeper.proxy.ledger import Sighting
@@ -25,7 +26,6 @@ from watchkeeper.sandbox.environment import confined
 from watchkeeper.sandbox.node.server import Exec
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.scratch import ScratchFolder
-from watchkeeper.tools.local.registrar import LocalRegistrar
 from watchkeeper.tools.scenarios.failures import Failure
 from watchkeeper.tools.scenarios.suite import Suite
 from watchkeeper.tools.scenarios.testbeds.belongings import Belongings

@@ -10,13 +10,13 @@ from watchkeeper.controller.queue.scheduler import Authority
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.objects import Obj, Ref
+from watchkeeper.manager.registrar import LocalRegistrar
 from watchkeeper.manager.settings import Settings
 from watchkeeper.project.pod_rules import PodRules
 from watchkeeper.proxy.session import Session
 from watchkeeper.sandbox import Sandbox
 from watchkeeper.sandbox.node.node import SimulatedNode
 from watchkeeper.sandbox.node.server import Exec
-from watchkeeper.tools.local.registrar import LocalRegistrar
 from watchkeeper.tools.local.sandbox import Login, prepared
 from watchkeeper.tools.scenarios.suite import Suite
 

@@ -1,4 +1,4 @@
-"""The webhook registrar of `up local`, `test` and `rbac`, whose operators have no Service."""
+"""Registers the webhooks of an operator that has no Service: in `up local`, `test`, `rbac` and pytest."""
 
 import base64
 import hashlib
@@ -21,7 +21,7 @@ from watchkeeper.project.watches.model import Watch
 from watchkeeper.support import certificates
 from watchkeeper.support.errors import UserError
 from watchkeeper.webhooks import configurations
-from watchkeeper.webhooks.configurations import CONFIGURATION_KINDS, webhooks_of
+from watchkeeper.webhooks.configurations import CONFIGURATION_KINDS, NAMESPACE_LABEL, webhooks_of
 from watchkeeper.webhooks.reviews import ADMISSION
 from watchkeeper.webhooks.server import Endpoint
 
@@ -65,25 +65,30 @@ class LocalRegistrar:
         *,
         in_sandbox: bool,
         namespace_labels: Mapping[str, str] | None = None,
+        namespaces: Sequence[str] = (),
+        instance: str = "",
         say: Callable[[str], None] | None = None,
     ) -> None:
         """Outside a sandbox, a call that fails is ignored, whatever watches.yaml says.
 
-        With `namespace_labels`, the webhooks hear only of objects in the namespaces that have those.
+        With `namespace_labels`, the webhooks hear only of objects in the namespaces that have those, and
+        with `namespaces` only in those. `instance` keeps apart several operators of one project.
         """
+        self._namespaces = namespaces
         self._namespace_labels = dict(namespace_labels or {})
         self._warn = say or log.warning
         self._client = client
         self._options = settings.webhooks
         self._in_sandbox = in_sandbox
         self._canary = _Canary(secrets.token_hex(8))
+        self._serves_canary = False
         self._host = LOOPBACK if self._options.host in ("", "0.0.0.0", "::") else self._options.host
         self._url = ""
         self._authority = b""
         place = settings.watches_file.resolve()
         folder = re.sub(r"[^a-z0-9]+", "-", place.parent.name.lower())[:40].strip("-")
         self._name = f"watchkeeper-local-{folder}-{hashlib.sha256(bytes(place)).hexdigest()[:8]}"
-        self._name += "".join(f"-{value}" for value in self._namespace_labels.values())
+        self._name += "".join(f"-{value}" for value in (*self._namespace_labels.values(), instance) if value)
         self._created: dict[Ref, str] = {}  # The UIDs tell ours from a later run's of the same name.
         self._converted: set[Ref] = set()
 
@@ -97,10 +102,10 @@ class LocalRegistrar:
         if not self._authority and (folder := self._options.cert_path):
             beside = folder / "ca.crt"
             self._authority = (beside if beside.exists() else folder / self._options.cert_name).read_bytes()
-        self._url = f"https://{f'[{self._host}]' if ':' in self._host else self._host}:{port}"
         endpoints[_CANARY_PATH] = self._canary
+        self._serves_canary = True
         try:
-            await self._register(watches)
+            await self.put_in_force(watches, port)
         except (KubeError, UserError) as error:
             self._warn(f"No webhook is registered: {error}")
             await self.unregister()
@@ -112,11 +117,14 @@ class LocalRegistrar:
             except KubeError as error:
                 self._warn(f"Cannot take our webhooks out of {ref}: {error}")
 
-    async def _register(self, watches: Sequence[Watch]) -> None:
+    async def put_in_force(self, watches: Sequence[Watch], port: int) -> None:
+        """Like `register`, but it raises its errors, and the server may be another process's, or down."""
+        self._url = f"https://{f'[{self._host}]' if ':' in self._host else self._host}:{port}"
         for gvk in CONFIGURATION_KINDS.values():
             if (ref := Ref(gvk, "", self._name)) not in self._created and await self._delete_leftover(ref):
                 log.info(f"Removed {ref}, which an earlier run left behind")
-        canary = f"{self._name}-canary"
+        # This name sorts before ours, or a mutating webhook that is down would refuse the dry run first.
+        canary = self._name.replace("local", "canary", 1)
         for webhook_type in CONFIGURATION_KINDS:
             await self._put(webhook_type, canary, [self._canary_entry()])
         await self._wait_for_canary(present=True)
@@ -130,9 +138,8 @@ class LocalRegistrar:
                 for gvk, webhook in webhooks_of(served, webhook_type)
             ]
             entries = configurations.entries(webhooks, plurals, self._client_config, None)
-            for entry in entries if self._namespace_labels else ():
-                selector = entry.setdefault("namespaceSelector", {})
-                selector["matchLabels"] = selector.get("matchLabels", {}) | self._namespace_labels
+            for entry in entries:
+                self._narrow(entry)
             await self._put(webhook_type, self._name, entries)
             paths += [webhook.path for _, webhook in webhooks]
             await self._put(webhook_type, canary, [])
@@ -141,6 +148,15 @@ class LocalRegistrar:
         if paths:
             policy = "" if self._in_sandbox else ", with failurePolicy Ignore"
             log.info(f"Registered the webhooks {', '.join(dict.fromkeys(paths))} at {self._url}{policy}")
+
+    def _narrow(self, entry: Obj) -> None:
+        if self._namespace_labels:
+            selector = entry.setdefault("namespaceSelector", {})
+            selector["matchLabels"] = selector.get("matchLabels", {}) | self._namespace_labels
+        if self._namespaces:
+            selector = entry.setdefault("namespaceSelector", {})
+            named = {"key": NAMESPACE_LABEL, "operator": "In", "values": list(self._namespaces)}
+            selector["matchExpressions"] = [*(selector.get("matchExpressions") or ()), named]
 
     async def _plurals(self, watches: Sequence[Watch]) -> dict[GVK, str]:
         plurals = {}
@@ -219,6 +235,8 @@ class LocalRegistrar:
             if f"heard {token}" in str(error):
                 return True
             if _CANARY_NAME in str(error):
+                if not self._serves_canary:
+                    return True  # The failed call shows that the configuration is loaded.
                 raise UserError(
                     f"the API server cannot call back to {self._url} ({error}). "
                     "To try webhooks, use `operator up local --sandbox`, or deploy the operator"
