@@ -172,7 +172,7 @@ def by_backend(watches: Iterable[Watch]) -> Iterator[tuple[Authoring, list[Watch
 
 
 def _parts_of(watch: Watch) -> list[Watch]:
-    return [*watch.steps, replace(watch, listed_steps=())] if watch.listed_steps else [watch]
+    return [*watch.steps, replace(watch, listed_steps=(), reconcilers=())] if watch.listed_steps else [watch]
 
 
 def declared_permissions(watches: Iterable[Watch], kinds: Kinds) -> Permissions:

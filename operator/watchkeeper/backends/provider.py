@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from watchkeeper.controller.executor import Executor
+from watchkeeper.controller.reconcilers import Reconcilers
 from watchkeeper.controller.steps import Steps, Sweeper
 from watchkeeper.kube.client import Client
 from watchkeeper.project.backend import Backend, backends
@@ -86,9 +87,8 @@ class Providers:
         steps = {step.step: await (await self.of(step.backends[0])).executor(step) for step in watch.steps}
         # The step that is gone may have been the last of its type. Only a status of our own can show that.
         concerned = backends().values() if watch.listed_steps and watch.manage_status else watch.backends
-        return Steps(
-            watch, steps, [(await self.of(each)).sweeper(watch) for each in concerned if each.sweeps]
-        )
+        sweepers = [(await self.of(each)).sweeper(watch) for each in concerned if each.sweeps]
+        return (Reconcilers if watch.reconcilers else Steps)(watch, steps, sweepers)
 
     async def close(self) -> None:
         await self._closing.aclose()

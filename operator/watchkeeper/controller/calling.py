@@ -51,6 +51,7 @@ class BackendCaller:
         state: ResourceState,
         refusal: Outcome | None,
         instead: Callable[[Run], Awaitable[Outcome]] | None = None,
+        period: float = 0.0,
     ) -> tuple[Run, Outcome]:
         """With a `refusal`, that is the outcome and the backend is not called. `instead` replaces the run."""
         runtime, watch, ref = self._runtime, self._watch, Ref.of(resource)
@@ -93,10 +94,16 @@ class BackendCaller:
                     watched_problem=state.dependents.watched_problem,
                     release_finalizers=release_finalizers,
                     steps=steps,
+                    deselected=watch.is_deselected(resource),
+                    period=period,
+                    request_run=runtime.request_run,
                 )
                 call = instead or functools.partial(carry_out, watch, self._executor, policy, record=record)
                 with logs.masked_by(ledger.mask), structlog.contextvars.bound_contextvars(job=run.id):
-                    outcome = refusal or await execute(call, run, watch.timeout, self._metrics)
+                    outcome = refusal or await execute(call, run, watch.run_timeout, self._metrics)
+        # The next run must see a status that this one saved, however far behind the watch is.
+        if (newest := ledger.newest(resource)) is not resource:
+            self._clients.remember(newest)
         state.own_writes = self._own_writes(ref, ledger)
         return run, outcome
 

@@ -15,7 +15,7 @@ from watchkeeper.proxy.target import may_change_state
 class FencedClients:
     def __init__(self, runtime: Runtime, remember: Callable[[Obj], None]) -> None:
         self._runtime = runtime
-        self._remember = remember
+        self.remember = remember
         self._warned: set[str] = set()
 
     def gate(self, ref: Ref) -> Gate:
@@ -26,7 +26,7 @@ class FencedClients:
         return Client(Gated(shared.transport, self.gate(ref)), shared.discovery, FIELD_MANAGER)
 
     def writer(self, resource: Obj) -> ResourceWriter:
-        return ResourceWriter(self.client(Ref.of(resource)), resource, self._remember, self._warned)
+        return ResourceWriter(self.client(Ref.of(resource)), resource, self.remember, self._warned)
 
     def _fence(self, ref: Ref, request: Request) -> Response | None:
         if may_change_state(request) and not self._runtime.authority.holds(ref):

@@ -11,7 +11,7 @@ from typing import Any
 
 import structlog
 
-from watchkeeper.controller.annotations import RESUME_ROLLOUT
+from watchkeeper.controller.annotations import PAUSED, RESUME_ROLLOUT, is_set
 from watchkeeper.controller.children.dependents import Dependents
 from watchkeeper.controller.children.recall import Recall
 from watchkeeper.controller.decision import Decision, Result, decide
@@ -88,6 +88,7 @@ class Controller:
     def start(self, *, reloaded: bool = False) -> None:
         self._reloaded = reloaded
         self._runtime.scheduler.register(self.watch.gvk, self._limit, self._work)
+        self._runtime.run_requests[self.watch.gvk] = self._on_request
         self._spawn(self._health.run(), "health of")
         self._spawn(self._repairs.run(), "records of")
         self._spawn(self.resources.open(), "find")
@@ -148,7 +149,8 @@ class Controller:
         """A resource that has left the selector is still ours to finalize, or it could never go."""
         if self.watch.selector.matches(labels(resource)):
             return True
-        return is_deleting(resource) and bool(self._reconciler.finalizers.claims(resource))
+        is_due = is_deleting(resource) or (self.watch.finalize_on_deselect and not is_set(resource, PAUSED))
+        return is_due and bool(self._reconciler.finalizers.claims(resource))
 
     def _remember(self, resource: Obj) -> None:
         self.resources.remember(resource)
@@ -209,7 +211,7 @@ class Controller:
 
     def _recall(self, resource: Obj, then: Callable[[], None] = lambda: None) -> None:
         ref, state = Ref.of(resource), self._state_of(resource)
-        if state.recall or is_deleting(resource):
+        if state.recall or self.watch.finalizes(resource):
             then()
             return
 
@@ -243,7 +245,7 @@ class Controller:
         """`kubectl replace` drops every finalizer and annotation that its file lacks."""
         lost = lost_record(old, new)
         dropped = set(held_by(old)).difference(held_by(new)).intersection(self._reconciler.finalizers.wanted)
-        if (lost or (dropped and not is_deleting(new))) and self._holds(Ref.of(new)):
+        if (lost or (dropped and not self.watch.finalizes(new))) and self._holds(Ref.of(new)):
             state = self._state_of(new)
             if lost:
                 state.pending.restore(old)
@@ -264,6 +266,9 @@ class Controller:
             # A trigger's first list matters only to a run that has begun before it.
             if not cause.is_recheck or ((state := self._states.get(ref)) and state.dependents.started_at):
                 self._enqueue_unless_own(ref, cause)
+
+    def _on_request(self, ref: Ref) -> None:
+        self._on_mapped(ref.namespace, ref.name, Cause(Reason.TRIGGER))
 
     def _enqueue_unless_own(self, ref: Ref, cause: Cause) -> None:
         held, state = self._held.get(ref), self._states.get(ref)
@@ -330,7 +335,8 @@ class Controller:
         resource, state = self.get(ref), self._states.get(ref)
         if state:
             state.health_is_due = ref in self._held
-        if resource and state and self._holds(ref) and not state.health_is_due and not is_deleting(resource):
+        is_free = state and self._holds(ref) and not state.health_is_due
+        if resource and state and is_free and not self.watch.finalizes(resource):
             with suppress(ResourceGone):
                 return await self._reconciler.report_health(resource, state)
         return True

@@ -1,6 +1,6 @@
 """What follows from how a run ended. It is the same for every type of content, and does no I/O."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -68,6 +68,10 @@ Result = Decision | NextRun | None  # What a reconciliation gives. There is no D
 
 def decide(outcome: Outcome, *, failures: int = 0, retries: int | None = None, period: float = 0) -> Decision:
     """`failures` are those before this run. With `retries` None there is no limit, and with 0 no period."""
+    if outcome.failure is not None and outcome.is_paced:
+        reason = Reason.REQUEUE if outcome.permanent else Reason.RETRY
+        next_run = None if outcome.requeue_after is None else NextRun(reason, outcome.requeue_after)
+        return replace(_after_failure(outcome, outcome.failure, failures + 1, None), next_run=next_run)
     if outcome.failure is not None:
         return _after_failure(outcome, outcome.failure, failures + 1, retries)
     requeue = None if outcome.requeue_after is None else NextRun(Reason.REQUEUE, outcome.requeue_after)

@@ -15,7 +15,7 @@ from watchkeeper.controller.record.model import Record
 from watchkeeper.controller.record.storage import read_record
 from watchkeeper.controller.steps import with_step_named
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.objects import Obj, is_deleting
+from watchkeeper.kube.objects import Obj
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ledger import Ledger
 from watchkeeper.proxy.ownership import Policy
@@ -31,7 +31,10 @@ _LONG_RUN_SECONDS = 1800.0
 
 def policy_for(watch: Watch, executor: Executor, resource: Obj, *, inject: bool) -> Policy:
     policy = executor.ownership(resource)
-    return policy._replace(inject=policy.inject and inject, on_apply=watch.own_on_apply)
+    controller = policy.controller or watch.controller_reference
+    return policy._replace(
+        inject=policy.inject and inject, on_apply=watch.own_on_apply, controller=controller
+    )
 
 
 async def carry_out(
@@ -41,7 +44,7 @@ async def carry_out(
 
     `record` is given where it may be newer than what is stored on the resource.
     """
-    if not is_deleting(run.resource):
+    if not run.finalizing:
         outcome = await executor.apply(run)
     elif any(name in executor.finalizers for name in held_by(run.resource)):
         outcome = await executor.finalize(run)
@@ -53,12 +56,12 @@ async def carry_out(
         try:
             await prune(run, (record or read_record(run.resource)).inventory, outcome.doubt)
         except (KubeError, UserError) as error:
-            if not watch.run_once or is_deleting(run.resource):
+            if not watch.run_once or run.finalizing:
                 raise
             # Failing would repeat content that has had its one run.
             log.warning("Pruning did not finish", error=str(error))
             run.record_event("Warning", "NotPruned", f"Pruning did not finish, and waits for a run: {error}")
-    if policy.inject and outcome.failure is None and not is_deleting(run.resource):
+    if policy.inject and outcome.failure is None and not run.finalizing:
         run.session.ledger.task = _OWNING
         await repair_seen(run, policy)
     return outcome
@@ -87,19 +90,24 @@ class _Reminder:
 async def execute(
     call: Callable[[Run], Awaitable[Outcome]], run: Run, timeout: float | None, metrics: ControllerMetrics
 ) -> Outcome:
+    outcome = await outcome_of(call(run), timeout, metrics)
+    ledger, outcome.steps = run.session.ledger, run.steps
+    unnamed = () if outcome.is_paced else run.steps  # Several reconcilers have named themselves.
+    if outcome.failure is not None:
+        outcome.failure = with_step_named(ledger.mask(outcome.failure + _missing_rules(ledger)), unnamed)
+    if outcome.waiting is not None:
+        outcome.waiting = with_step_named(ledger.mask(outcome.waiting), unnamed)
+    return outcome
+
+
+async def outcome_of(work: Awaitable[Outcome], timeout: float | None, metrics: ControllerMetrics) -> Outcome:
     deadline = asyncio.timeout(timeout) if timeout else _Reminder()
     try:
         async with deadline:
-            outcome = await call(run)
+            return await work
     except Exception as error:
         has_expired = isinstance(deadline, asyncio.Timeout) and deadline.expired()
-        outcome = Outcome(_failure(error, timeout if has_expired else None, metrics))
-    ledger, outcome.steps = run.session.ledger, run.steps
-    if outcome.failure is not None:
-        outcome.failure = with_step_named(ledger.mask(outcome.failure + _missing_rules(ledger)), run.steps)
-    if outcome.waiting is not None:
-        outcome.waiting = with_step_named(ledger.mask(outcome.waiting), run.steps)
-    return outcome
+        return Outcome(_failure(error, timeout if has_expired else None, metrics))
 
 
 def _failure(error: Exception, timed_out_after: float | None, metrics: ControllerMetrics) -> str:

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from watchkeeper.controller.queue.causes import Cause
 from watchkeeper.controller.status.conditions import Status
-from watchkeeper.kube.objects import GVK, Obj, Ref
+from watchkeeper.kube.objects import GVK, Obj, Ref, is_deleting
 from watchkeeper.proxy.ownership import Policy
 from watchkeeper.proxy.session import Session
 
@@ -53,6 +53,13 @@ class Run:
     watched_problem: Callable[[Ref], str | None] = lambda _: None
     release_finalizers: Callable[[Collection[str]], Awaitable[None]] = _ignore  # Takes them off at once.
     steps: list["StepResult"] = field(default_factory=list)  # Those that have begun, in order.
+    deselected: bool = False  # The resource has left the selector, and is finalized although it stays.
+    period: float = 0.0  # The time between re-checks, 0 for none.
+    request_run: Callable[[Ref], None] = lambda _: None  # Raises ValueError for a kind that is not ours.
+
+    @property
+    def finalizing(self) -> bool:
+        return self.deselected or is_deleting(self.resource)
 
     @property
     def outputs(self) -> Obj:
@@ -87,6 +94,8 @@ class Outcome:
     waiting: str | None = field(default=None, kw_only=True)
     # Any change runs a refused resource again, since the executor itself remembers what not to repeat.
     reopens: bool = field(default=False, kw_only=True)
+    # The executor counts failures itself, and `requeue_after` is the next run however this one ended.
+    is_paced: bool = field(default=False, kw_only=True)
     output: Any = field(default=None, kw_only=True)  # JSON data for later steps.
     explains_itself: bool = field(default=False, kw_only=True)  # This run set a Ready of its own to False.
     # Why a run that succeeded may not have touched all that it wants, such as a rescued task.

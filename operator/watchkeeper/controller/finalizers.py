@@ -58,7 +58,7 @@ class Finalizers:
 
     def patch_to_hold(self, resource: Obj) -> Obj:
         """Add what is missing, and take over what another selector set. Send it as `manager`."""
-        if is_deleting(resource):
+        if is_deleting(resource) or not self._selector.matches(labels(resource)):
             return {}
         held = held_by(resource)
         new = [name for name in self.wanted if name not in held]
@@ -72,10 +72,16 @@ class Finalizers:
         metadata = self._taken(resource, list(self.claims(resource)), manager)
         return {"metadata": metadata} if metadata else {}
 
+    def patch_to_end(self, names: Collection[str], resource: Obj) -> Obj:
+        """Release the finalizers, except from a resource that stays and that another operator has taken."""
+        ours = names if is_deleting(resource) else self.claims(resource).keys() & names
+        return patch_to_release(ours, resource)
+
     def _claim(self, resource: Obj, name: str) -> Claim:
         setter, selected = _setter(resource, name), self._selector.matches(labels(resource))
         if setter is None:  # Set by an earlier release or by upstream, or restored from a backup.
-            return Claim.FIRST if selected else Claim.SECOND
+            # Unless it is being deleted, an unselected resource may simply be another operator's.
+            return Claim.FIRST if selected else Claim.SECOND if is_deleting(resource) else Claim.NONE
         if setter.removesuffix(_BEGUN) == self.manager:
             return Claim.FIRST
         # This operator may have had the other selector before an upgrade; then no other would finalize.

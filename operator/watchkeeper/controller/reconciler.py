@@ -16,14 +16,14 @@ from watchkeeper.controller.clients import FencedClients
 from watchkeeper.controller.decision import Decision, Ending, Result, decide
 from watchkeeper.controller.execution import policy_for
 from watchkeeper.controller.executor import Executor, Outcome
-from watchkeeper.controller.finalizers import Claim, Finalizers, held_by, patch_to_release
+from watchkeeper.controller.finalizers import Claim, Finalizers, held_by
 from watchkeeper.controller.metrics import ControllerMetrics
 from watchkeeper.controller.queue.causes import Reason
 from watchkeeper.controller.queue.predicates import is_superseded
 from watchkeeper.controller.queue.work_queue import Work
 from watchkeeper.controller.record import previous_spec, progress, restart, run_once, schedule
 from watchkeeper.controller.record.history import next_history
-from watchkeeper.controller.record.model import RanOnce, Record, ScheduleState
+from watchkeeper.controller.record.model import Progress, RanOnce, Record, ScheduleState
 from watchkeeper.controller.record.revision import revision_of
 from watchkeeper.controller.record.run_once import Standing
 from watchkeeper.controller.record.writer import RecordWriter
@@ -39,7 +39,7 @@ from watchkeeper.controller.status.narration import narrate, warn
 from watchkeeper.controller.status.updater import StatusUpdater, mark_unsure
 from watchkeeper.controller.status.writer import ResourceGone, ResourceWriter
 from watchkeeper.kube.errors import ApiError, KubeError
-from watchkeeper.kube.objects import Obj, Ref, is_deleting
+from watchkeeper.kube.objects import Obj, Ref, is_deleting, labels
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support import logs
 from watchkeeper.support.cron import Cron
@@ -90,9 +90,10 @@ class Reconciler:
         """Raises KubeError and ResourceGone."""
         writer, state.schedule = self._clients.writer(resource), None
         # This comes before the finalizers, since a new one is part of the new revision.
-        if self.turns and not await self.turns.admit(work, writer, state):
-            return await self._caretaker.hold_back(work, writer, state, self._period)
-        if not is_deleting(resource):
+        if not self._watch.finalizes(resource):
+            state.finalized = False  # It may have been selected again.
+            if self.turns and not await self.turns.admit(work, writer, state):
+                return await self._caretaker.hold_back(work, writer, state, self._period)
             is_paused = is_set(resource, PAUSED)
             once = state.pending.record(resource) if self._watch.run_once else None
             standing = run_once.standing(resource, once) if once else Standing.DUE
@@ -106,8 +107,10 @@ class Reconciler:
             if once:  # This too comes first, since a backup may be taken in mid-run.
                 state.pending.update(once, begun=RanOnce.of(resource))
                 await self._write_pending(writer, state)
-        if is_deleting(writer.resource):
+        if self._watch.finalizes(writer.resource):
             return await self._finalize(work, writer, state)
+        if writer.resource is not resource and not self._watch.selector.matches(labels(writer.resource)):
+            return None  # It left the selector before it could be given its finalizers.
         return await self._run(work, writer, state)
 
     async def catch_up(self, resource: Obj, state: ResourceState) -> bool:
@@ -179,22 +182,27 @@ class Reconciler:
         state.references_checked = True
 
     async def _finalize(self, work: Work, writer: ResourceWriter, state: ResourceState) -> Result:
-        state.deletion_seen_at = state.deletion_seen_at or time.monotonic()
-        wait = state.deletion_seen_at + _PRECEDENCE_SECONDS - time.monotonic()
-        if wait > 0 and Claim.SECOND in self.finalizers.claims(writer.resource).values():
-            return decide(Outcome(requeue_after=wait))
-        await writer.edit_metadata(self.finalizers.patch_to_begin)
+        if is_deleting(writer.resource):
+            state.deletion_seen_at = state.deletion_seen_at or time.monotonic()
+            wait = state.deletion_seen_at + _PRECEDENCE_SECONDS - time.monotonic()
+            if wait > 0 and Claim.SECOND in self.finalizers.claims(writer.resource).values():
+                return decide(Outcome(requeue_after=wait))
+            await writer.edit_metadata(self.finalizers.patch_to_begin)
+        elif any(cause.reason is Reason.DESELECTED for cause in work.causes):
+            state.progress = Progress()  # As with a deletion, no earlier failure or refusal counts.
         resource, decision = writer.resource, None
         if not (names := list(self.finalizers.claims(resource))):
             return None
         if is_set(resource, SKIP_FINALIZER):
             message = f"The finalizer did not run because of {SKIP_FINALIZER}; what it cleans up may be left"
             warn(self._runtime.events, resource, "FinalizerSkipped", message)
+            if not is_deleting(resource):
+                await self._status.edit(writer, resource, readiness.mark_deselected)
         elif not state.finalized:
             decision = await self._run(work, writer, state)
             if not (isinstance(decision, Decision) and decision.is_complete):
                 return decision
-        await writer.edit_metadata(functools.partial(patch_to_release, names))
+        await writer.edit_metadata(functools.partial(self.finalizers.patch_to_end, names))
         return decision
 
     async def _run(self, work: Work, writer: ResourceWriter, state: ResourceState) -> Result:
@@ -216,7 +224,8 @@ class Reconciler:
             state.schedule = await self._schedule(writer, state, cron, started_at)
         except Refused as error:
             refusal = Outcome(str(error), permanent=True)
-        if not is_superseded(resource, writer.resource):
+        has_moved = self._watch.is_deselected(resource) != self._watch.is_deselected(writer.resource)
+        if not is_superseded(resource, writer.resource) and not has_moved:
             resource = writer.resource  # The content may write back the version that it is given.
         work.causes = schedule.causes(work.causes, state.schedule)
         if not refusal and self._caretaker.is_unchanged(work, resource, state, self._revision):
@@ -232,7 +241,7 @@ class Reconciler:
         record, before = state.pending.record(writer.resource), state.progress
         if record.is_damaged and self._prunes:
             log.warning("The record's annotation is damaged, so what it listed is not pruned")
-        run, outcome = await self._backend.call(resource, work.causes, record, state, refusal)
+        run, outcome = await self._backend.call(resource, work.causes, record, state, refusal, period=period)
         decision = decide(outcome, failures=before.failures, retries=self._watch.retries, period=period)
         finished = FinishedRun(run, outcome, decision, started_at, time.monotonic() - started)
         self._metrics.run_ended(finished.seconds, run.steps)
@@ -266,12 +275,13 @@ class Reconciler:
     ) -> None:
         """Bring what the process keeps of the resource up to the end of the run."""
         decision, dependents, ledger = finished.decision, state.dependents, finished.run.session.ledger
-        state.finalized = decision.is_complete and is_deleting(resource)
+        outcome = finished.outcome
+        state.finalized = decision.is_complete and finished.run.finalizing
         if decision.is_complete:
             dependents.drop_unused(ledger)
-        if decision.ending is Ending.WAITING:
+        if decision.ending is Ending.WAITING or (outcome.is_paced and outcome.waiting is not None):
             not_watched = functools.partial(warn, self._runtime.events, resource, "NotWatched")
-            dependents.wait_for(ledger, finished.outcome.requeue_after, not_watched)
+            dependents.wait_for(ledger, outcome.requeue_after, not_watched)
         else:
             dependents.wait = None
         state.progress = progress.after_run(
@@ -283,7 +293,7 @@ class Reconciler:
             watched=dependents.wait.queries if dependents.wait else (),
             has_inputs=not was_called or dependents.reads_any or bool(self._backend.mapped_kinds),
         )
-        if was_called and not is_deleting(resource):
+        if was_called and not finished.run.finalizing:
             state.pending.update(record, schedule=(after := schedule.after_run(state.schedule, decision)))
             state.schedule = None if decision.ending is Ending.REFUSED else after
 
@@ -298,7 +308,7 @@ class Reconciler:
     ) -> None:
         """Write the record and the status."""
         pending, dependents, decision = state.pending, state.dependents, finished.decision
-        ledger, is_alive = finished.run.session.ledger, not is_deleting(resource)
+        ledger, is_alive = finished.run.session.ledger, not finished.run.finalizing
         writer.resource, ran_once, remark = ledger.newest(writer.resource), None, ""
         if decision.is_complete and self._watch.run_once and is_alive:
             ran_once = pending.parts["ran_once"] = RanOnce.of(resource)
@@ -308,7 +318,7 @@ class Reconciler:
             pending.update(record, previous_spec=kept)
             if remark and not was_settled:
                 warn(self._runtime.events, resource, "SpecNotKept", f"The run succeeded, but {remark}")
-        if self._prunes and not state.finalized:
+        if self._prunes and not (state.finalized and is_deleting(resource)):
             pending.parts["inventory"] = next_inventory(record.inventory, dependents.owner, ledger)
         try:
             if is_alive and finished.outcome.failure is None:

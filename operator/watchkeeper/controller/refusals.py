@@ -2,7 +2,7 @@
 
 from watchkeeper.controller.annotations import period_of
 from watchkeeper.kube import codec
-from watchkeeper.kube.objects import Obj, is_deleting
+from watchkeeper.kube.objects import Obj
 from watchkeeper.project.expressions import ExpressionError
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.cron import Cron
@@ -18,7 +18,7 @@ def checked_timing(watch: Watch, resource: Obj, default_period: float) -> tuple[
     """Return the resource's period and schedule, or raise Refused. Neither can hold up a deletion."""
     if codec.nests_deeper_than(resource, MAX_RESOURCE_NESTING):
         raise Refused(f"The resource nests more than {MAX_RESOURCE_NESTING} levels; flatten it")
-    if is_deleting(resource):
+    if watch.finalizes(resource):
         return 0.0, None
     try:
         period = period_of(resource, default_period)

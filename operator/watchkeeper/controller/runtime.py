@@ -13,7 +13,7 @@ from watchkeeper.controller.status.events import EventRecorder
 from watchkeeper.controller.watchers import Watchers
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.connection import Connection
-from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.objects import GVK, Obj, Ref
 from watchkeeper.proxy.proxy import Proxy
 from watchkeeper.support.tasks import Tasks
 
@@ -49,7 +49,14 @@ class Runtime:
         self.events = EventRecorder(self.client)
         self.run_listeners: list[Callable[[FinishedRun], None]] = []  # Called once the status is written.
         self.resource_listeners: list[Callable[[Obj, Obj], None]] = []  # Given the old and the new version.
+        self.run_requests: dict[GVK, Callable[[Ref], None]] = {}  # Each controller enters its kind.
         self.tasks.spawn(self.events.run(), "record events")
+
+    def request_run(self, ref: Ref) -> None:
+        if ref.gvk not in self.run_requests:
+            kinds = ", ".join(map(str, self.run_requests))
+            raise ValueError(f"watches.yaml has nothing to run for {ref.gvk}; it has {kinds}")
+        self.run_requests[ref.gvk](ref)
 
     async def close(self) -> None:
         await self.scheduler.stop(grace=0)

@@ -10,16 +10,19 @@ from watchkeeper.controller.decision import decide
 from watchkeeper.controller.evaluation import status_fields
 from watchkeeper.controller.executor import Executor, Outcome, Run, StepResult
 from watchkeeper.controller.finalizers import held_by
-from watchkeeper.controller.status.conditions import Status
+from watchkeeper.controller.status import readiness
+from watchkeeper.controller.status.conditions import Condition, Status
 from watchkeeper.kube.helm_marks import outlives_release
 from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.project.watches.model import Watch
+from watchkeeper.project.watches.steps import condition_of
 from watchkeeper.proxy.ownership import Policy
 
 
 @dataclass
-class _RunOutcome(Outcome):
+class RunOutcome(Outcome):
     status: Obj = field(default_factory=dict)  # The fields of the key `status`. None removes one.
+    conditions: Mapping[str, Condition] = field(default_factory=dict)  # Those of several reconcilers.
 
 
 class Sweeper(Executor):
@@ -39,6 +42,7 @@ class Steps(Executor):
         self.finalizers = list(dict.fromkeys(name for each in self._all for name in each.finalizers))
         self.status_kinds = frozenset(gvk for each in self._all for gvk in each.status_kinds)
         self.mapped_kinds = [kind for each in self._all for kind in each.mapped_kinds]
+        self._condition_types = [condition_of(each.name) for each in watch.reconcilers]
         self.prunes_itself = all(each.prunes_itself for each in steps.values())
 
     @property
@@ -56,9 +60,9 @@ class Steps(Executor):
 
     async def repair(self, run: Run) -> Outcome:
         for executor in (each for each in self._all if each.can_repair(run.resource)):
-            if not decide(await _call("", executor, executor.repair, run)).is_done:
+            if not decide(await call_step("", executor, executor.repair, run)).is_done:
                 break
-        return _of_whole_run(run.steps)
+        return of_whole_run(run.steps)
 
     def ownership(self, resource: Obj) -> Policy:
         return (
@@ -68,16 +72,20 @@ class Steps(Executor):
         )
 
     async def apply(self, run: Run) -> Outcome:
-        for name, executor in self._steps.items():
-            if not decide(await _call(name, executor, executor.apply, run)).is_done:
-                break
+        outcome = await self._apply_steps(run)
         for sweeper in self._sweepers:
-            if sweeper.is_due(run.resource) and decide(_of_whole_run(run.steps)).is_complete:
-                await _call("", sweeper, sweeper.apply, run)
-        outcome = _of_whole_run(run.steps)
+            if sweeper.is_due(run.resource) and decide(outcome).is_complete:
+                await call_step("", sweeper, sweeper.apply, run)
+                outcome = replace(of_whole_run(run.steps), conditions=outcome.conditions)
         if self._watch.status:
             outcome.status = await status_fields(self._watch.status, run, decide(outcome).is_done)
         return outcome
+
+    async def _apply_steps(self, run: Run) -> RunOutcome:
+        for name, executor in self._steps.items():
+            if not decide(await call_step(name, executor, executor.apply, run)).is_done:
+                break
+        return of_whole_run(run.steps)
 
     async def finalize(self, run: Run) -> Outcome:
         held = set(held_by(run.resource))
@@ -85,12 +93,12 @@ class Steps(Executor):
         due = [(name, each) for name, each in in_order if held.intersection(each.finalizers)]
         while due:
             name, executor = due.pop()
-            if not decide(await _call(name, executor, executor.finalize, run)).is_complete:
+            if not decide(await call_step(name, executor, executor.finalize, run)).is_complete:
                 break
             # A retry must not finalize this step again, after earlier steps have taken away what it needs.
             if due and (done := set(executor.finalizers).difference(*(each.finalizers for _, each in due))):
                 await run.release_finalizers(done)
-        return _of_whole_run(run.steps)
+        return of_whole_run(run.steps)
 
     def mark_started(self, status: Status) -> None:
         for executor in self._all:
@@ -111,7 +119,11 @@ class Steps(Executor):
         for condition in status.conditions:  # One step may have removed what a later one has set again.
             if since := times.get(_state_of(condition)):
                 condition["lastTransitionTime"] = since
-        for name, value in outcome.status.items() if isinstance(outcome, _RunOutcome) else ():
+        if not isinstance(outcome, RunOutcome):
+            return
+        if self._condition_types:
+            readiness.mark_reconcilers(status, outcome.conditions, kept=self._condition_types)
+        for name, value in outcome.status.items():
             if value is None:
                 status.fields.pop(name, None)
             else:
@@ -130,13 +142,14 @@ def with_step_named(message: str, steps: Sequence[StepResult]) -> str:
     return message
 
 
-async def _call(
+async def call_step(
     name: str, executor: Executor, method: Callable[[Run], Awaitable[Outcome]], run: Run
 ) -> Outcome:
     session, shared, own = run.session, run.session.policy, executor.ownership(run.resource)
     session.policy = own._replace(
         inject=own.inject and shared.inject,
         on_apply=shared.on_apply,
+        controller=own.controller or shared.controller,
         outlives_owner=lambda obj: own.outlives_owner(obj) or shared.outlives_owner(obj),
     )
     session.ledger.step, session.ledger.task = name, ""
@@ -154,11 +167,11 @@ def _state_of(condition: Obj) -> tuple[str, str]:
     return str(condition.get("type")), str(condition.get("status"))
 
 
-def _of_whole_run(steps: Sequence[StepResult]) -> _RunOutcome:
+def of_whole_run(steps: Sequence[StepResult]) -> RunOutcome:
     """The last step that ran says how the run ended."""
     outcomes = [each.outcome for each in steps if each.outcome] or [Outcome()]
     last, times = outcomes[-1], [each.requeue_after for each in outcomes if each.requeue_after is not None]
-    return _RunOutcome(
+    return RunOutcome(
         last.failure,
         last.permanent,
         min(times, default=None),

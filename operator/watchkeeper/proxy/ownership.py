@@ -136,8 +136,9 @@ def marked(
         ours = ours | {"apiVersion": gvk.api_version}
     else:
         ours = {"apiVersion": gvk.api_version, "kind": gvk.kind, "name": name, "uid": owner.uid}
-        if policy.controller and mode != "shared" and not any(ref.get("controller") for ref in others):
-            ours |= {"controller": True, "blockOwnerDeletion": True}
+    is_open = "controller" not in ours and not any(ref.get("controller") for ref in others)
+    if policy.controller and is_open and mode != "shared":
+        ours |= {"controller": True, "blockOwnerDeletion": True}
     in_order = [*others, ours]
     if others:  # The stored order is kept, or each sharer's write would be a change that wakes the others.
         order = {ref.get("uid"): index for index, ref in enumerate(references(live or obj))}

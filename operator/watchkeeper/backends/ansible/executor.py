@@ -24,7 +24,7 @@ from watchkeeper.backends.provider import BackendSettings
 from watchkeeper.controller.executor import Executor, Outcome, Run, TimedTask
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.kube import codec
-from watchkeeper.kube.objects import GVK, Obj, Ref, annotations, is_deleting
+from watchkeeper.kube.objects import GVK, Obj, Ref, annotations
 from watchkeeper.project.watches.model import Watch
 
 log = structlog.get_logger("runner")
@@ -107,7 +107,7 @@ class AnsibleExecutor(Executor):
             failure=report.failure,
             permanent=report.refused,
             waiting=report.waiting,
-            requeue_after=_next_run(report, run.resource) if succeeded else None,
+            requeue_after=_next_run(report, run) if succeeded else None,
             doubt=mask(report.doubt) if succeeded and report.doubt else None,
             output=report.output,
             tasks=tasks,
@@ -176,9 +176,9 @@ def _spec_warnings(variables: Variables, gvk: GVK) -> Iterator[str]:
         )
 
 
-def _next_run(report: Report, resource: Obj) -> float | None:
+def _next_run(report: Report, run: Run) -> float | None:
     if report.requeue_after == 0:  # To upstream that is "no timer", and a finalizer is not done yet.
-        return _FINALIZER_RETRY_SECONDS if is_deleting(resource) else None
+        return _FINALIZER_RETRY_SECONDS if run.finalizing else None
     return report.requeue_after
 
 

@@ -10,7 +10,7 @@ from watchkeeper.backends.ansible.declaration import AnsibleOptions
 from watchkeeper.backends.ansible.reachable import wants_legacy_meta
 from watchkeeper.backends.ansible.snake_case import snake_case_keys
 from watchkeeper.controller.executor import Run
-from watchkeeper.kube.objects import GVK, Obj, is_deleting, without
+from watchkeeper.kube.objects import GVK, Obj, without
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.timestamps import timestamp
 
@@ -61,7 +61,7 @@ def variables_for(watch: Watch, resource: Obj, run: Run | None = None) -> Variab
     from_resource = without(from_resource, RUN_VARIABLE) | ours
 
     from_watch = dict(watch.vars)
-    if watch.finalizer and is_deleting(resource):
+    if watch.finalizer and watch.finalizes(resource):
         from_watch |= watch.finalizer.vars
     if options.mark_unsafe:
         return Variables(from_resource | about_run, from_watch, ignored, overridden)

@@ -18,7 +18,7 @@ from watchkeeper.controller.finalizers import held_by
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.controller.steps import Sweeper
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.objects import Obj, Ref, is_deleting
+from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ownership import Policy
 from watchkeeper.support.errors import UserError
@@ -55,7 +55,7 @@ class ReleaseSweeper(Sweeper):
             if failure := await self._sweep(run):
                 return failure
             self._swept.add(run.ref)
-        if not self._steps and not is_deleting(run.resource):
+        if not self._steps and not run.finalizing:
             await run.release_finalizers(self.finalizers)
         return _Swept()
 

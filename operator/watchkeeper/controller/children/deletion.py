@@ -36,13 +36,20 @@ class Occasion(Enum):
 
     PRUNE = "a whole run no longer touches it"
     OWNER_DELETED = "its owner is being deleted, and no owner reference reaches it"
+    OWNER_DESELECTED = "its owner no longer matches the operator's selector"
     UNINSTALL = "its release is being uninstalled"
     STEP_REMOVED = "the step that installed its release has been removed"
+    RELEASE_DESELECTED = "the resource of its release no longer matches the operator's selector"
     UPGRADE = "the release's new revision no longer has it"
     UNDO = "an install or upgrade that failed had created it"
     ROLLBACK = "a revision that did not prove healthy had created it"
     HOOK = "it is left from a run of one of the release's hooks"
     RECORD = "it is Helm's record of a revision that is no longer needed"
+
+
+_OF_PRUNING = (Occasion.PRUNE, Occasion.OWNER_DELETED, Occasion.OWNER_DESELECTED)
+# Nobody asked for a deletion here, and the pods of a revision that is rolled back have had time to write.
+_KEEPING_DATA = (Occasion.STEP_REMOVED, Occasion.RELEASE_DESELECTED, Occasion.ROLLBACK)
 
 
 @dataclass(frozen=True)
@@ -75,7 +82,7 @@ def check(obj: Obj, grounds: Grounds) -> Verdict:
 
 def _is_ours(obj: Obj, grounds: Grounds) -> bool:
     owner, occasion, release = grounds.owner, grounds.occasion, grounds.release
-    if occasion in (Occasion.PRUNE, Occasion.OWNER_DELETED):
+    if occasion in _OF_PRUNING:
         return owner.owns(obj)
     if release is None or helm_marks.release_of(obj) not in (None, release):
         return False
@@ -108,12 +115,11 @@ def _objection(obj: Obj, grounds: Grounds) -> str | None:
         return f"{others[0]['kind']} {others[0]['name']} owns it too"
     if mode_of(obj) == "shared" and not references(obj):
         return "it is shared, and its annotations name only the first of its owners"
-    if occasion in (Occasion.PRUNE, Occasion.OWNER_DELETED):
+    if occasion in _OF_PRUNING:
         return _objection_to_pruning(obj, grounds)
     if occasion in (Occasion.UNDO, Occasion.ROLLBACK) and not _was_created_by_attempt(obj, grounds):
         return "it was there before the install or upgrade that failed"
-    # The pods of a revision that is rolled back have had time to write.
-    return _objection_to_losing_data(obj) if occasion in (Occasion.STEP_REMOVED, Occasion.ROLLBACK) else None
+    return _objection_to_losing_data(obj) if occasion in _KEEPING_DATA else None
 
 
 def _objection_to_pruning(obj: Obj, grounds: Grounds) -> str | None:

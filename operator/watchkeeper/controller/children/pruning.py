@@ -22,12 +22,13 @@ async def prune(run: Run, recorded: Inventory, doubt: str | None) -> None:
     if is_deleting(run.resource):
         await _prune_for_deletion(run, inventory)
         return
-    unwanted = await _untouched(run, inventory)
+    unwanted = list(inventory.values()) if run.deselected else await _untouched(run, inventory)
     if len(inventory) - len(unwanted) > MAX_INVENTORY:
         raise UserError(
             f"`prune` keeps track of {MAX_INVENTORY} objects at most; split the resource, or turn it off"
         )
-    grounds = Grounds(Occasion.PRUNE, Owner.of(run.resource), doubt=doubt)
+    occasion = Occasion.OWNER_DESELECTED if run.deselected else Occasion.PRUNE
+    grounds = Grounds(occasion, Owner.of(run.resource), doubt=doubt)
     for ref in unwanted:
         if live := await _find(run, ref):
             await _delete(run, ref, live, grounds)

@@ -10,6 +10,7 @@ class Reason(StrEnum):
     CREATED = "created"
     UPDATED = "updated"
     DELETED = "deleted"
+    DESELECTED = "deselected"
     REQUESTED = "requested"  # An annotation such as `reconcile-at` changed.
     RELOADED = "reloaded"
     ROLLOUT = "rollout"

@@ -12,10 +12,14 @@ from watchkeeper.project.watches.model import Watch
 
 
 def cause_of_change(watch: Watch, old: Obj | None, new: Obj, *, listed: bool) -> Cause | None:
+    if watch.is_deselected(new) and not (old and watch.is_deselected(old)):
+        return Cause(Reason.DESELECTED)
     if old is None or old["metadata"]["uid"] != new["metadata"]["uid"]:
         return cause_on_first_sight(watch, new) if listed and old is None else Cause(Reason.CREATED)
     if is_deleting(new) and not is_deleting(old):
         return Cause(Reason.DELETED)
+    if watch.is_deselected(old) and not watch.finalizes(new):
+        return Cause(Reason.CREATED)
     if any(annotations(old).get(key) != annotations(new).get(key) for key in STEERING):
         return Cause(Reason.REQUESTED)
 
@@ -51,8 +55,8 @@ def is_superseded(old: Obj, new: Obj | None) -> bool:
 
 def cause_on_first_sight(watch: Watch, resource: Obj) -> Cause:
     """Read the cause from what is stored, for a resource that existed before this replica saw it."""
-    if is_deleting(resource):
-        return Cause(Reason.DELETED)
+    if watch.finalizes(resource):
+        return Cause(Reason.DELETED if is_deleting(resource) else Reason.DESELECTED)
     has_status = watch.manage_status and "generation" in resource["metadata"]
     if not has_status or readiness.is_settled(resource):
         now = restart.subject_of(resource)

@@ -9,7 +9,7 @@ from watchkeeper.controller.record import parts, restart
 from watchkeeper.controller.record.model import MAX_LISTED, History, LastRun, Progress
 from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.controller.status.conditions import shorten
-from watchkeeper.kube.objects import Obj, Ref, is_deleting
+from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ledger import Action, Entry
 from watchkeeper.support.errors import abridged
@@ -44,7 +44,9 @@ def next_history(
     changed = run.deleted or dependents.rewrote_any or any(came_or_went)
     as_before = not old.runs or old.runs[0]["result"] == result
     as_before = as_before and progress._replace(timer=None) == old.progress._replace(timer=None)
-    if not is_deleting(run.resource):
+    if run.deselected:
+        old = replace(old, last=None)  # If it is selected again, it must run even after a restart.
+    elif not run.finalizing:
         old = _for_restart(old, finished, watch, dependents, revision, triggers)
     is_routine = decision.ending is Ending.WAITING or all(cause.reason in _TIMERS for cause in run.causes)
     if as_before and not changed and is_routine:

@@ -9,7 +9,7 @@ from watchkeeper.controller.record.history import KEPT_REPORTED
 from watchkeeper.controller.record.model import Progress
 from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.controller.status.events import EventRecorder
-from watchkeeper.kube.objects import Obj, Ref, is_deleting
+from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.support.timestamps import timestamp
 
 log = structlog.get_logger("controller")
@@ -37,7 +37,7 @@ def narrate(
         refused = {"refused": True} if decision.ending is Ending.REFUSED else {}
         log.error("Run failed", error=message, **refused, **facts)
         run.record_event("Warning", FAILED, message)
-    elif is_deleting(run.resource):
+    elif run.finalizing:
         log.info("Finalized" if decision.is_complete else "Still finalizing", **facts)
     elif is_routine:
         log.debug("Run succeeded", **facts)

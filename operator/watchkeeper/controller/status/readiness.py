@@ -1,5 +1,7 @@
 """The conditions that every backend shares: Ready, Reconciling, Stalled and Paused."""
 
+from collections.abc import Container, Mapping
+
 from watchkeeper.controller.annotations import PAUSED
 from watchkeeper.controller.decision import (
     FAILED,
@@ -14,7 +16,8 @@ from watchkeeper.controller.status.conditions import Condition, Status
 from watchkeeper.kube.objects import Obj
 
 TYPES = ("Ready", "Reconciling", "Stalled")
-_OUR_REASONS = (IN_PROGRESS, RUN_WAITING, SUCCEEDED, FAILED, REFUSED)
+_DESELECTED = "Deselected"
+_OUR_REASONS = (IN_PROGRESS, RUN_WAITING, SUCCEEDED, FAILED, REFUSED, _DESELECTED)
 _NO_GENERATION = -1  # A CRD may give this as a default, so that kstatus waits for the first run.
 
 
@@ -78,6 +81,22 @@ def mark_finished(status: Status, decision: Decision) -> None:
     mark(status, decision)
     if status.generation is not None:
         status.fields["observedGeneration"] = status.generation
+
+
+def mark_reconcilers(status: Status, conditions: Mapping[str, Condition], kept: Container[str]) -> None:
+    """Show how each of several reconcilers ended, and remove the conditions of those that are gone."""
+    for type_ in [str(each.get("type")) for each in status.conditions]:
+        if type_.endswith("Ready") and type_ != "Ready" and type_ not in kept and ours(status, type_):
+            status.remove_condition(type_)
+    for type_, wanted in conditions.items():
+        # The reason Waiting alone would pass for the content's own.
+        shown = wanted._replace(reason=RUN_WAITING) if wanted.reason == WAITING else wanted
+        _set(status, type_, shown, overrule=shown.status != "True")
+
+
+def mark_deselected(status: Status) -> None:
+    ready = Condition("False", _DESELECTED, "It no longer matches the operator's selector")
+    _set(status, "Ready", ready, overrule=True)
 
 
 def shows_a_result(status: Status) -> bool:

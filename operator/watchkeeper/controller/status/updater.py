@@ -16,7 +16,7 @@ from watchkeeper.controller.status.conditions import Status
 from watchkeeper.controller.status.writer import ResourceGone, ResourceWriter
 from watchkeeper.kube import codec
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.objects import Obj, is_deleting
+from watchkeeper.kube.objects import Obj
 from watchkeeper.project.watches.model import Watch
 
 log = structlog.get_logger("controller")
@@ -54,7 +54,7 @@ class StatusUpdater:
     ) -> Callable[[Status], None]:
         """Return the edit that shows the run's result. `ran_once` is set if it spent `runOnce`."""
         run, outcome, mask = finished.run, finished.outcome, finished.run.session.ledger.mask
-        held_back = outcome.doubt if run.kept and not is_deleting(run.resource) else None
+        held_back = outcome.doubt if run.kept and not run.finalizing else None
         remarks = ", and ".join(filter(None, (remark, held_back and f"nothing was pruned: {held_back}")))
         decision = finished.decision
         if decision.is_done and remarks:
@@ -65,6 +65,8 @@ class StatusUpdater:
             self._executor.mark_finished(status, outcome)
             readiness.mark_resumed(status)
             readiness.mark_finished(status, decision)
+            if run.deselected and decision.is_done:
+                readiness.mark_deselected(status)
             if dependents.knows_workloads:
                 dependents.mark_health(status)
             for condition in status.conditions:

@@ -37,9 +37,8 @@ def load_watches(
         webhooks += [(watch.gvk, webhook) for webhook in watch.webhooks]
         first = watches.setdefault(watch.gvk, watch)
         if first is not watch and watch.gvk.kind:
-            problems.error(
-                node.line, f"{watch.gvk} is already watched at {first.location}; merge the two entries"
-            )
+            fix = "merge the two entries, with `reconcilers` if both should run"
+            problems.error(node.line, f"{watch.gvk} is already watched at {first.location}; {fix}")
     check_apart(webhooks)
     problems.raise_errors()
     if not watches:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidateAs
 
-from watchkeeper.kube.objects import GVK
+from watchkeeper.kube.objects import GVK, Obj, is_deleting, labels
 from watchkeeper.kube.selectors import Selector
 from watchkeeper.kube.yaml.rules import BOOLEANS
 from watchkeeper.project.backend import Backend, backends
@@ -41,6 +41,7 @@ from watchkeeper.project.watches.steps import (
     AllOptions,
     Finalizer,
     Step,
+    check_independent,
     check_order,
     chosen_content,
     content_choices,
@@ -126,6 +127,8 @@ class Watch(Keys):
     options: AllOptions = ()
     listed_steps: Annotated[tuple[Step, ...], Field(alias="steps"), list_of(Step)] = ()
     """Playbooks, roles, charts and handlers that run in this order, as one run."""
+    reconcilers: Annotated[tuple[Step, ...], list_of(Step)] = ()
+    """Like `steps`, but each has its own condition, and runs whatever becomes of the others."""
     step: Annotated[str, Inline(lambda *_: "")] = ""  # The step's name, in one of `steps`.
 
     # These keys, from `reconcilePeriod` on, don't apply to an entry that has only webhooks.
@@ -154,6 +157,8 @@ class Watch(Keys):
     """Only resources with these labels are reconciled."""
     finalizer: Annotated[Finalizer | None, mapping_of(Finalizer)] = None
     """What runs before a resource is deleted."""
+    finalize_on_deselect: Flag = False
+    """Also finalize a resource that stops matching `selector`."""
     manage_status: Flag = True
     """Write conditions and `observedGeneration`."""
     status: ComputedFields = None
@@ -164,6 +169,8 @@ class Watch(Keys):
     """After a successful run, delete the owned objects that it no longer touched."""
     own_on_apply: Flag = True
     """Own the objects that server-side apply creates."""
+    controller_reference: Flag = False
+    """Mark the resource as the controller of what it owns, as charts always do."""
     blacklist: Annotated[frozenset[_ListedKind], list_of(KindKeys)] = frozenset()
     """Kinds whose objects are owned but not watched."""
     triggers: Annotated[tuple[Trigger, ...], list_of(Trigger)] = ()
@@ -204,6 +211,20 @@ class Watch(Keys):
         )
 
     @property
+    def run_timeout(self) -> float | None:
+        """Each of several reconcilers has the whole `timeout`, and so does the pruning after them."""
+        return self.timeout and self.timeout * (len(self.reconcilers) + 1)
+
+    def is_deselected(self, resource: Obj) -> bool:
+        """Tell whether the resource is to be finalized although it stays."""
+        if not self.finalize_on_deselect or is_deleting(resource):
+            return False
+        return not self.selector.matches(labels(resource))
+
+    def finalizes(self, resource: Obj) -> bool:
+        return is_deleting(resource) or self.is_deselected(resource)
+
+    @property
     def backends(self) -> list[Backend]:
         """Those that reconcile the kind."""
         return list(dict.fromkeys(step.content.backend() for step in self.steps if step.content))
@@ -225,8 +246,10 @@ class Watch(Keys):
         content, has_webhooks = chosen_content(section), not section.is_empty("webhooks")
         with_webhooks = [each for each in backends().values() if has_webhooks and each.serves_webhooks]
         controller_keys = cls.names(start="reconcilePeriod")
-        if not section.is_empty("steps"):
-            _refuse_keys_of_steps(section, with_webhooks)
+        if lists := [key for key in ("steps", "reconcilers") if not section.is_empty(key)]:
+            _refuse_keys_of_steps(section, lists[0], with_webhooks)
+            if len(lists) > 1:
+                section.error("reconcilers", "can't stand beside `steps`; keep one of the two lists")
         elif content:
             for key, reason in content.backend().ignores.items():
                 if key in controller_keys or not has_webhooks:
@@ -244,7 +267,15 @@ class Watch(Keys):
             self.finalizer.check_against(self.content, section)
         if self.run_once and self.schedule.schedule:
             section.error("schedule", "can't go with `runOnce`, which allows no second run; remove one")
+        if self.finalize_on_deselect and not self.selector.requirements:
+            section.error("finalizeOnDeselect", "needs a `selector` that a resource can leave; add one")
+        if self.reconcilers and not self.listed_steps:
+            check_independent(section, self.reconcilers, self.status)
+            return replace(self, listed_steps=self.reconcilers)._completed(section)
         check_order(section, self.listed_steps, after_all=(self.content, self.options, self.status))
+        return self._completed(section)
+
+    def _completed(self, section: Section) -> Self:
         self._check_status(section)
         self._check_fleet(section)
         reads = (
@@ -280,9 +311,9 @@ class Watch(Keys):
             )
 
 
-def _refuse_keys_of_steps(entry: Section, with_webhooks: Collection[Backend]) -> None:
+def _refuse_keys_of_steps(entry: Section, listed: str, with_webhooks: Collection[Backend]) -> None:
     """To ignore one of these would install a chart with other values, or delete without a clean-up."""
     unused = (each.options for each in backends().values() if each.options and each not in with_webhooks)
     for key in (*CONTENT.names(), "finalizer", *(name for options in unused for name in options.names())):
         if key in entry:
-            entry.error(key, "can't stand beside `steps`; move it into the step that it is for")
+            entry.error(key, f"can't stand beside `{listed}`; move it into the {listed[:-1]} that it is for")

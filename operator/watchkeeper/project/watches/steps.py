@@ -139,6 +139,24 @@ def check_order(entry: Section, steps: Sequence[Step], after_all: object) -> Non
     _check_outputs(entry, after_all, earlier)
 
 
+def check_independent(entry: Section, reconcilers: Sequence[Step], after_all: object) -> None:
+    """Each has a condition of its own, and none depends on another's output."""
+    by_condition: dict[str, Step] = {}
+    for each in reconcilers:
+        if (first := by_condition.setdefault(condition_of(each.name), each)) is not each:
+            twins = f"those at {first.location} and {each.location} would share {condition_of(each.name)}"
+            entry.error("reconcilers", f"{twins}; give each its own `name`")
+    for expression in expressions_in((*reconcilers, after_all)):
+        if expression.compiled.steps:
+            message = f"{expression.key}: reconcilers give no `outputs`; use `steps` in their place"
+            entry.problems.error(expression.line, message)
+
+
+def condition_of(reconciler: str) -> str:
+    """Return the type of a reconciler's condition: `dns-record` has DnsRecordReady."""
+    return "".join(word[:1].upper() + word[1:] for word in re.split("[-_]", reconciler)) + "Ready"
+
+
 def _check_outputs(entry: Section, part: object, earlier: Collection[str]) -> None:
     for expression in expressions_in(part):
         for name in sorted(expression.compiled.steps.difference(earlier)):

@@ -92,7 +92,7 @@ class Planner:
             plan.notes += _notes(watch, resource)
             call = functools.partial(carry_out, watch, executor, policy)
             with logs.masked_by(mask):
-                outcome = await execute(call, run, watch.timeout, ControllerMetrics(watch.gvk))
+                outcome = await execute(call, run, watch.run_timeout, ControllerMetrics(watch.gvk))
         plan.skipped += outcome.skipped
         if outcome.skipped:
             plan.notes.append("What depends on a skipped task may turn out otherwise in a real run.")

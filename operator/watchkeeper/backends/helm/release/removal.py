@@ -51,7 +51,8 @@ class Uninstaller:
         self._wanted = wanted
         self._run = history.run
         self._resource = history.run.resource
-        self._occasion = Occasion.UNINSTALL if is_deleting(self._resource) else Occasion.STEP_REMOVED
+        staying = Occasion.RELEASE_DESELECTED if self._run.deselected else Occasion.STEP_REMOVED
+        self._occasion = Occasion.UNINSTALL if is_deleting(self._resource) else staying
 
     async def uninstall(self) -> ReleaseOutcome:
         history = self._history
