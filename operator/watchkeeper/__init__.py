@@ -24,6 +24,7 @@ __all__ = [
     "Scale",
     "TemporaryError",
     "Waiting",
+    "index",
     "reconciler",
 ]
 
@@ -43,6 +44,7 @@ _HOMES = {
     "Scale": "api.resource",
     "TemporaryError": "api.results",
     "Waiting": "api.results",
+    "index": "api.indexes",
     "reconciler": "api.reconciler",
 }
 
@@ -50,6 +52,7 @@ if TYPE_CHECKING:
     from watchkeeper.api.admission import Admission, Conversion, Denied
     from watchkeeper.api.blocking_client import Client
     from watchkeeper.api.client import AsyncClient
+    from watchkeeper.api.indexes import index
     from watchkeeper.api.model import Model, Rule
     from watchkeeper.api.reconciler import reconciler
     from watchkeeper.api.resource import Column, Resource, Scale

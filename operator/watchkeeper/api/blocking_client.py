@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, overload
 
 from watchkeeper.api.client import AsyncClient, Labels, Patch
+from watchkeeper.api.indexes import Index, Item
 from watchkeeper.api.run_control import RunControl
 from watchkeeper.api.subresources import Subresources
 from watchkeeper.api.targets import Plain, T, blocking
@@ -21,31 +22,62 @@ class Client(RunControl, Subresources):
         self._client = client  # Its channel blocks, so that its coroutines never suspend.
 
     @overload
-    def get(self, target: Plain, name: str = "", *, namespace: str | None = None) -> Obj: ...
+    def get(
+        self, target: Plain, name: str = "", *, namespace: str | None = None, cached: bool = False
+    ) -> Obj: ...
     @overload
-    def get(self, target: type[T] | T, name: str = "", *, namespace: str | None = None) -> T: ...
-    def get(self, target: Any, name: str = "", *, namespace: str | None = None) -> Any:
-        return blocking(self._client.get(target, name, namespace=namespace))
+    def get(
+        self, target: type[T] | T, name: str = "", *, namespace: str | None = None, cached: bool = False
+    ) -> T: ...
+    def get(self, target: Any, name: str = "", *, namespace: str | None = None, cached: bool = False) -> Any:
+        return blocking(self._client.get(target, name, namespace=namespace, cached=cached))
 
     @overload
-    def find(self, target: Plain, name: str = "", *, namespace: str | None = None) -> Obj | None: ...
+    def find(
+        self, target: Plain, name: str = "", *, namespace: str | None = None, cached: bool = False
+    ) -> Obj | None: ...
     @overload
-    def find(self, target: type[T] | T, name: str = "", *, namespace: str | None = None) -> T | None: ...
-    def find(self, target: Any, name: str = "", *, namespace: str | None = None) -> Any:
-        return blocking(self._client.find(target, name, namespace=namespace))
+    def find(
+        self, target: type[T] | T, name: str = "", *, namespace: str | None = None, cached: bool = False
+    ) -> T | None: ...
+    def find(self, target: Any, name: str = "", *, namespace: str | None = None, cached: bool = False) -> Any:
+        return blocking(self._client.find(target, name, namespace=namespace, cached=cached))
 
     @overload
     def list(
-        self, kind: str, *, namespace: str | None = None, labels: Labels = "", fields: str = ""
+        self,
+        kind: str,
+        *,
+        namespace: str | None = None,
+        labels: Labels = "",
+        fields: str = "",
+        cached: bool = False,
     ) -> builtins.list[Obj]: ...
     @overload
     def list(
-        self, kind: type[T], *, namespace: str | None = None, labels: Labels = "", fields: str = ""
+        self,
+        kind: type[T],
+        *,
+        namespace: str | None = None,
+        labels: Labels = "",
+        fields: str = "",
+        cached: bool = False,
     ) -> builtins.list[T]: ...
     def list(
-        self, kind: Any, *, namespace: str | None = None, labels: Labels = "", fields: str = ""
+        self,
+        kind: Any,
+        *,
+        namespace: str | None = None,
+        labels: Labels = "",
+        fields: str = "",
+        cached: bool = False,
     ) -> builtins.list[Any]:
-        return blocking(self._client.list(kind, namespace=namespace, labels=labels, fields=fields))
+        return blocking(
+            self._client.list(kind, namespace=namespace, labels=labels, fields=fields, cached=cached)
+        )
+
+    def lookup(self, index: Index[Item], key: str, *, namespace: str | None = None) -> builtins.list[Item]:
+        return blocking(self._client.lookup(index, key, namespace=namespace))
 
     @overload
     def create(self, obj: Mapping[str, Any]) -> Obj: ...

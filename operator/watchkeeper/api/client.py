@@ -2,11 +2,13 @@
 
 import builtins
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from typing import Any, overload
 
 from pydantic import BaseModel
 
+from watchkeeper.api.access import Access
+from watchkeeper.api.indexes import Index, Item, look_up
 from watchkeeper.api.kinds import gvk_of
 from watchkeeper.api.resource import Resource
 from watchkeeper.api.run_control import AsyncRunControl
@@ -16,54 +18,93 @@ from watchkeeper.api.values import plain
 from watchkeeper.kube import client as kube
 from watchkeeper.kube.objects import Obj, Ref
 from watchkeeper.kube.transport import MERGE_PATCH, STRATEGIC_PATCH
+from watchkeeper.proxy.cached_reads import CachedReads
 
 Patch = Mapping[str, Any] | Sequence[Mapping[str, Any]] | BaseModel
 Labels = str | Mapping[str, str]
 
 
 class AsyncClient(AsyncRunControl, AsyncSubresources):
-    """Reads and writes any kind, live. A refusal raises ApiError.
+    """Reads and writes any kind. Reads are live unless `cached`. A refusal raises ApiError.
 
     A target is a kind with a name, or an object. Answers are dicts, or models if the target was one.
     The namespace is the object's own, else that of the resource being handled.
     """
 
     @overload
-    async def get(self, target: Plain, name: str = "", *, namespace: str | None = None) -> Obj: ...
+    async def get(
+        self, target: Plain, name: str = "", *, namespace: str | None = None, cached: bool = False
+    ) -> Obj: ...
     @overload
-    async def get(self, target: type[T] | T, name: str = "", *, namespace: str | None = None) -> T: ...
-    async def get(self, target: Any, name: str = "", *, namespace: str | None = None) -> Any:
-        return like(target, await self._call(self._ref(target, name, namespace), kube.Client.get))
+    async def get(
+        self, target: type[T] | T, name: str = "", *, namespace: str | None = None, cached: bool = False
+    ) -> T: ...
+    async def get(
+        self, target: Any, name: str = "", *, namespace: str | None = None, cached: bool = False
+    ) -> Any:
+        return like(
+            target, await self._call(self._ref(target, name, namespace), kube.Client.get, cached=cached)
+        )
 
     @overload
-    async def find(self, target: Plain, name: str = "", *, namespace: str | None = None) -> Obj | None: ...
+    async def find(
+        self, target: Plain, name: str = "", *, namespace: str | None = None, cached: bool = False
+    ) -> Obj | None: ...
     @overload
     async def find(
-        self, target: type[T] | T, name: str = "", *, namespace: str | None = None
+        self, target: type[T] | T, name: str = "", *, namespace: str | None = None, cached: bool = False
     ) -> T | None: ...
-    async def find(self, target: Any, name: str = "", *, namespace: str | None = None) -> Any:
+    async def find(
+        self, target: Any, name: str = "", *, namespace: str | None = None, cached: bool = False
+    ) -> Any:
         """Like `get`, but return None if there is no such object."""
-        found = await self._call(self._ref(target, name, namespace), kube.Client.find)
+        found = await self._call(self._ref(target, name, namespace), kube.Client.find, cached=cached)
         return found and like(target, found)
 
     @overload
     async def list(
-        self, kind: str, *, namespace: str | None = None, labels: Labels = "", fields: str = ""
+        self,
+        kind: str,
+        *,
+        namespace: str | None = None,
+        labels: Labels = "",
+        fields: str = "",
+        cached: bool = False,
     ) -> builtins.list[Obj]: ...
     @overload
     async def list(
-        self, kind: type[T], *, namespace: str | None = None, labels: Labels = "", fields: str = ""
+        self,
+        kind: type[T],
+        *,
+        namespace: str | None = None,
+        labels: Labels = "",
+        fields: str = "",
+        cached: bool = False,
     ) -> builtins.list[T]: ...
     async def list(
-        self, kind: Any, *, namespace: str | None = None, labels: Labels = "", fields: str = ""
+        self,
+        kind: Any,
+        *,
+        namespace: str | None = None,
+        labels: Labels = "",
+        fields: str = "",
+        cached: bool = False,
     ) -> builtins.list[Any]:
         """An empty namespace means all. Selectors are written as for kubectl; labels may be a dict."""
         gvk, scope = gvk_of(kind), self._namespace if namespace is None else namespace
         selector = labels if isinstance(labels, str) else _selector(labels)
-        found = await self._channel(
-            lambda access: access.api.list(gvk, scope, labels=selector, fields=fields)
-        )
-        return [like(kind, obj) for obj in found]
+
+        def read(access: Access) -> Awaitable[builtins.list[Obj]]:
+            call = CachedReads(access.session).list_objects if cached else access.api.list
+            return call(gvk, scope, labels=selector, fields=fields)
+
+        return [like(kind, obj) for obj in await self._channel(read)]
+
+    async def lookup(
+        self, index: Index[Item], key: str, *, namespace: str | None = None
+    ) -> builtins.list[Item]:
+        """Return the cached objects to which the index gives this key. An empty namespace means all."""
+        return await look_up(self._channel, index, key, self._namespace if namespace is None else namespace)
 
     @overload
     async def create(self, obj: Mapping[str, Any]) -> Obj: ...

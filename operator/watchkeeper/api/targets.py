@@ -12,6 +12,7 @@ from watchkeeper.api.resource import Resource
 from watchkeeper.api.values import Shape, plain
 from watchkeeper.kube import client as kube
 from watchkeeper.kube.objects import GVK, Obj, Ref
+from watchkeeper.proxy.cached_reads import CachedReads
 
 T = TypeVar("T", bound=BaseModel | Resource[Any, Any])
 Plain = str | Mapping[str, Any]  # A kind's name, or an object.
@@ -30,9 +31,12 @@ class Caller:
         scope = namespace or metadata.get("namespace") or self._namespace
         return Ref(gvk, scope, name or metadata.get("name") or "")
 
-    def _call(self, ref: Ref, call: Callable[[kube.Client, Ref], Awaitable[R]]) -> Awaitable[R]:
+    def _call(
+        self, ref: Ref, call: Callable[[kube.Client, Ref], Awaitable[R]], *, cached: bool = False
+    ) -> Awaitable[R]:
         async def work(access: Access) -> R:
-            return await call(access.api, await scoped(access.api, ref))
+            api = CachedReads(access.session).client if cached else access.api
+            return await call(api, await scoped(api, ref))
 
         return self._channel(work)
 

@@ -43,7 +43,11 @@ class Runtime:
     def __post_init__(self) -> None:
         self.tasks = Tasks()
         self.scheduler = Scheduler(self.max_concurrent_runs, self.authority)
-        self.watchers = Watchers(self.connection, self.client, self.tasks)
+        caches = self.proxy.caches
+        if self.client.transport is self.connection:  # What an interceptor answers is not in the cluster.
+            self.client = Client(caches.observing(self.connection), self.client.discovery)
+        self.watchers = Watchers(self.connection, self.client, self.tasks, caches.heard)
+        caches.namespaces, caches.start = self.namespaces, self.watchers.feed
         self.informers = SharedInformers(self.watchers, self.client, self.namespaces, self.tasks)
         self.lookups = Lookups(self.informers, self.client, self.tasks)
         self.events = EventRecorder(self.client)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, suppress
 
 from watchkeeper.controller.executor import MappedKind, Resources
 from watchkeeper.controller.queue.causes import Cause
@@ -10,7 +10,10 @@ from watchkeeper.controller.queue.mapping import Mapper
 from watchkeeper.controller.record.model import UNKNOWN
 from watchkeeper.controller.runtime import Runtime
 from watchkeeper.kube.objects import Ref
+from watchkeeper.kube.transport import Request, Response
 from watchkeeper.kube.watch.watcher import Watcher
+from watchkeeper.proxy.session import Session
+from watchkeeper.proxy.target import may_change_state
 
 _LIST_SECONDS = 10.0  # A kind may not be served at all.
 
@@ -61,7 +64,7 @@ class Triggers:
     async def _open(self, kind: MappedKind, watches: ExitStack, group: asyncio.TaskGroup) -> None:
         opened = []
         for namespace in await self._runtime.watchers.scopes(kind.gvk, self._runtime.namespaces):
-            mapper = Mapper(kind, self._resources, self._notify)
+            mapper = Mapper(kind, self._resources, self._notify, self._session)
             group.create_task(mapper.run())
             self._mappers[mapper] = watches.enter_context(
                 self._runtime.watchers.running(kind.gvk, namespace, mapper)
@@ -70,3 +73,13 @@ class Triggers:
         self._unopened -= 1
         for watcher in opened:
             await watcher.tried.wait()
+
+    def _session(self) -> AbstractAsyncContextManager[Session]:
+        return self._runtime.proxy.session(None, gate=_read_only)
+
+
+def _read_only(request: Request) -> Response | None:
+    """Every replica calls the triggers, whether or not it holds a Lease."""
+    if may_change_state(request):
+        return Response.refusal(403, "a trigger may only read; make the change in the reconciler")
+    return None

@@ -4,14 +4,15 @@ import asyncio
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import structlog
 
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.connection import Connection
 from watchkeeper.kube.errors import KubeError, UnknownKind
-from watchkeeper.kube.objects import GVK
+from watchkeeper.kube.objects import GVK, Obj
+from watchkeeper.kube.watch.store import Store
 from watchkeeper.kube.watch.watcher import LONGEST_PAUSE, Sink, Watcher
 from watchkeeper.support import descriptors
 from watchkeeper.support.backoff import backoff
@@ -23,11 +24,14 @@ _LISTS_AT_ONCE = 8  # For each kind.
 
 
 class Watchers:
-    def __init__(self, connection: Connection, client: Client, tasks: Tasks) -> None:
+    def __init__(
+        self, connection: Connection, client: Client, tasks: Tasks, on_event: Callable[[GVK, Obj], None]
+    ) -> None:
         self.open: set[Watcher] = set()  # Those that the operator needs, so not the optional ones.
         self._connection = connection
         self._client = client
         self._tasks = tasks
+        self._on_event = on_event
         self._room = asyncio.Semaphore(descriptors.room_for_watches())
         self._wanted = 0
         self._listing: dict[GVK, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_LISTS_AT_ONCE))
@@ -64,7 +68,7 @@ class Watchers:
     def running(
         self, gvk: GVK, namespace: str, sink: Sink, *, list_metadata_only: bool = False
     ) -> Iterator[Watcher]:
-        watcher = Watcher(self._connection, self._client, gvk, namespace, sink, listing=self._listing[gvk])
+        watcher = self._new(gvk, namespace, sink)
         watcher.list_metadata_only = list_metadata_only
         task = self._tasks.spawn(self._run(watcher), f"watch {gvk}")
         self._wanted += 1
@@ -82,13 +86,24 @@ class Watchers:
         self, gvk: GVK, namespace: str, sink: Sink, *, fields: str, on_problem: Callable[[], None]
     ) -> Iterator[Watcher]:
         """Run a watch that no probe or role depends on. The caller must keep their number small."""
-        watcher = Watcher(self._connection, self._client, gvk, namespace, sink, listing=self._listing[gvk])
+        watcher = self._new(gvk, namespace, sink)
         watcher.fields, watcher.on_problem = fields, on_problem
         task = self._tasks.spawn(watcher.run(), f"watch {gvk}")
         try:
             yield watcher
         finally:
             task.cancel()
+
+    def feed(self, store: Store) -> None:
+        """Keep a store current for as long as the process lives."""
+        watch = ExitStack()
+        store.watcher = watch.enter_context(self.running(store.gvk, store.namespace, store))
+        task = self._tasks.spawn(store.settle_doubts(self._client), f"check the cache of {store.gvk}")
+        task.add_done_callback(lambda _: watch.close())
+
+    def _new(self, gvk: GVK, namespace: str, sink: Sink) -> Watcher:
+        turns, heard = self._listing[gvk], self._on_event
+        return Watcher(self._connection, self._client, gvk, namespace, sink, listing=turns, on_event=heard)
 
     async def _run(self, watcher: Watcher) -> None:
         async with self._room:  # Watches must leave descriptors for the runs.

@@ -130,6 +130,12 @@ class Ledger:
         elif status == 403 and b"cannot set an ownerRef on a resource you can" in body:
             self.denied.add(target._replace(verb="delete"))
 
+    def read_cache(self, target: Target, status: int) -> None:
+        """Note a read that made no call, with the calls that its cache needs a role to allow."""
+        self.calls[target] = status
+        for verb in ("list", "watch"):
+            self.calls.setdefault(target._replace(verb=verb, name=""), 200)
+
     def answered(self, target: Target, status: int) -> None:
         """Note how a call ended that the run itself asked for."""
         if target.name:

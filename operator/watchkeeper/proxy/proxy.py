@@ -14,6 +14,7 @@ from aiohttp import web
 from watchkeeper.kube.connection import Connection
 from watchkeeper.kube.discovery import Discovery
 from watchkeeper.kube.transport import Request, Response, Transport
+from watchkeeper.proxy.caches import Caches
 from watchkeeper.proxy.ownership import Owner, Policy
 from watchkeeper.proxy.server import Relay
 from watchkeeper.proxy.session import Gate, Session, admit_all
@@ -48,6 +49,8 @@ class Proxy:
         self.url = ""
         self.ca_file = workspace / "proxy-ca.crt"
         self.session_listeners: list[Callable[[Session], None]] = []  # Called as each one opens.
+        self.caches = Caches()
+        self._upstream = self.caches.observing(connection)
         self._authority: KeyPair | None = None
         self._connection = connection
         self._discovery = discovery
@@ -99,7 +102,8 @@ class Proxy:
         """Give one run its identity. An `interceptor` serves this run alone, in place of the proxy's."""
         discovery = interceptor.discovery if interceptor else self._discovery
         interceptor = interceptor or self._interceptor
-        session = Session(owner, policy or Policy(), interceptor or self._connection, gate, discovery)
+        session = Session(owner, policy or Policy(), interceptor or self._upstream, gate, discovery)
+        session.caches, session.may_read_caches = self.caches, interceptor is None
         if interceptor:
             session.gate = lambda request: interceptor.gate(request) or gate(request)
             session.relays_streams = False

@@ -34,7 +34,7 @@ def record_objects(
     if content is None:
         record(Action.READ, target.name, None)
     elif content.get("kind") == f"{resource.gvk.kind}List":
-        selected = _name_selected_by(request)
+        selected = name_selected_by(request)
         for item in content.get("items") or ():
             item["apiVersion"], item["kind"] = resource.gvk.api_version, resource.gvk.kind
             if target.verb == "deletecollection":
@@ -68,16 +68,16 @@ def record_list(
     namespace = target.namespace if resource.namespaced else ""
     query = Query(resource.gvk, namespace, "", params.get("labelSelector", ""), fields)
     listing = ledger.lists.setdefault(query, Listing(version, set()))
-    if listing.version == version:  # The pages of one list have one version.
-        names = ((item["metadata"].get("namespace") or "", item["metadata"].get("name")) for item in listed)
-        listing.refs.update(Ref(resource.gvk, *place) for place in names)
+    # A page shows only a part of a list, and so does a lookup in an index.
+    names = ((item["metadata"].get("namespace") or "", item["metadata"].get("name")) for item in listed)
+    listing.refs.update(Ref(resource.gvk, *place) for place in names)
 
 
 def record_mentions(ledger: Ledger, owner: Owner, request: Request, target: Target, content: Any) -> None:
     """Note what a list or a watch showed, in any form. Where that can't be seen, it may be anything."""
     listed = _listed_in(content)
     if listed is None:
-        ledger.mention(target, target.namespace, _name_selected_by(request))
+        ledger.mention(target, target.namespace, name_selected_by(request))
     for item in filter(owner.owns, listed or ()):
         ledger.mention(target, item["metadata"].get("namespace") or "", item["metadata"].get("name") or "")
 
@@ -99,6 +99,6 @@ def _listed_in(content: Any) -> list[Obj] | None:
     return listed if all(map(bodies.is_object, listed)) else None
 
 
-def _name_selected_by(request: Request) -> str:
+def name_selected_by(request: Request) -> str:
     field, _, name = request.params.get("fieldSelector", "").replace("==", "=").partition("=")
     return name if field == "metadata.name" and "," not in name else ""

@@ -6,7 +6,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.discovery import ApiResource, Discovery, Reader
@@ -26,6 +26,9 @@ from watchkeeper.proxy.recording import (
 )
 from watchkeeper.proxy.reports import masked_report
 from watchkeeper.proxy.target import Target, may_change_state, parse_target
+
+if TYPE_CHECKING:
+    from watchkeeper.proxy.caches import Caches
 
 # Returns a refusal, or None to let the request go. It sees every request, streams and tunnels included.
 Gate = Callable[[Request], Response | None]
@@ -76,6 +79,9 @@ class Session:
         self.deletion_guard: DeletionGuard | None = None
         self.relays_streams = True  # Otherwise watches and logs are whole calls, for `upstream` to answer.
         self.streams: set[asyncio.Task[object]] = set()  # These end with the session.
+        self.caches: Caches | None = None
+        self.may_read_caches = False  # They lack what an interceptor would answer.
+        self.skips_unindexed = False  # Otherwise a lookup fails if an index can't tell an object's keys.
         self._upstream = Gated(upstream, gate)
         self._discovery = discovery
         self.reader = Reader()
@@ -114,7 +120,7 @@ class Session:
         self._note(request, target, status, None)
 
     async def _guard_deletion(self, target: Target) -> Response:
-        resource = await self._resource(target)
+        resource = await self.resource(target)
         if self.deletion_guard is None or resource is None or not target.name:
             return Response.refusal(403, "the operator has not checked this deletion")
         return await self.deletion_guard(Ref(resource.gvk, target.namespace, target.name))
@@ -134,7 +140,7 @@ class Session:
 
     async def close(self) -> None:
         """Refuse new calls, and let the writes under way finish before the next run can start."""
-        self._closed = True
+        self._closed, self.may_read_caches = True, False
         for stream in self.streams:
             stream.cancel()
         if self._writes:
@@ -158,7 +164,7 @@ class Session:
             self.ledger.mask.learn(bodies.decode(request.body, request.media_type))
         request = masked_report(request, target, self.ledger.mask)
         if self.owner and policy.inject and target.verb in WRITES and not target.subresource:
-            resource = await self._resource(target)
+            resource = await self.resource(target)
             if resource and resource.watchable:
                 claimer = Claimer(self.owner, policy, self._forward, Client(self._upstream, self._discovery))
                 return await claimer.write(request, target)
@@ -179,6 +185,11 @@ class Session:
             raise
         if target.plural in ("customresourcedefinitions", "apiservices") and may_change_state(request):
             self._discovery.forget_documents(kinds_changed=True)
+        await self.record(request, target, response)
+        return response
+
+    async def record(self, request: Request, target: Target, response: Response) -> None:
+        """Put into the ledger what an answer shows."""
         content = bodies.content_of(response) if response.ok else None
         self._note(request, target, response.status, content)
         if target.holds_secrets:
@@ -186,11 +197,10 @@ class Session:
             await self.ledger.mask.prepare()
         missing = response.status == 404 and target.verb == "get" and not target.subresource
         if (isinstance(content, dict) or missing) and not is_dry_run(request):
-            resource = await self._resource(target)
+            resource = await self.resource(target)
             if resource and resource.watchable:
                 record_objects(self.ledger, self.owner, request, target, resource, content, response.status)
                 record_list(self.ledger, request, target, resource, content)
-        return response
 
     def _note(self, request: Request, target: Target, status: int, content: Any) -> None:
         if target.verb == "create" and (status >= 400 or self.ledger.failures):
@@ -199,7 +209,7 @@ class Session:
         if self.owner and target.verb in ("list", "watch") and status < 400:
             record_mentions(self.ledger, self.owner, request, target, content)
 
-    async def _resource(self, target: Target) -> ApiResource | None:
+    async def resource(self, target: Target) -> ApiResource | None:
         return await self._discovery.resource_by_plural(target.group, target.version, target.plural)
 
 

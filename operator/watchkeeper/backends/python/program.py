@@ -57,7 +57,7 @@ def load_program(watch: Watch) -> Program:
         if is_async(mapper) or not (accepts(mapper, 1) or accepts(mapper, 2)):
             raise UserError(
                 f"{handler.location}: the trigger {_name(mapper)} must be a plain function "
-                "of (obj) or (obj, resources)"
+                "of (obj), (obj, resources) or (obj, client: Client)"
             )
     return Program(handler, reconcile, declarations, name, finalize)
 

@@ -2,14 +2,40 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+
+import structlog
 
 from watchkeeper.controller.children.changes import digest, fingerprint
 from watchkeeper.controller.executor import MappedKind, Resources
 from watchkeeper.controller.queue.causes import Cause, Reason
+from watchkeeper.kube import codec
+from watchkeeper.kube.errors import KubeError
 from watchkeeper.kube.objects import SECRET, Obj, Ref, labels, version_of
+from watchkeeper.kube.watch.watcher import LONGEST_PAUSE
 from watchkeeper.project.watches.model import Trigger
+from watchkeeper.proxy.session import Session
+from watchkeeper.support.backoff import backoff
+
+log = structlog.get_logger("controller")
 
 Names = frozenset[tuple[str, str]]
+OpenSession = Callable[[], AbstractAsyncContextManager[Session]]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a mapping may look at. Called, it gives the resources.
+
+    A mapping that opens a session may raise KubeError, and is then asked again.
+    """
+
+    resources: Resources
+    session: OpenSession
+
+    def __call__(self) -> Iterable[Obj]:
+        return self.resources()
 
 
 def mapped_kind(trigger: Trigger) -> MappedKind:
@@ -28,11 +54,16 @@ class Mapper:
     """
 
     def __init__(
-        self, kind: MappedKind, resources: Resources, notify: Callable[[str, str, Cause], None]
+        self,
+        kind: MappedKind,
+        resources: Resources,
+        notify: Callable[[str, str, Cause], None],
+        open_session: OpenSession | None = None,
     ) -> None:
         self._kind = kind
         self._resources = resources
         self._notify = notify
+        self._open_session = open_session
         self._concerned: dict[Ref, tuple[int, Names]] = {}
         self._waiting: dict[Ref, tuple[Obj, bool]] = {}  # Each one's last state, and whether it is deleted.
         self._has_work = asyncio.Event()
@@ -42,19 +73,33 @@ class Mapper:
         # A mapping that looks at the resources may give other names for an object that has not changed.
         self._reads_resources = False
         self._present: set[int] = set()  # Hashes of the objects, kept only for such a mapping.
+        # For a mapping that reads the cluster, the last version of each object, to map it again at a change.
+        self._previous: dict[Ref, bytes] | None = None
 
     async def run(self) -> None:
+        failures = 0
         while await self._has_work.wait():
             self._has_work.clear()
-            await self._catch_up()
+            try:
+                await self._catch_up()
+                failures = 0
+            except KubeError as error:
+                if not failures:
+                    log.warning(f"A trigger of {self._kind.gvk.kind} failed, and is tried again: {error}")
+                await asyncio.sleep(backoff(failures := failures + 1, first=0.1, longest=LONGEST_PAUSE))
 
     async def relist(self, objects: AsyncIterator[Obj]) -> None:
         await self._catch_up()
         missing, vanished = set(self._concerned), set(self._present)
+        gone = set(self._previous or ())
         async for obj in objects:
             missing.discard(Ref.of(obj))
+            gone.discard(Ref.of(obj))
             vanished.discard(hash(Ref.of(obj)))
             await self._update(obj, deleted=False)
+        for ref in gone:
+            if self._previous and ref in self._previous:
+                await self._update(codec.loads(self._previous[ref]), deleted=True, versionless=True)
         for ref in missing:
             self._tell(self._drop(ref)[1], Cause(Reason.TRIGGER, ref))
         if vanished:  # What is gone cannot be mapped, and any resource may have come to use it.
@@ -76,11 +121,18 @@ class Mapper:
     async def _catch_up(self) -> None:
         async with self._in_order:
             while self._waiting:
-                await self._update(*self._waiting.pop(next(iter(self._waiting))))
+                change = self._waiting.pop(ref := next(iter(self._waiting)))
+                try:
+                    await self._update(*change)
+                except KubeError:
+                    self._waiting.setdefault(ref, change)
+                    self._has_work.set()
+                    raise
 
-    async def _update(self, obj: Obj, deleted: bool) -> None:
+    async def _update(self, obj: Obj, deleted: bool, *, versionless: bool = False) -> None:
         # A deleted object is mapped too: a resource may have come to use it since its last change.
-        ref, names = Ref.of(obj), frozenset(await self._kind.resources_of(obj, self._lend_resources))
+        ref, names = Ref.of(obj), await self._map(obj)
+        former = await self._map_previous(obj, deleted)
         if self._reads_resources:
             (self._present.discard if deleted else self._present.add)(hash(ref))
         old_content, old_names = self._drop(ref)
@@ -93,10 +145,29 @@ class Mapper:
             )
             for _, name in names:
                 self._stamps.setdefault(name, {})[ref] = stamp, names
-        if (content, names) != (old_content, old_names):
+        if former or (content, names) != (old_content, old_names):
             # The first list races with the first runs, which may have read an older version.
             reason = Reason.TRIGGER if self._listed else Reason.STARTUP
-            self._tell(names | old_names, Cause(reason, ref, version_of(obj)))
+            self._tell(names | old_names | former, Cause(reason, ref, 0 if versionless else version_of(obj)))
+
+    async def _map(self, obj: Obj) -> Names:
+        return frozenset(
+            await self._kind.resources_of(obj, Context(self._lend_resources, self._lend_session))
+        )
+
+    async def _map_previous(self, obj: Obj, deleted: bool) -> Names:
+        """Find the resources that came to use the object after its last change, and may no longer."""
+        if self._previous is None:
+            return frozenset()
+        ref, names = Ref.of(obj), Names()
+        if ref in self._previous:
+            old = codec.loads(self._previous[ref])
+            if deleted or fingerprint(old) != fingerprint(obj):
+                names = await self._map(old)
+        self._previous[ref] = codec.snapshot(obj)
+        if deleted:
+            del self._previous[ref]
+        return names
 
     def _drop(self, ref: Ref) -> tuple[int | None, Names]:
         content, names = self._concerned.pop(ref, (None, frozenset()))
@@ -109,6 +180,12 @@ class Mapper:
     def _lend_resources(self) -> Iterable[Obj]:
         self._reads_resources = True
         return self._resources()
+
+    def _lend_session(self) -> AbstractAsyncContextManager[Session]:
+        assert self._open_session
+        if self._previous is None:
+            self._previous = {}
+        return self._open_session()
 
     def _tell(self, names: Names, cause: Cause) -> None:
         for namespace, name in names:

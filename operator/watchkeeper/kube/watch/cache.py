@@ -1,7 +1,7 @@
 """A watcher's copy of the objects of one kind."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 
 from watchkeeper.kube import codec
 from watchkeeper.kube.objects import Obj, Ref, version_of
@@ -30,6 +30,12 @@ class Cache:
     def get(self, ref: Ref) -> Obj | None:
         encoded = self._objects.get(ref)
         return None if encoded is None else codec.loads(encoded)
+
+    def encoded(self, ref: Ref) -> bytes | None:
+        return self._objects.get(ref)
+
+    def items(self) -> Iterable[tuple[Ref, bytes]]:
+        return self._objects.items()
 
     def drop(self, ref: Ref) -> None:
         """Forget an object that is no longer wanted, and tell nobody."""

@@ -54,6 +54,7 @@ class Watcher:
     # This makes the watch optional. It is called, in place of a warning, when a problem comes or goes.
     on_problem: Callable[[], None] | None = None
     on_forbidden: Callable[[], None] = lambda: None  # It is called at each refusal.
+    on_event: Callable[[GVK, Obj], None] = lambda gvk, obj: None  # It is called before the sink.
 
     def __post_init__(self) -> None:
         self.synced = asyncio.Event()
@@ -67,6 +68,11 @@ class Watcher:
     @property
     def is_up_to_date(self) -> bool:
         return bool(self._version) and self.problem is None
+
+    @property
+    def version(self) -> int:
+        """The sink has had every change up to this version. It is 0 if that is unknown, or no number."""
+        return int(self._version) if self._version.isdecimal() else 0
 
     @property
     def is_forbidden(self) -> bool:
@@ -162,6 +168,7 @@ class Watcher:
         if event["type"] == "ERROR":
             raise ApiError(obj.get("code", 500), obj)
         if event["type"] != "BOOKMARK":
+            self.on_event(self.gvk, obj)
             self.sink.changed(obj, deleted=event["type"] == "DELETED")
         self._version = obj["metadata"]["resourceVersion"]
 
