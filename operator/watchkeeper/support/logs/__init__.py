@@ -13,12 +13,15 @@ import click
 import orjson
 import structlog
 
+from watchkeeper.support.logs import extras, tracebacks
 from watchkeeper.support.timestamps import timestamp
 
 Mask = Callable[[str], str]
 Entry = MutableMapping[str, Any]
 
 _mask: ContextVar[Mask | None] = ContextVar("mask", default=None)
+_render_exception = structlog.processors.ExceptionRenderer(tracebacks.format_exception)
+_EXTRAS = "_extras"
 _COLOURS = {"debug": "bright_black", "warning": "yellow", "error": "red", "critical": "red"}
 TIME_ENCODINGS: dict[str, Callable[[], object]] = {
     "rfc3339": timestamp,
@@ -57,11 +60,14 @@ def configure(settings: LogSettings) -> None:
         if "exc_info" in entry:
             if logging.getLevelNamesMapping().get(level.upper(), logging.ERROR) < settings.stacktrace_level:
                 del entry["exc_info"]
-            entry = structlog.processors.format_exc_info(None, level, entry)
+            entry = _render_exception(None, level, entry)
+        extra = entry.pop(_EXTRAS, None)
         entry = {**structlog.contextvars.get_contextvars(), **entry}
         if mask := _mask.get():
             entry = {key: _masked(value, mask) for key, value in entry.items()}
         message = str(entry.pop("event", ""))
+        if extra:
+            entry |= extras.as_fields(extra, entry, mask or str)
         if settings.for_people:
             return _line(level, message, entry)
         if trace := entry.pop("exception", None):
@@ -96,7 +102,12 @@ class _Writer:
 class _Bridge(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         level = min(max(record.levelno // 10 * 10, logging.DEBUG), logging.CRITICAL)
-        structlog.get_logger(record.name).log(level, record.getMessage(), exc_info=record.exc_info)
+        try:
+            message = record.getMessage()
+        except Exception:  # As with any handler of `logging`, a wrong format must not fail the caller.
+            message = f"{extras.text_of(record.msg)} {extras.text_of(record.args)}"
+        fields = {"exc_info": record.exc_info, _EXTRAS: extras.extras_of(record)}
+        structlog.get_logger(record.name).log(level, message, **fields)
 
 
 def _masked(value: Any, mask: Mask) -> Any:
