@@ -13,7 +13,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, genera
 from watchkeeper import __version__
 from watchkeeper.manager.settings import Address
 from watchkeeper.support.errors import UserError
-from watchkeeper.support.metrics import REGISTRY, gauge
+from watchkeeper.support.metrics import REGISTRY, SERVED, gauge
 from watchkeeper.support.tasks import Tasks
 
 Route = Callable[[web.BaseRequest], Awaitable[web.Response]]
@@ -25,7 +25,7 @@ for _program in ("ansible", "helm"):
 
 
 async def metrics(request: web.BaseRequest) -> web.Response:
-    body = await asyncio.to_thread(generate_latest, REGISTRY)  # With many resources, this takes long.
+    body = await asyncio.to_thread(generate_latest, SERVED)  # With many resources, this takes long.
     return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
 

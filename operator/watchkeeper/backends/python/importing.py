@@ -13,6 +13,8 @@ from typing import Any
 
 from watchkeeper.backends.python.declaration import Handler
 from watchkeeper.support.errors import UserError, correction
+from watchkeeper.support.logs.tracebacks import add_authors_code
+from watchkeeper.support.metrics import allow_redefinitions
 
 REQUIREMENTS = "requirements.txt"
 
@@ -25,6 +27,10 @@ def import_function(handler: Handler) -> Callable[..., Any]:
         module = _project.import_module(handler.module, handler.folder)
     except (Exception, SystemExit) as error:
         raise UserError(f"{handler.location}: cannot import {handler}: {_explain(error, handler)}") from error
+    top = sys.modules.get(handler.module.partition(".")[0], module)  # It may be an installed package.
+    for place in (handler.folder, *(getattr(top, "__path__", None) or [getattr(top, "__file__", None)])):
+        if place:
+            add_authors_code(Path(place))
     function: Callable[..., Any] | None = getattr(module, handler.function, None)
     if not callable(function):
         if clash := _clash(handler):
@@ -62,7 +68,16 @@ def _explain(error: BaseException, handler: Handler) -> str:
     line = users_line(traceback.extract_tb(error.__traceback__), handler.folder)
     if isinstance(error, SyntaxError):
         return f"{error.filename}:{error.lineno}: {type(error).__name__}: {error.msg}"
-    return f"{f'{line}: ' if line else ''}{type(error).__name__}: {error}"
+    return f"{f'{line}: ' if line else ''}{type(error).__name__}: {error}{_how_to_install(error, handler)}"
+
+
+def _how_to_install(error: BaseException, handler: Handler) -> str:
+    # A name with a dot is missing from a package that is there.
+    if not isinstance(error, ModuleNotFoundError) or not error.name or "." in error.name:
+        return ""
+    if not (handler.folder / REQUIREMENTS).exists():
+        return "; install its package with pip, both here and in the Dockerfile"
+    return f"; list its package in {REQUIREMENTS}, and run `pip install -r {REQUIREMENTS}` or build the image"
 
 
 class _Project:
@@ -81,13 +96,17 @@ class _Project:
             importlib.invalidate_caches()
             try:
                 return importlib.import_module(name)
+            except BaseException:
+                allow_redefinitions()  # A module that failed half-way runs again at the next import.
+                raise
             finally:
                 self._stamps = {path: _stamp(path) for path in self._files()} | self._stamps
 
     def sources(self) -> set[Path]:
-        """Return the top-level modules and packages of which something is imported."""
+        """Return the top-level modules and packages of which something is imported, and the requirements."""
         root = self._folder or Path()
-        return {root / file.relative_to(root).parts[0] for file in self._files() if file.is_relative_to(root)}
+        files = [*self._files(), *root.glob(REQUIREMENTS)]
+        return {root / file.relative_to(root).parts[0] for file in files if file.is_relative_to(root)}
 
     def forget(self) -> None:
         """Make the next import run the project's modules again."""
@@ -109,6 +128,7 @@ class _Project:
             if folder == self._folder and module.__spec__ and (cached := module.__spec__.cached):
                 with suppress(OSError):
                     Path(cached).unlink()
+        allow_redefinitions()
         if self._folder and str(self._folder) in sys.path:
             sys.path.remove(str(self._folder))
         sys.path.insert(0, str(folder))
