@@ -148,8 +148,8 @@ def _add_built_in(project: Project, kind: Kind, starter: Starter) -> None:
         _write_tests(project, kind, stem, content, "built_in/scenario.yaml")
     else:
         files.notes.append(
-            f"There is no sample and no test, since a made-up {gvk.kind} could disturb a cluster. "
-            f"For `operator test`, put one with that label in {project.layout.samples}."
+            "This kind comes with no sample and no test. "
+            f"For `operator test`, put a sample with that label in {project.layout.samples}."
         )
     _provide_for(project, gvk, content)
     files.save()

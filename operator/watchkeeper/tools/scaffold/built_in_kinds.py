@@ -53,10 +53,10 @@ def selected_labels(project: Project) -> dict[str, str]:
 
 
 def sample_of(project: Project, gvk: GVK, name: str) -> Obj | None:
-    """Return an object that the selector matches, or None if any such object would affect the cluster."""
+    """Return an object that the selector matches, or None for a kind that has no safe one."""
     text = Templates(__package__).render("built_in/samples.yaml", name=name, image=Starter.IMAGE)
     [bodies] = load_documents(text, "samples.yaml")
-    if (body := bodies[gvk.api_version].get(gvk.kind)) is None:
+    if (body := bodies.get(gvk.api_version, {}).get(gvk.kind)) is None:
         return None
     metadata = {"name": name, "labels": selected_labels(project)}
     return {"apiVersion": gvk.api_version, "kind": gvk.kind, "metadata": metadata, **body}

@@ -133,6 +133,26 @@ def test_a_chart_for_a_kind_with_no_namespace_works_beside_a_namespaced_role(
     cluster.wait_gone(child)
 
 
+@pytest.mark.slow
+def test_built_in_kinds_work_under_the_projects_own_role(tmp_path, cluster, deploy, run_pod):
+    project = new(tmp_path, group="core", kind="Secret", backend="python")
+    for options in (
+        "networking --kind=Ingress --type=helm",
+        "scheduling --kind=PriorityClass --type=ansible",
+    ):
+        operator(project, f"create api --version=v1 --group={options}")
+    running = run_pod(project, deploy(project))
+    cluster.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "unlabelled"}})
+    for sample in Project(project).samples():
+        resource = cluster.create(sample)
+        child = cluster.wait_for("ConfigMap", f"{sample['kind'].lower()}-{sample['metadata']['name']}")
+        assert child["metadata"]["ownerReferences"][0]["uid"] == resource["metadata"]["uid"]
+        cluster.delete(resource)
+        cluster.wait_gone(resource)
+    assert not cluster.find("ConfigMap", "secret-unlabelled")
+    assert "forbidden" not in running.logs.lower()
+
+
 def test_the_repositorys_examples_work_under_its_own_role(sandbox, cluster, run_pod):
     operator(REPOSITORY, "generate manifests --check")
     release = Release.load(Project(REPOSITORY), cluster.namespace, "default")
@@ -197,14 +217,25 @@ def test_the_pod_may_manage_its_webhooks_certificate(with_webhooks, cluster, dep
 
 
 @pytest.mark.slow
-def test_the_scaffolded_scenarios_pass(tmp_path):
+def test_the_scaffolded_tests_pass(tmp_path):
     project = new(tmp_path, backend="python")
     for options in ("--kind=Cache --type=ansible --namespaced=false", "--kind=App --type=helm"):
         operator(project, f"create api --group=other --version=v1 {options}")
-    command = [sys.executable, "-P", "-m", "watchkeeper", "test"]
-    result = subprocess.run(command, cwd=project, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert result.stdout.count("PASS tests/") == 3
+    for options in (
+        "core --kind=Secret",
+        "apps --kind=Deployment --type=ansible --generate-playbook",
+        "rbac --kind=ClusterRole --type=helm",
+    ):
+        operator(project, f"create api --version=v1 --group={options}")
+
+    def run(*command):
+        command = [sys.executable, "-P", "-m", *command]
+        result = subprocess.run(command, cwd=project, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    assert run("watchkeeper", "test").count("PASS tests/") == 6
+    assert "2 passed" in run("pytest")
 
 
 def test_kustomize_builds_every_part_into_the_projects_namespace(tmp_path):

@@ -90,7 +90,9 @@ def _write_starter(project: Project, kind: Kind, stem: str) -> NewContent:
     source = _TEMPLATES.render(template, kind=kind, class_name=class_name, image=Starter.IMAGE)
     content = _write_module(project, stem, "reconcile", source)
     test = _TEMPLATES.render("test.py", kind=kind, sample=project.sample_path(kind.gvk))
-    return replace(content, tests={f"tests/test_{stem}.py": test})
+    return replace(
+        content, entry=content.entry | {"controllerReference": True}, tests={f"tests/test_{stem}.py": test}
+    )
 
 
 def _write_module(project: Project, module: str, function: str, source: str) -> NewContent:
