@@ -45,23 +45,26 @@ class Index(Generic[Item]):
         return sys.modules.get(self.__module__) is not self._module
 
     def _keys_of(self, ref: Ref, encoded: bytes) -> list[str]:
-        try:
-            given = self._function(like(self._kind, codec.loads(encoded)))
-            keys = given if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
-            return [_checked(key) for key in keys if key is not None]
-        except Exception as error:
-            raise self._failure(ref, encoded, error) from None
+        obj, mask = codec.loads(encoded), Masker()
+        if ref.gvk == SECRET:  # The run that looks something up may never have read this one.
+            mask.learn(obj)
+        with logs.masked_by(mask):
+            try:
+                given = self._function(like(self._kind, obj))
+                keys = (
+                    given if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+                )
+                return [_checked(key) for key in keys if key is not None]
+            except Exception as error:
+                raise self._failure(ref, error) from None
 
-    def _failure(self, ref: Ref, encoded: bytes, error: Exception) -> Unindexed:
+    def _failure(self, ref: Ref, error: Exception) -> Unindexed:
         """The text may end up in another resource's status, so only the log gets the exception's own."""
-        start, mask = f"The index {self._name} cannot tell the keys of {ref}", Masker()
+        start = f"The index {self._name} cannot tell the keys of {ref}"
         if isinstance(error, Misfit):
             log.error(start, error=str(error))
             return Unindexed(f"{start}, which doesn't fit its model: {error}. Mend or delete that object")
-        if ref.gvk == SECRET:
-            mask.learn(codec.loads(encoded))
-        with logs.masked_by(mask):
-            log.error(start, exc_info=error)
+        log.error(start, exc_info=error)
         return Unindexed(f"{start}: it raised {type(error).__name__}; see the log, and mend one of the two")
 
 

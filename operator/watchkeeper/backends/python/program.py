@@ -3,7 +3,7 @@
 import inspect
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,7 @@ from watchkeeper.api.blocking_client import Client
 from watchkeeper.api.client import AsyncClient
 from watchkeeper.api.reconciler import Declarations
 from watchkeeper.api.resource import Resource
-from watchkeeper.backends.python.calling import is_async
+from watchkeeper.backends.python.calling import is_async, name_of
 from watchkeeper.backends.python.declaration import Handler
 from watchkeeper.backends.python.importing import import_function
 from watchkeeper.project.watches.model import Watch
@@ -34,6 +34,7 @@ class Program:
     declarations: Declarations
     finalizer_name: str | None
     finalize: Function
+    daemons: Sequence[Function]
 
 
 def load_program(watch: Watch) -> Program:
@@ -56,10 +57,18 @@ def load_program(watch: Watch) -> Program:
     for _, mapper in declarations.mappers:
         if is_async(mapper) or not (accepts(mapper, 1) or accepts(mapper, 2)):
             raise UserError(
-                f"{handler.location}: the trigger {_name(mapper)} must be a plain function "
+                f"{handler.location}: the trigger {name_of(mapper)} must be a plain function "
                 "of (obj), (obj, resources) or (obj, client: Client)"
             )
-    return Program(handler, reconcile, declarations, name, finalize)
+        with suppress(NameError, AttributeError, SyntaxError, TypeError):  # An annotation need not resolve.
+            if annotation_of(mapper, 1) is AsyncClient:
+                raise UserError(f"{handler.location}: annotate the client of {_name(mapper)} as Client")
+    if (predicate := declarations.predicate) and (is_async(predicate) or not accepts(predicate, 2)):
+        raise UserError(
+            f"{handler.location}: the predicate {name_of(predicate)} must be a plain function of (old, new)"
+        )
+    daemons = [_function(each, handler, watch, reconcile.resource_class) for each in declarations.daemons]
+    return Program(handler, reconcile, declarations, name, finalize, daemons)
 
 
 def accepts(function: Callable[..., Any], count: int) -> bool:
@@ -89,7 +98,7 @@ def resource_class_of(annotation: Any) -> ResourceClass | None:
 
 def _function(call: Callable[..., Any], handler: Handler, watch: Watch, default: ResourceClass) -> Function:
     def mistake(text: str) -> UserError:
-        return UserError(f"{handler.location}: {_name(call)} {text}")
+        return UserError(f"{handler.location}: {name_of(call)} {text}")
 
     if not accepts(call, 2):
         raise mistake("must take two arguments, (resource, client)")
@@ -112,7 +121,3 @@ def _function(call: Callable[..., Any], handler: Handler, watch: Watch, default:
             negation = "" if is_async(call) else "not "
             raise mistake(f"is {negation}async; annotate its client as {right.__name__}")
     return Function(call, resource_class)
-
-
-def _name(function: Callable[..., Any]) -> str:
-    return f"{getattr(function, '__name__', type(function).__name__)}()"

@@ -6,10 +6,11 @@ import textwrap
 
 import pytest
 
+from commands import json_of, run_command
 from helpers import Kind, config_map, write_project
 from http_relay import HttpRelay
 from scripted_operator import deployment
-from watchkeeper.kube.errors import failure_status
+from watchkeeper.kube.errors import ApiError, failure_status
 from watchkeeper.testing import condition, eventually
 
 APP = Kind("App")
@@ -244,3 +245,48 @@ def test_a_trigger_looks_up_the_resources_and_may_not_write(operator, cluster):
     assert seen(cluster, other) is False
     assert "a trigger may only read" in operator.logs
     assert not cluster.find("ConfigMap", "from-a-trigger")
+
+
+@pytest.mark.slow
+def test_a_shard_and_its_webhook_see_the_watched_namespaces(start_operator, cluster, tmp_path):
+    kind = Kind("App")
+    hook = {"type": "validating", "handler": "handlers:admit"}
+    files = {"handlers.py": HANDLERS.replace(APP.api_version, kind.api_version)}
+    write_project(tmp_path, [kind.watch(handler="handlers:reconcile", webhooks=[hook])], files, [kind])
+    watched, unwatched = cluster.new_namespace("watched"), cluster.new_namespace("unwatched")
+    sharded = ["--sharded", "--leader-election-id=cached", f"--leader-election-namespace={cluster.namespace}"]
+    start_operator(tmp_path, namespace=f"{cluster.namespace},{watched.namespace}", args=sharded)
+    for name, each in (("near", cluster), ("watched", watched), ("unwatched", unwatched)):
+        each.create(config_map(name, {"colour": "red"}, labels={"colour": "red"}))
+    script = f"""seen = [
+        names(client.list("ConfigMap", namespace="", labels="colour", cached=True)),
+        names(client.lookup(by_colour, "red", namespace="")),
+        names(client.lookup(by_colour, "red")),
+        names(client.lookup(by_colour, "red", namespace="{unwatched.namespace}")),
+    ]"""
+    app = cluster.create(kind.new("first", {"script": script, "account": "taken"}))
+    assert seen(cluster, app) == [["near", "watched"], ["near", "watched"], ["near"], ["unwatched"]]
+    with pytest.raises(ApiError, match="first has that account"):
+        cluster.create(kind.new("second", {"like": "taken"}))
+
+
+@pytest.mark.slow
+def test_a_plan_sees_its_own_writes(operator, project, sandbox, cluster):
+    planned = json.dumps(new(f"{OWN_WRITES}\nassert seen == {AFTER_EACH}, seen\nclient.apply(cm('done'))"))
+    flags = ["-f", "-", "-n", cluster.namespace, "--kubeconfig", sandbox.kubeconfig]
+    done = run_command(project, "plan", *flags, stdin=planned)
+    assert (done.returncode, "done" in done.stdout) == (0, True), done.stdout + done.stderr
+    assert not cluster.find("ConfigMap", "done")
+
+
+@pytest.mark.slow
+def test_the_least_role_lets_a_cache_list_and_watch(tmp_path):
+    files = {
+        "handlers.py": HANDLERS,
+        "deploy/crds/app_cr.yaml": new("client.find('Service', 'missing', cached=True)"),
+    }
+    write_project(tmp_path, [APP.watch(handler="handlers:reconcile")], files, [APP])
+    result = json_of(run_command(tmp_path, "rbac", "-o", "json"))
+    rules = [rule for role in result["roles"] for rule in role["rules"] if "services" in rule["resources"]]
+    assert result["proved"]
+    assert [rule["verbs"] for rule in rules] == [["get", "list", "watch"]]
