@@ -22,7 +22,7 @@ def command() -> None:
 @api_options
 @click.option("--force", is_flag=True, help="Replace the kind's files if they exist.")
 @switch(
-    "--resource", help="Make a CRD even if Kubernetes has a kind of that name in that group.", default=None
+    "--resource", help="Make a CRD even if Kubernetes has a kind of that name in that group.", default=True
 )
 @switch("--controller", help="Accepted for kubebuilder's sake; always true.", default=True)
 def api(group: str | None, version: str | None, chosen: str | None, force: bool, **options: Any) -> None:
@@ -32,6 +32,8 @@ def api(group: str | None, version: str | None, chosen: str | None, force: bool,
 
     if not options.pop("controller"):
         raise UserError("a kind is always made with its content; delete that if you don't need it")
+    if click.get_current_context().get_parameter_source("resource") is click.ParameterSource.DEFAULT:
+        del options["resource"]  # Unless the flag is given, the kind decides.
     new = NewApi(**options)
     with Project.scaffolded(Path.cwd(), force=force).changing() as project:
         backend = new.backend(chosen, usual_backend(project))
