@@ -62,7 +62,7 @@ def load_program(watch: Watch) -> Program:
             )
         with suppress(NameError, AttributeError, SyntaxError, TypeError):  # An annotation need not resolve.
             if annotation_of(mapper, 1) is AsyncClient:
-                raise UserError(f"{handler.location}: annotate the client of {_name(mapper)} as Client")
+                raise UserError(f"{handler.location}: annotate the client of {name_of(mapper)} as Client")
     if (predicate := declarations.predicate) and (is_async(predicate) or not accepts(predicate, 2)):
         raise UserError(
             f"{handler.location}: the predicate {name_of(predicate)} must be a plain function of (old, new)"
