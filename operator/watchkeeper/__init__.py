@@ -24,7 +24,10 @@ __all__ = [
     "Scale",
     "TemporaryError",
     "Waiting",
+    "daemon",
+    "health_check",
     "index",
+    "lifespan",
     "reconciler",
 ]
 
@@ -45,6 +48,9 @@ _HOMES = {
     "TemporaryError": "api.results",
     "Waiting": "api.results",
     "index": "api.indexes",
+    "daemon": "api.process",
+    "health_check": "api.process",
+    "lifespan": "api.process",
     "reconciler": "api.reconciler",
 }
 
@@ -54,6 +60,7 @@ if TYPE_CHECKING:
     from watchkeeper.api.client import AsyncClient
     from watchkeeper.api.indexes import index
     from watchkeeper.api.model import Model, Rule
+    from watchkeeper.api.process import daemon, health_check, lifespan
     from watchkeeper.api.reconciler import reconciler
     from watchkeeper.api.resource import Column, Resource, Scale
     from watchkeeper.api.results import PermanentError, Requeue, TemporaryError, Waiting

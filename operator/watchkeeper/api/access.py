@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 
 from watchkeeper.api.edits import StatusEdit
 from watchkeeper.kube import client as kube
-from watchkeeper.kube.objects import Obj, Ref
+from watchkeeper.kube.objects import Ref
 from watchkeeper.proxy.session import Session
 
 R = TypeVar("R")
@@ -24,8 +24,8 @@ class Access:
 
     session: Session
     api: kube.Client  # The session's.
-    # Given the UID of the resource, it returns the resource as it is then stored. Only a run has it.
-    save_status: Callable[[str, StatusEdit], Awaitable[Obj]] | None = None
+    # It is given the UID of the resource. Only a run has it.
+    save_status: Callable[[str, StatusEdit], Awaitable[None]] | None = None
     request_run: Callable[[Ref], None] | None = None  # A webhook lacks it.
 
     def __call__(self, work: Callable[["Access"], Awaitable[R]]) -> Awaitable[R]:

@@ -15,6 +15,8 @@ P = ParamSpec("P")
 R = TypeVar("R", bound=Result | Awaitable[Result])
 F = TypeVar("F", bound=Callable[[Any, Any], Result | Awaitable[Result]])
 M = TypeVar("M", bound=Callable[..., Iterable[Any] | None])
+D = TypeVar("D", bound=Callable[[Any, Any], Awaitable[None] | None])
+Q = TypeVar("Q", bound=Callable[[Any, Any], bool])
 
 _RULE_KEYS = {"apiGroups", "resources", "resourceNames", "nonResourceURLs", "verbs"}
 
@@ -28,6 +30,8 @@ class Declarations:
     cluster_rules: Sequence[Obj] = ()
     finalizer: tuple[str, Callable[..., Any]] | None = None
     mappers: list[tuple[GVK, Callable[..., Any]]] = field(default_factory=list)
+    daemons: list[Callable[..., Any]] = field(default_factory=list)
+    predicate: Callable[..., Any] | None = None
 
 
 class Reconciler(Generic[P, R]):
@@ -63,6 +67,18 @@ class Reconciler(Generic[P, R]):
             return function
 
         return declare
+
+    def predicate(self, function: Q, /) -> Q:
+        """Decorate a function of (old, new) that tells whether a change to the resource calls for a run."""
+        if self.__declarations__.predicate:
+            raise TypeError("a reconciler has one predicate; call the other function from the first")
+        self.__declarations__.predicate = function
+        return function
+
+    def daemon(self, function: D, /) -> D:
+        """Decorate a function of (resource, client) that runs, supervised, beside each resource's runs."""
+        self.__declarations__.daemons.append(function)
+        return function
 
 
 def reconciler(

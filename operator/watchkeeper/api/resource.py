@@ -254,11 +254,9 @@ def status_edit(resource: Resource[Any, Any]) -> StatusEdit:
     return StatusEdit(Edit(shape.dump(resource._stored_status()), after), dict(resource._conditions))
 
 
-def mark_saved(resource: Resource[Any, Any], edit: StatusEdit, stored: Obj) -> None:
+def mark_saved(resource: Resource[Any, Any], edit: StatusEdit) -> None:
     """Count later changes from what was saved, so that a field which is set back is written too."""
-    status = Status(plain(Status.of(resource.raw).fields), None)
-    resource.raw["status"] = edit.fields.applied_to(status.fields)
-    resource.raw["metadata"]["resourceVersion"] = stored["metadata"]["resourceVersion"]
+    resource.raw["status"] = edit.fields.applied_to(Status.of(resource.raw).fields)
 
 
 def _shapes(cls: type[Resource[Any, Any]]) -> tuple[Shape, Shape]:

@@ -8,7 +8,6 @@ from watchkeeper.api.access import Access
 from watchkeeper.api.resource import Resource, mark_saved, status_edit
 from watchkeeper.api.results import Requeue
 from watchkeeper.api.targets import Caller, Target, blocking
-from watchkeeper.kube.objects import Obj
 
 
 class AsyncRunControl(Caller):
@@ -16,12 +15,13 @@ class AsyncRunControl(Caller):
         """Write the changes to the status now. Once it has returned, they survive a kill."""
         edit = status_edit(resource)
 
-        async def save(access: Access) -> Obj:
+        async def save(access: Access) -> None:
             if access.save_status is None:
                 raise RuntimeError("only a reconciler or a finalizer can save a status; use request_run()")
-            return await access.save_status(resource.uid, edit)
+            await access.save_status(resource.uid, edit)
 
-        mark_saved(resource, edit, await self._channel(save))
+        await self._channel(save)
+        mark_saved(resource, edit)
 
     async def request_run(self, target: Target, name: str = "", *, namespace: str | None = None) -> None:
         """Ask for a run of one of this operator's resources, and return without waiting for it."""

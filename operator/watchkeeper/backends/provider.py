@@ -2,12 +2,13 @@
 
 import pkgutil
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from watchkeeper.controller.executor import Executor
+from watchkeeper.controller.executor import Daemon, Executor
 from watchkeeper.controller.reconcilers import Reconcilers
 from watchkeeper.controller.steps import Steps, Sweeper
 from watchkeeper.kube.client import Client
@@ -64,6 +65,17 @@ class Provider(ABC):
         """Raises UserError. A backend whose declaration says `serves_webhooks` must define it."""
         raise NotImplementedError
 
+    def daemons(self) -> Sequence[Daemon]:
+        """Return those of the whole process, as the content that is loaded has them."""
+        return ()
+
+    async def problem(self, *, liveness: bool) -> str | None:
+        """Tell why the content fails the readiness probe, or the liveness probe."""
+        return None
+
+    async def reloaded(self) -> None:
+        """Release what only the content from before a reload used."""
+
 
 class Providers:
     def __init__(self, environment: Environment) -> None:
@@ -89,6 +101,19 @@ class Providers:
         concerned = backends().values() if watch.listed_steps and watch.manage_status else watch.backends
         sweepers = [(await self.of(each)).sweeper(watch) for each in concerned if each.sweeps]
         return (Reconcilers if watch.reconcilers else Steps)(watch, steps, sweepers)
+
+    def daemons(self) -> list[Daemon]:
+        return [daemon for provider in self._started.values() for daemon in provider.daemons()]
+
+    async def problem(self, *, liveness: bool) -> str | None:
+        for provider in list(self._started.values()):
+            if problem := await provider.problem(liveness=liveness):
+                return problem
+        return None
+
+    async def reloaded(self) -> None:
+        for provider in self._started.values():
+            await provider.reloaded()
 
     async def close(self) -> None:
         await self._closing.aclose()

@@ -101,9 +101,8 @@ class BackendCaller:
                 call = instead or functools.partial(carry_out, watch, self._executor, policy, record=record)
                 with logs.masked_by(ledger.mask), structlog.contextvars.bound_contextvars(job=run.id):
                     outcome = refusal or await execute(call, run, watch.run_timeout, self._metrics)
-        # The next run must see a status that this one saved, however far behind the watch is.
-        if (newest := ledger.newest(resource)) is not resource:
-            self._clients.remember(newest)
+        if (entry := ledger.objects.get(ref)) and entry.written_versions:
+            state.as_written = entry.obj
         state.own_writes = self._own_writes(ref, ledger)
         return run, outcome
 

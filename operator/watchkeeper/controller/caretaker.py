@@ -11,6 +11,7 @@ from watchkeeper.controller.calling import BackendCaller
 from watchkeeper.controller.decision import Result, decide
 from watchkeeper.controller.executor import Executor
 from watchkeeper.controller.queue.causes import Reason
+from watchkeeper.controller.queue.screening import Generations
 from watchkeeper.controller.queue.work_queue import Work
 from watchkeeper.controller.record import restart
 from watchkeeper.controller.rollout import condition
@@ -62,6 +63,24 @@ class Caretaker:
         # A run that has begun meanwhile asks for another report when it ends.
         if self._turns and state.dependents.started_at == last_run:
             return await self._turns.review(writer, state)
+        return True
+
+    async def spare(self, writer: ResourceWriter, state: ResourceState, spared: Generations) -> bool:
+        """Tell whether the generations need no run. Only a run that was done can stand for them."""
+        handled = int(state.handled.generation) if state.handled.generation.isdigit() else 0
+        if handled >= spared.last:
+            return True
+        has_status = self._watch.manage_status and not self._watch.gvk.is_built_in
+        shown = Status(Status.of(writer.resource).fields, handled)
+        is_done = not (state.progress.subject or state.errors or state.pending.result)
+        if handled < spared.first or not is_done or (has_status and not readiness.shows_a_result(shown)):
+            return False
+        before = state.handled
+        await self._status.edit(
+            writer, writer.resource, lambda status: readiness.carry_forward(status, *spared)
+        )
+        if state.handled is before:
+            state.handled = before._replace(generation=str(spared.last))
         return True
 
     def is_unchanged(self, work: Work, resource: Obj, state: ResourceState, revision: str) -> bool:

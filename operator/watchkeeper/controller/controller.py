@@ -27,11 +27,13 @@ from watchkeeper.controller.queue.predicates import (
     is_superseded,
     wake_up_call,
 )
+from watchkeeper.controller.queue.screening import Generations, Screen
 from watchkeeper.controller.queue.work_queue import Work
 from watchkeeper.controller.reconciler import Reconciler
 from watchkeeper.controller.record import progress, restart, schedule
 from watchkeeper.controller.record.storage import read_record
 from watchkeeper.controller.record.writer import lost_record
+from watchkeeper.controller.resource_daemons import ResourceDaemons
 from watchkeeper.controller.resources import Resources
 from watchkeeper.controller.rollout.standing import Stage
 from watchkeeper.controller.rollout.waves import Wave
@@ -40,7 +42,7 @@ from watchkeeper.controller.state import ResourceState
 from watchkeeper.controller.status.writer import ResourceGone
 from watchkeeper.controller.triggers import Triggers
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.objects import Obj, Ref, annotations, is_deleting, labels
+from watchkeeper.kube.objects import Obj, Ref, annotations, is_deleting, labels, version_of
 from watchkeeper.kube.workloads import has_health
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ownership import Owner
@@ -50,6 +52,7 @@ log = structlog.get_logger("controller")
 # A timer stands still while the machine sleeps, and ignores a clock that is set.
 _LONGEST_ALARM_SECONDS = 60.0
 _CAUSES_HELD = 64
+_WRITES_KEPT = 8
 _NEXT_OFFER_SECONDS = 1.0
 
 
@@ -78,6 +81,8 @@ class Controller:
         self._triggers = Triggers(
             [*mapped, *executor.mapped_kinds], runtime, self.resources.__iter__, self._on_mapped
         )
+        self._screen = Screen(executor.predicates, self._enqueue_unless_own, self._on_spared)
+        self.daemons = ResourceDaemons(watch, executor, runtime, self.get, self._reconciler.turns)
         self._tasks: list[asyncio.Task[None]] = []
         self._limit = limit
         self._reloaded = False
@@ -93,6 +98,7 @@ class Controller:
         self._spawn(self._repairs.run(), "records of")
         self._spawn(self.resources.open(), "find")
         self._spawn(self._triggers.run(), "triggers of")
+        self._spawn(self._screen.run(), "predicates of")
         if self.roster:
             self._spawn(self._notices.run(), "conditions of")
             self._spawn(self.roster.run(self.resources.is_listed, self._on_wave), "rollout of")
@@ -101,6 +107,7 @@ class Controller:
         """Stop for good, so that another controller can take the kind."""
         for task in self._tasks:
             task.cancel()
+        await self.daemons.close()
         refs = self.refs()
         self.resources.close()
         await self._runtime.scheduler.end_runs(lambda ref: ref.gvk == self.watch.gvk, grace)
@@ -129,6 +136,7 @@ class Controller:
     def hand_over(self, ref: Ref) -> None:
         """Drop what is kept for a resource that another replica looks after now. End its run first."""
         self._runtime.scheduler.queue.discard(ref)
+        self.daemons.stop(ref)
         if state := self._states.pop(ref, None):
             state.close()
         self._executor.forget(ref)
@@ -152,14 +160,21 @@ class Controller:
         is_due = is_deleting(resource) or (self.watch.finalize_on_deselect and not is_set(resource, PAUSED))
         return is_due and bool(self._reconciler.finalizers.claims(resource))
 
-    def _remember(self, resource: Obj) -> None:
-        self.resources.remember(resource)
+    def _remember(self, before: Obj, written: Obj) -> None:
+        ref = Ref.of(written)
+        cached = self.get(ref) if any(self._executor.predicates) else None
+        # If our copy is older than `before`, the change that we are about to see has others' edits too.
+        if cached and version_of(cached) >= version_of(before) and (state := self._states.get(ref)):
+            state.written_versions = (*state.written_versions[-_WRITES_KEPT:], version_of(written))
+        self.resources.remember(written)
 
     def _on_change(self, old: Obj | None, new: Obj | None, listed: bool) -> None:
         if old and is_superseded(old, new):
             state = self._states.get(Ref.of(old))
             if state and state.superseded:
                 state.superseded.set()
+        if old and self._executor.daemons:
+            self.daemons.notice(old, new)
         if new is None:
             if old and (ref := Ref.of(old)) not in self._held:
                 self._forget(ref)
@@ -167,6 +182,8 @@ class Controller:
         if old is None or old["metadata"]["uid"] != new["metadata"]["uid"]:
             self._metrics.resource_seen(new)
         else:
+            if state := self._states.get(Ref.of(new)):
+                state.newest(new)
             self._notice_losses(old, new)
             self._notice_late_run(old, new)
             if (turns := self._reconciler.turns) and self._holds(Ref.of(new)):
@@ -177,7 +194,10 @@ class Controller:
                 listener(old, new)
         if is_being_orphaned(new):  # The garbage collector takes that finalizer off within moments.
             self._state_of(new).orphaning = True
-        if cause := cause_of_change(self.watch, old, new, listed=listed):
+        cause = cause_of_change(self.watch, old, new, listed=listed)
+        if old and not self.watch.finalizes(new) and self._screen.takes(old, new, cause):
+            cause = None
+        if cause:
             if self._reloaded and cause.reason is Reason.STARTUP:
                 cause = Cause(Reason.RELOADED)
             if old is None and listed:
@@ -267,6 +287,13 @@ class Controller:
             if not cause.is_recheck or ((state := self._states.get(ref)) and state.dependents.started_at):
                 self._enqueue_unless_own(ref, cause)
 
+    def _on_spared(self, ref: Ref, generations: Generations) -> None:
+        if state := self._states.get(ref):
+            state.spared = state.spared.then(generations) if state.spared else generations
+            self._health.mark(ref)
+        else:
+            self.enqueue(ref, Cause(Reason.UPDATED))
+
     def _on_request(self, ref: Ref) -> None:
         self._on_mapped(ref.namespace, ref.name, Cause(Reason.TRIGGER))
 
@@ -276,7 +303,7 @@ class Controller:
             held.append(cause)  # Only the finished run's ledger can tell whether it wrote this.
         elif cause.reason is Reason.READ_CHANGED and not (state and state.dependents.wait):
             return  # The resource's own labels and annotations matter only while it waits.
-        elif not (state and (cause.source, cause.version) in state.own_writes):
+        elif not (state and state.wrote(cause)):
             self.enqueue(ref, cause)
 
     def _forget(self, ref: Ref) -> None:
@@ -291,6 +318,7 @@ class Controller:
         structlog.contextvars.bind_contextvars(kind=ref.gvk.kind, namespace=ref.namespace, name=ref.name)
         self._metrics.dequeued(work)
         state = self._state_of(resource)
+        resource = state.newest(resource)
         self._recall(resource)
         self._held[ref], state.superseded = [], asyncio.Event()
         state.triggers = self._triggers.stamp(ref)
@@ -298,6 +326,7 @@ class Controller:
         try:
             self._plan_next(ref, await self._reconcile(work, resource, state))
             self._set_alarm(ref, state)
+            self._tend_daemons(resource, state)
         finally:
             state.superseded = None
             for cause in self._held.pop(ref):
@@ -338,8 +367,22 @@ class Controller:
         is_free = state and self._holds(ref) and not state.health_is_due
         if resource and state and is_free and not self.watch.finalizes(resource):
             with suppress(ResourceGone):
-                return await self._reconciler.report_health(resource, state)
+                if spared := state.spared:
+                    await self._spare(resource, state, spared)
+                return await self._reconciler.report_health(self.get(ref) or resource, state)
         return True
+
+    async def _spare(self, resource: Obj, state: ResourceState, spared: Generations) -> None:
+        if await self._reconciler.spare(resource, state, spared):
+            self._tend_daemons(resource, state)
+        else:
+            self.enqueue(Ref.of(resource), Cause(Reason.UPDATED))
+        if state.spared is spared:
+            state.spared = None
+
+    def _tend_daemons(self, seen: Obj, state: ResourceState) -> None:
+        if self._executor.daemons and self._states.get(ref := Ref.of(seen)) is state and self._holds(ref):
+            self.daemons.tend(seen, state)
 
     def _holds(self, ref: Ref) -> bool:
         return self._runtime.authority.holds(ref)

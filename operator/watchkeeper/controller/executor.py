@@ -5,6 +5,7 @@ import copy
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -125,6 +126,27 @@ class MappedKind:
     reads_resources: bool = False  # It may look at its second argument.
 
 
+@dataclass(frozen=True)
+class DaemonRun:
+    """What a daemon is given each time that it is started."""
+
+    resource: Obj | None  # Its own copy. It is None for a daemon of the process.
+    open_session: Callable[[], AbstractAsyncContextManager[Session]]  # One for each call, so none grows.
+    request_run: Callable[[Ref], None]
+    record_event: Callable[[EventType, str, str], None]
+
+
+@dataclass(frozen=True)
+class Daemon:
+    name: str
+    call: Callable[[DaemonRun], Awaitable[None]]  # If it raises, it is called again.
+
+
+Predicate = Callable[
+    [Obj, Obj], Awaitable[bool]
+]  # It is given the old and the new resource, and won't raise.
+
+
 class Executor(ABC):
     """Serves one step of an entry of watches.yaml.
 
@@ -135,6 +157,9 @@ class Executor(ABC):
     finalizers: Sequence[str] = ()  # Any of them calls for `finalize`, and all are removed.
     status_kinds: frozenset[GVK] = frozenset()  # Children whose status changes start a run.
     mapped_kinds: Sequence[MappedKind] = ()
+    daemons: Sequence[Daemon] = ()  # These run beside each resource's runs.
+    # A change to the resource starts a run if any of these says so. None stands for the usual rule.
+    predicates: Sequence[Predicate | None] = (None,)
     prunes_itself = False  # It removes what it no longer wants, so `prune` has nothing to add.
 
     @property

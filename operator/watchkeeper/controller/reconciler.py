@@ -20,6 +20,7 @@ from watchkeeper.controller.finalizers import Claim, Finalizers, held_by
 from watchkeeper.controller.metrics import ControllerMetrics
 from watchkeeper.controller.queue.causes import Reason
 from watchkeeper.controller.queue.predicates import is_superseded
+from watchkeeper.controller.queue.screening import Generations
 from watchkeeper.controller.queue.work_queue import Work
 from watchkeeper.controller.record import previous_spec, progress, restart, run_once, schedule
 from watchkeeper.controller.record.history import next_history
@@ -37,7 +38,7 @@ from watchkeeper.controller.status import readiness
 from watchkeeper.controller.status.conditions import Status
 from watchkeeper.controller.status.narration import narrate, warn
 from watchkeeper.controller.status.updater import StatusUpdater, mark_unsure
-from watchkeeper.controller.status.writer import ResourceGone, ResourceWriter
+from watchkeeper.controller.status.writer import Remember, ResourceGone, ResourceWriter
 from watchkeeper.kube.errors import ApiError, KubeError
 from watchkeeper.kube.objects import Obj, Ref, is_deleting, labels
 from watchkeeper.project.watches.model import Watch
@@ -58,7 +59,7 @@ class Reconciler:
         executor: Executor,
         runtime: Runtime,
         metrics: ControllerMetrics,
-        remember: Callable[[Obj], None],
+        remember: Remember,
         catch_up_later: Callable[[Ref], None],
         period: float,
     ) -> None:
@@ -124,6 +125,9 @@ class Reconciler:
 
     async def report_health(self, resource: Obj, state: ResourceState) -> bool:
         return await self._caretaker.report_health(self._clients.writer(resource), state)
+
+    async def spare(self, resource: Obj, state: ResourceState, spared: Generations) -> bool:
+        return await self._caretaker.spare(self._clients.writer(resource), state, spared)
 
     def _read_revision(self) -> str:
         return revision_of(self._watch, self._executor.sources(), named=set(self._executor.variables()))

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 
 from watchkeeper.controller.children.dependents import Dependents
 from watchkeeper.controller.children.recall import Recall
+from watchkeeper.controller.queue.causes import Cause
+from watchkeeper.controller.queue.screening import Generations
 from watchkeeper.controller.record.model import Progress, RanOnce, ScheduleState
 from watchkeeper.controller.record.writer import Pending
-from watchkeeper.kube.objects import Ref
+from watchkeeper.kube.objects import Obj, Ref, version_of
 
 
 @dataclass(slots=True)
@@ -23,12 +25,29 @@ class ResourceState:
     schedule: ScheduleState | None = None  # It is None while the resource is paused or refused.
     alarm: asyncio.TimerHandle | None = None  # For the next time of the schedule.
     own_writes: frozenset[tuple[Ref, int]] = frozenset()
+    as_written: Obj | None = None  # The resource as a run has left it, until the watch shows that.
+    written_versions: tuple[int, ...] = ()  # The controller's last few, if the content has predicates.
+    spared: Generations | None = (
+        None  # A predicate has waived their runs, and the status doesn't show it yet.
+    )
     superseded: asyncio.Event | None = None  # The event of the run that is under way.
     health_is_due: bool = False  # It changed during the run, perhaps after the status was worked out.
     references_checked: bool = False
     deletion_seen_at: float | None = None
     orphaning: bool = False
     finalized: bool = False
+
+    def wrote(self, cause: Cause) -> bool:
+        """Tell whether the change was made by the resource's last run, or by the controller for it."""
+        if cause.source == self.dependents.owner.ref and cause.version in self.written_versions:
+            return True
+        return (cause.source, cause.version) in self.own_writes
+
+    def newest(self, cached: Obj) -> Obj:
+        """A run must see the status that the last one saved, however far behind the watch is."""
+        if self.as_written and version_of(self.as_written) <= version_of(cached):
+            self.as_written = None
+        return self.as_written or cached
 
     def cancel_alarm(self) -> None:
         if self.alarm:

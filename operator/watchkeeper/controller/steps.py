@@ -42,6 +42,8 @@ class Steps(Executor):
         self.finalizers = list(dict.fromkeys(name for each in self._all for name in each.finalizers))
         self.status_kinds = frozenset(gvk for each in self._all for gvk in each.status_kinds)
         self.mapped_kinds = [kind for each in self._all for kind in each.mapped_kinds]
+        self.daemons = [daemon for each in steps.values() for daemon in each.daemons]
+        self.predicates = [predicate for each in steps.values() for predicate in each.predicates]
         self._condition_types = [condition_of(each.name) for each in watch.reconcilers]
         self.prunes_itself = all(each.prunes_itself for each in steps.values())
 

@@ -30,11 +30,13 @@ class ControllerSet:
 
     controllers: Mapping[GVK, Controller]
     scheduler: Scheduler
+    on_change: Callable[[], None]  # It is called when this replica gains or loses resources.
 
     def running(self) -> list[Ref]:
         return [ref for lane in self.scheduler.queue.lanes.values() for ref in lane.running]
 
     def take_over(self, which: Callable[[Ref], bool]) -> None:
+        self.on_change()
         for controller in self.controllers.values():
             for ref in filter(which, controller.refs()):
                 controller.take_over(ref)
@@ -44,6 +46,9 @@ class ControllerSet:
             controller.resources.fetch_missing()
 
     async def hand_over(self, which: Callable[[Ref], bool]) -> None:
+        self.on_change()
+        for controller in self.controllers.values():
+            controller.daemons.stop_all(which)
         await self.scheduler.end_runs(which, grace=0)
         for controller in self.controllers.values():
             for ref in filter(which, controller.refs()):

@@ -17,12 +17,12 @@ class LeaderElector(Coordinator):
         self._identity = new_identity()
         self._held: HeldLease | None = None
         self._last_leader = ""
-        LEADING.labels(lease.name).set_function(self._is_leading)
+        LEADING.labels(lease.name).set_function(self.holds_any)
 
     def holds(self, ref: Ref) -> bool:
-        return self._is_leading()
+        return self.holds_any()
 
-    def _is_leading(self) -> bool:
+    def holds_any(self) -> bool:
         return self._held is not None and self._held.seconds_left > 0
 
     async def _run(self, controllers: ControllerSet) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 from aiohttp import web
 
@@ -19,9 +19,9 @@ _GRACE_SECONDS = 30.0
 STUCK_SECONDS = 300.0
 
 
-def probe(problem: Callable[[], str | None]) -> Route:
+def probe(ours: Callable[[], str | None], of_content: Callable[[], Awaitable[str | None]]) -> Route:
     async def answer(request: web.BaseRequest) -> web.Response:
-        found = problem()
+        found = ours() or await of_content()
         return web.Response(status=503, text=found) if found else web.Response(text="ok")
 
     return answer

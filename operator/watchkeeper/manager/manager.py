@@ -1,6 +1,7 @@
 """Starts, reloads and stops the controllers and servers of one operator."""
 
 import asyncio
+import functools
 import gc
 import signal
 from collections.abc import AsyncIterator, Sequence
@@ -13,6 +14,7 @@ import structlog
 from watchkeeper import __version__
 from watchkeeper.backends.provider import Providers
 from watchkeeper.controller.controller import Controller
+from watchkeeper.controller.daemons import Supervisor
 from watchkeeper.controller.executor import Executor
 from watchkeeper.controller.metrics import Outlook, OutlookCollector, QueueCollector, RolloutCollector
 from watchkeeper.controller.rollout.roster import Roster
@@ -27,6 +29,7 @@ from watchkeeper.manager.health import ApiServerCheck, Readiness, probe, stuck_w
 from watchkeeper.manager.settings import Address, Registrar, Settings
 from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch
+from watchkeeper.proxy.ownership import Policy
 from watchkeeper.support.metrics import REGISTRY
 
 if TYPE_CHECKING:
@@ -54,6 +57,9 @@ class Manager:
     _started: bool = False
     _api_server: ApiServerCheck = field(default_factory=ApiServerCheck)
 
+    def __post_init__(self) -> None:
+        self._daemons = Supervisor(self.runtime)
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Start everything. Nothing here waits for the cluster: listing a kind may need our own webhook."""
@@ -72,8 +78,10 @@ class Manager:
             self.controllers |= await self._controllers_for(self.watches)
             for controller in self.controllers.values():
                 controller.start()
+            stack.push_async_callback(self._stop_daemons)
+            self._tend_daemons()
             if self.coordinator:
-                self.coordinator.start(ControllerSet(self.controllers, runtime.scheduler))
+                self.coordinator.start(ControllerSet(self.controllers, runtime.scheduler, self._tend_daemons))
             gc.freeze()  # What start-up made lives for ever, so the collector need not walk it again.
             gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
             self._started = True
@@ -84,6 +92,21 @@ class Manager:
                 max_concurrent_runs=runtime.max_concurrent_runs,
             )
             yield
+
+    def _tend_daemons(self) -> None:
+        if self.runtime.authority.holds_any():
+            self._daemons.start(None, None, self.providers.daemons(), Policy(inject=False))
+        else:
+            self._daemons.stop(None)
+
+    async def _stop_daemons(self) -> None:
+        await asyncio.gather(
+            self._daemons.close(), *(each.daemons.close() for each in self.controllers.values())
+        )
+
+    async def _content_problem(self, *, liveness: bool) -> str | None:
+        """The content's checks may use its lifespans, so they wait until those have started."""
+        return await self.providers.problem(liveness=liveness) if self._started else None
 
     def _outlooks(self) -> list[Outlook]:
         return [each for controller in list(self.controllers.values()) for each in controller.outlooks()]
@@ -102,9 +125,13 @@ class Manager:
         kept = {watch.gvk for watch in watches if watch.steps} - fresh.keys()
         for gvk in self.controllers.keys() - kept:
             await self.controllers.pop(gvk).stop(grace=0)
+        if stopped := self._daemons.stop(None):
+            await asyncio.wait(stopped)
+        await self.providers.reloaded()
         for gvk, controller in fresh.items():
             self.controllers[gvk] = controller
             controller.start(reloaded=True)
+        self._tend_daemons()
 
     async def run_until_signal(self) -> None:
         """At SIGTERM or Ctrl-C, let runs finish within the grace period. At a second one, end them."""
@@ -115,11 +142,13 @@ class Manager:
         log.info("Stopping once the runs under way have finished")
         if self.coordinator:
             self.coordinator.begin_leaving()
-        stopping = self.runtime.scheduler.stop(self.settings.shutdown_grace)
-        waits = [asyncio.create_task(stopping), asyncio.create_task(signals.get())]
+        waits = [asyncio.create_task(self._finish()), asyncio.create_task(signals.get())]
         await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
         for wait in waits:
             wait.cancel()
+
+    async def _finish(self) -> None:
+        await asyncio.gather(self.runtime.scheduler.stop(self.settings.shutdown_grace), self._stop_daemons())
 
     async def _controllers_for(self, watches: Sequence[Watch]) -> dict[GVK, Controller]:
         return {
@@ -149,8 +178,13 @@ class Manager:
     async def _serve_endpoints(self, stack: AsyncExitStack) -> None:
         settings, runtime = self.settings, self.runtime
         if address := settings.health_address:
-            liveness = probe(lambda: stuck_watch(runtime.watchers.open))
-            routes = {"/healthz": liveness, "/readyz": probe(Readiness(self._readiness_problem))}
+            is_live, is_ready = (
+                functools.partial(self._content_problem, liveness=each) for each in (True, False)
+            )
+            routes = {
+                "/healthz": probe(lambda: stuck_watch(runtime.watchers.open), is_live),
+                "/readyz": probe(Readiness(self._readiness_problem), is_ready),
+            }
             await stack.enter_async_context(listening(router(routes), address, "--health-probe-bind-address"))
         if address := settings.metrics_address:
             route: Route = metrics

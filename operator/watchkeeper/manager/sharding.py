@@ -45,6 +45,9 @@ class Sharding(Coordinator):
     def holds(self, ref: Ref) -> bool:
         return self._seconds_left() > 0 and slot_of(ref) in self._slots
 
+    def holds_any(self) -> bool:
+        return self._seconds_left() > 0 and bool(self._slots)
+
     def keeps(self, ref: Ref) -> bool:
         return slot_of(ref) in self._slots
 

@@ -136,7 +136,9 @@ def marked(
         ours = ours | {"apiVersion": gvk.api_version}
     else:
         ours = {"apiVersion": gvk.api_version, "kind": gvk.kind, "name": name, "uid": owner.uid}
-    is_open = "controller" not in ours and not any(ref.get("controller") for ref in others)
+    is_open = "controller" not in ours and not any(
+        ref.get("controller") and ref.get("uid") != owner.uid for ref in known
+    )
     if policy.controller and is_open and mode != "shared":
         ours |= {"controller": True, "blockOwnerDeletion": True}
     in_order = [*others, ours]

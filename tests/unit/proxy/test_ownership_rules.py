@@ -53,7 +53,9 @@ def test_the_rules(obj, live, owner, policy, namespace, is_new):
         "x",
         before,
     )
-    assert marked(result, owner, policy, namespace=namespace, created=False) is result, "it never settles"
+    # An apply leaves the stored object's controller in place, and a replacement makes room for ours.
+    if live is None or not any(ref.get("controller") for ref in references(live)):
+        assert marked(result, owner, policy, namespace=namespace, created=False) is result, "it never settles"
 
 
 @SEEDED

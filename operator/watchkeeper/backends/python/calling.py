@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from watchkeeper.api.access import Access, Channel
 from watchkeeper.api.blocking_client import Client
 from watchkeeper.api.client import AsyncClient
-from watchkeeper.backends.python import threads
+from watchkeeper.backends.python import shared_loop, threads
 from watchkeeper.kube.errors import ApiError, UnknownKind
 
 R = TypeVar("R")
@@ -34,6 +34,15 @@ def is_async(function: Callable[..., Any]) -> bool:
     return any(map(inspect.iscoroutinefunction, candidates))
 
 
+def needs_shared_loop(function: Callable[..., Any]) -> bool:
+    """Tell whether a handler may await what an async lifespan has made. Otherwise it has a loop to itself."""
+    return bool(shared_loop.users) and is_async(function)
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    return f"{getattr(function, '__name__', type(function).__name__)}()"
+
+
 def result_of(job: threads.Job) -> Any:
     error = job.finished.exception()
     # StopIteration can't pass through a coroutine.
@@ -45,7 +54,8 @@ def result_of(job: threads.Job) -> Any:
 class Invocation:
     """One call of a user's code. Create it on the operator's event loop."""
 
-    def __init__(self, channel: Channel, namespace: str) -> None:
+    def __init__(self, channel: Channel, namespace: str, *, on_shared_loop: bool = False) -> None:
+        self._start = shared_loop.SharedJob if on_shared_loop else threads.start
         self._job: threads.Job | None = None
         self.doubt: str | None = None  # Why the function may have done less than it meant to.
         self._clients: weakref.WeakSet[AsyncClient] = weakref.WeakSet()
@@ -75,7 +85,7 @@ class Invocation:
     async def run(self, function: Callable[[], Any]) -> Any:
         """Call `function` in a thread, awaiting its result if need be."""
         others = threads.ThreadWatch()
-        self._job = job = threads.start(function, self._task_unfinished)
+        self._job = job = self._start(function, self._task_unfinished)
         try:
             await threads.wait(job)
         except asyncio.CancelledError:

@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +14,26 @@ from watchkeeper.api.edits import StatusEdit
 from watchkeeper.api.resource import Resource, RunInfo, status_edit
 from watchkeeper.api.results import PermanentError, Requeue, TemporaryError, Waiting
 from watchkeeper.api.values import Misfit, plain
-from watchkeeper.backends.python.calling import Exited, Invocation
+from watchkeeper.backends.python.calling import Exited, Invocation, needs_shared_loop
+from watchkeeper.backends.python.daemons import DaemonCalls
 from watchkeeper.backends.python.importing import project_sources, users_line
+from watchkeeper.backends.python.predicates import Predicate
 from watchkeeper.backends.python.program import Function, Program
+from watchkeeper.backends.python.saving import StatusSaver
 from watchkeeper.backends.python.threads import Job
 from watchkeeper.backends.python.triggers import mapped_kinds
 from watchkeeper.controller.annotations import SKIP_FINALIZER
 from watchkeeper.controller.executor import Executor, Outcome, Run
 from watchkeeper.controller.status.conditions import Status
-from watchkeeper.controller.status.writer import ResourceWriter
 from watchkeeper.kube import codec
+from watchkeeper.kube.client import Client
 from watchkeeper.kube.objects import Obj, Ref, is_deleting
 from watchkeeper.project.watches.model import Watch
 
 log = structlog.get_logger("python")
+
+Blocked = dict[tuple[Ref, str], Job]  # Calls that have outlived their runs, by resource and reconciler.
+_STRAGGLER_SECONDS = 2.0
 
 
 @dataclass
@@ -36,7 +42,7 @@ class HandlerOutcome(Outcome):
 
 
 class PythonExecutor(Executor):
-    def __init__(self, watch: Watch, program: Program, blocked: dict[Ref, Job]) -> None:
+    def __init__(self, watch: Watch, program: Program, blocked: Blocked, daemons: DaemonCalls) -> None:
         self._watch = watch
         self._program = program
         self._blocked = blocked
@@ -44,6 +50,11 @@ class PythonExecutor(Executor):
         self.finalizers = [program.finalizer_name] if program.finalizer_name else []
         self.status_kinds = frozenset(program.declarations.child_status)
         self.mapped_kinds = mapped_kinds(program)
+        self._daemon_calls = daemons
+        self.daemons = [daemons.of_resource(each, watch.step, watch.vars) for each in program.daemons]
+        if predicate := program.declarations.predicate:
+            self.predicates = [Predicate(predicate, program.reconcile.resource_class)]
+        self._reconciler = watch.step if watch.reconcilers else ""
 
     def sources(self) -> set[Path]:
         return project_sources()
@@ -52,6 +63,8 @@ class PythonExecutor(Executor):
         return await self._run(self._program.reconcile, run, self._watch.vars)
 
     async def finalize(self, run: Run) -> Outcome:
+        if straggler := await self._daemon_calls.straggler(run.ref, self._program.handler.folder):
+            return Outcome(waiting=straggler, requeue_after=_STRAGGLER_SECONDS)
         extra = self._watch.finalizer.vars if self._watch.finalizer else {}
         return await self._run(self._program.finalize, run, {**self._watch.vars, **extra})
 
@@ -61,14 +74,16 @@ class PythonExecutor(Executor):
 
     async def _run(self, function: Function, run: Run, variables: Mapping[str, Any]) -> Outcome:
         ref = run.ref
-        if (earlier := self._blocked.get(ref)) and not earlier.finished.done():
+        if (earlier := self._blocked.get((ref, self._reconciler))) and not earlier.finished.done():
             line = users_line(earlier.stack(), self._program.handler.folder)
             place = f" at {line}" if line else ""
             return Outcome(
                 f"An earlier run timed out or was cancelled, but is still blocked{place}. "
                 "No run of this resource starts until it returns; give the call that blocks a timeout"
             )
-        call = Invocation(Access(run.session, run.session.client), ref.namespace)
+        saver = StatusSaver(run, self._warned)
+        access = Access(run.session, self._client_of(run), saver.save, run.request_run)
+        call = Invocation(access, ref.namespace, on_shared_loop=needs_shared_loop(function.call))
         resource: Resource[Any, Any] | None = None
 
         def invoke() -> Any:
@@ -90,20 +105,31 @@ class PythonExecutor(Executor):
         finally:
             if job := call.blocked_job:
                 self._remember_blocked(ref, job)
+        if saver.conflict:
+            return HandlerOutcome(saver.conflict)
         if resource is not None:
-            await self._collect_status(resource, outcome, run)
+            await self._collect_status(resource, outcome, saver)
             if self._watch.step:  # A released handler may use an attribute of this name for something else.
                 _collect_output(resource, outcome)
         return outcome
+
+    def _client_of(self, run: Run) -> Client:
+        """Under one field manager, each reconciler's apply would remove the fields of the others."""
+        api = run.session.client
+        return (
+            replace(api, field_manager=f"{api.field_manager}/{self._reconciler}") if self._reconciler else api
+        )
 
     def _remember_blocked(self, ref: Ref, job: Job) -> None:
         line = users_line(job.stack(), self._program.handler.folder)
         log.warning("The handler is blocked and can't be stopped; its client is cut off", at=line)
         for other in [other for other, old in self._blocked.items() if old.finished.done()]:
             del self._blocked[other]
-        self._blocked[ref] = job
+        self._blocked[ref, self._reconciler] = job
 
-    async def _collect_status(self, resource: Resource[Any, Any], outcome: HandlerOutcome, run: Run) -> None:
+    async def _collect_status(
+        self, resource: Resource[Any, Any], outcome: HandlerOutcome, saver: StatusSaver
+    ) -> None:
         try:
             outcome.edit = edit = status_edit(resource)
         except Exception as error:
@@ -113,14 +139,7 @@ class PythonExecutor(Executor):
         outcome.explains_itself = own_ready is not None and own_ready.status is False
         if not self._watch.manage_status and (edit.conditions or edit.fields.after):
             # The controller writes no status then, but the handler's own edits are still due.
-            ledger = run.session.ledger
-            masked = {
-                type_: new and new._replace(message=ledger.mask(new.message))
-                for type_, new in edit.conditions.items()
-            }
-            newest = ledger.newest(run.resource)
-            writer = ResourceWriter(run.session.client, newest, lambda _: None, self._warned)
-            await writer.edit_status(edit._replace(conditions=masked).apply, resource.generation or None)
+            await saver.write(edit)
 
 
 def _collect_output(resource: Resource[Any, Any], outcome: Outcome) -> None:

@@ -16,6 +16,8 @@ from concurrent import futures
 from contextlib import suppress
 from typing import Any
 
+from watchkeeper.backends.python import watchdog
+
 _IDLE_SECONDS = 30.0
 _OUR_THREADS = ("handler", "asyncio")
 
@@ -96,7 +98,7 @@ class _Worker:
     def __init__(self) -> None:
         self.jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._executor = _DaemonExecutor()
+        self._executor = DaemonExecutor()
         threading.Thread(target=self._serve, name="handler", daemon=True).start()
 
     @property
@@ -116,7 +118,8 @@ class _Worker:
 
         self.loop.set_exception_handler(report)
         try:
-            return self.loop.run_until_complete(task)
+            with watchdog.watching(self.loop):
+                return self.loop.run_until_complete(task)
         finally:
             if not all(leftover.cancelling() for leftover in asyncio.all_tasks(self.loop)):
                 on_unfinished(False)
@@ -148,7 +151,7 @@ class _Worker:
         return self.jobs.get()  # `start` chose this worker just as it timed out.
 
 
-class _DaemonExecutor(futures.ThreadPoolExecutor):
+class DaemonExecutor(futures.ThreadPoolExecutor):
     """Serves `asyncio.to_thread`. The standard executor's threads would be joined at exit."""
 
     def __init__(self) -> None:

@@ -14,7 +14,7 @@ from watchkeeper.api.admission import Admission, Conversion, Denied
 from watchkeeper.api.edits import Edit
 from watchkeeper.api.resource import Resource
 from watchkeeper.api.values import Misfit, Shape, plain
-from watchkeeper.backends.python.calling import Invocation
+from watchkeeper.backends.python.calling import Invocation, needs_shared_loop
 from watchkeeper.backends.python.declaration import Handler
 from watchkeeper.backends.python.importing import import_function
 from watchkeeper.backends.python.program import accepts, annotation_of, resource_class_of
@@ -103,7 +103,9 @@ class FunctionRunner(Runner):
             raise UserError(
                 f"{len(self._blocked)} earlier calls are still blocked; give what blocks a timeout"
             )
-        call = Invocation(Access(session, session.client), namespace)
+        call = Invocation(
+            Access(session, session.client), namespace, on_shared_loop=needs_shared_loop(self._function)
+        )
         client = [call.client_for(self._function)] if self._takes_client else []
         try:
             # Prepared in the thread, since a model's validators are the user's code too.

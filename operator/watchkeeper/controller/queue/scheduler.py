@@ -18,6 +18,10 @@ class Authority(ABC):
     def holds(self, ref: Ref) -> bool:
         """Tell whether this replica is the one to act on the resource, at this instant."""
 
+    def holds_any(self) -> bool:
+        """Tell whether this replica is one that reconciles, at this instant."""
+        return True
+
     def keeps(self, ref: Ref) -> bool:
         """Tell whether this replica has a copy of the resource in memory."""
         return True

@@ -99,6 +99,14 @@ def mark_deselected(status: Status) -> None:
     _set(status, "Ready", ready, overrule=True)
 
 
+def carry_forward(status: Status, first: int, last: int) -> None:
+    """Let a done run stand for a later generation, which differs in nothing that matters to it."""
+    if (ready := ours(status, "Ready")) is None or ready["reason"] == SUCCEEDED:
+        for holder in (status.fields, *status.conditions):
+            if holder.get("observedGeneration") in range(first, last):
+                holder["observedGeneration"] = last
+
+
 def shows_a_result(status: Status) -> bool:
     """Tell whether Ready is that of a finished run of this generation, or the content's own."""
     if (ready := ours(status, "Ready")) is None:

@@ -15,6 +15,7 @@ from watchkeeper.kube.patches.merge_patch import apply_merge_patch, merge_patch
 log = structlog.get_logger("controller")
 
 FIELD_MANAGER = "watchkeeper-controller"
+Remember = Callable[[Obj, Obj], None]  # It is given the resource from before and after each write.
 _TRIES = 8
 _REJECTED_FIELD = re.compile(r"(?:status\.)?(?:conditions\[(?P<index>\d+)\]|(?P<key>\w+))")
 
@@ -26,9 +27,7 @@ class ResourceGone(Exception):
 class ResourceWriter:
     """Each write holds only if the resource is as we last saw it; on a conflict the edit is made again."""
 
-    def __init__(
-        self, client: Client, resource: Obj, remember: Callable[[Obj], None], warned: set[str]
-    ) -> None:
+    def __init__(self, client: Client, resource: Obj, remember: Remember, warned: set[str]) -> None:
         self.resource = resource
         self._ref = Ref.of(resource)
         self._uid = resource["metadata"]["uid"]
@@ -99,6 +98,7 @@ class ResourceWriter:
             if not (patch := make_patch()):
                 return
             patch.setdefault("metadata", {})["resourceVersion"] = self.resource["metadata"]["resourceVersion"]
+            before = self.resource
             try:
                 self.resource = await self._send(client or self._client, patch, subresource)
             except ApiError as error:
@@ -109,7 +109,7 @@ class ResourceWriter:
                     raise ResourceGone from error
                 self.resource = live
             else:
-                self._remember(self.resource)
+                self._remember(before, self.resource)
                 return
 
     async def _send(self, client: Client, patch: Obj, subresource: str) -> Obj:
