@@ -77,7 +77,7 @@ class Client(RunControl, Subresources):
         )
 
     def lookup(self, index: Index[Item], key: str, *, namespace: str | None = None) -> builtins.list[Item]:
-        return blocking(self._client.lookup(index, key, namespace=namespace))
+        return blocking(self._client._lookup(index, key, namespace, may_suspend=False))
 
     @overload
     def create(self, obj: Mapping[str, Any]) -> Obj: ...

@@ -104,7 +104,13 @@ class AsyncClient(AsyncRunControl, AsyncSubresources):
         self, index: Index[Item], key: str, *, namespace: str | None = None
     ) -> builtins.list[Item]:
         """Return the cached objects to which the index gives this key. An empty namespace means all."""
-        return await look_up(self._channel, index, key, self._namespace if namespace is None else namespace)
+        return await self._lookup(index, key, namespace, may_suspend=True)
+
+    async def _lookup(
+        self, index: Index[Item], key: str, namespace: str | None, *, may_suspend: bool
+    ) -> builtins.list[Item]:
+        scope = self._namespace if namespace is None else namespace
+        return await look_up(self._channel, index, key, scope, may_suspend=may_suspend)
 
     @overload
     async def create(self, obj: Mapping[str, Any]) -> Obj: ...

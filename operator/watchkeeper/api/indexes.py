@@ -1,5 +1,6 @@
 """Indexes, which find the objects of a kind by keys that the author's function gives them."""
 
+import asyncio
 import functools
 import inspect
 import sys
@@ -85,8 +86,10 @@ def index(kind: Any) -> Callable[[Callable[[Any], Keys]], Index[Any]]:
     return declare
 
 
-async def look_up(channel: Channel, by: Index[Item], key: str, namespace: str) -> list[Item]:
-    """Call this in the author's thread, where the index's function then runs."""
+async def look_up(
+    channel: Channel, by: Index[Item], key: str, namespace: str, *, may_suspend: bool
+) -> list[Item]:
+    """Call this away from the operator's loop, since it calls the index's function."""
     if not isinstance(by, Index):
         raise TypeError("lookup takes a function that is decorated with @index(kind), and then a key")
     _checked(key)
@@ -101,10 +104,15 @@ async def look_up(channel: Channel, by: Index[Item], key: str, namespace: str) -
         for source, objects in zip(sources, found, strict=True):
             await CachedReads(access.session).found(source, objects)
 
+    def find() -> list[list[bytes]]:
+        return [each.table.find(by._keys_of, key, each.namespace, strict=strict) for each in sources]
+
     sources, strict = await channel(begin)
     failure, found = "", []
     try:
-        found = [each.table.find(by._keys_of, key, each.namespace, strict=strict) for each in sources]
+        # Coroutines may share their loop, and a first lookup works out the keys of every object.
+        is_slow = may_suspend and not all(each.table.is_ready for each in sources)
+        found = await asyncio.to_thread(find) if is_slow else find()
     except Unindexed as error:
         failure = str(error)
     await channel(end)

@@ -20,7 +20,7 @@ class Indexer(Protocol):
 class IndexTable:
     """The operator's loop only notes what changed. Those who look something up work out the keys.
 
-    So users' code runs in the thread of its caller, and once for each version of an object.
+    So users' code runs away from that loop, and once for each version of an object.
     """
 
     def __init__(self, objects: Iterable[tuple[Ref, bytes]]) -> None:
@@ -37,6 +37,11 @@ class IndexTable:
     @property
     def backlog(self) -> int:
         return len(self._changed)
+
+    @property
+    def is_ready(self) -> bool:
+        """Tell whether `find` would have no keys to work out, and no other caller to wait for."""
+        return not (self._changed or self._unindexed or self._lock.locked())
 
     def find(
         self, keys_of: Callable[[Ref, bytes], Iterable[str]], key: str, namespace: str, *, strict: bool
