@@ -53,7 +53,8 @@ RUN echo "ansible:x:1001:0:operator:/opt/ansible:/usr/sbin/nologin" >> /etc/pass
  && printf '[defaults]\nroles_path = /opt/ansible/roles\n' > /etc/ansible/ansible.cfg
 
 # USER names a UID that /etc/passwd doesn't know. /tmp is the only folder that must be writable.
-ENV PATH=/opt/watchkeeper/bin:$PATH LANG=C.UTF-8 PIP_NO_CACHE_DIR=1 \
+ENV PATH=/opt/watchkeeper/bin:$PATH LANG=C.UTF-8 \
+    PIP_NO_CACHE_DIR=1 PIP_CERT=/etc/ssl/certs/ca-certificates.crt \
     HOME=/opt/ansible USER=ansible USER_NAME=ansible USER_UID=1001 \
     ANSIBLE_LOCAL_TEMP=/tmp ANSIBLE_REMOTE_TEMP=/tmp ANSIBLE_ASYNC_DIR=/tmp/ansible-async \
     HELM_CACHE_HOME=/tmp/helm/cache HELM_CONFIG_HOME=/tmp/helm/config

@@ -1,4 +1,4 @@
-"""The base image, as projects other than our scaffolds use it."""
+"""The base image, as projects build on it."""
 
 import json
 
@@ -33,6 +33,18 @@ def test_an_operator_sdk_project_builds_once_its_from_line_is_changed(toolbox, t
     }
     watches = [Kind().watch(role="/opt/ansible/roles/old"), Kind().watch(chart="/opt/helm/helm-charts/old")]
     toolbox.build(write_project(tmp_path, watches, files), "watchkeeper-e2e-migrated:1")
+
+
+def test_a_python_scaffold_installs_its_requirements(toolbox, tmp_path):
+    toolbox.operator("new", "app", "--api-version=v1", "--kind=Secret", cwd=tmp_path)
+    for path, line in (
+        ("requirements.txt", "inflection==0.5.1"),
+        ("controllers/secret.py", "import inflection"),
+        ("build/Dockerfile", "USER 1000680000\nRUN operator validate"),
+    ):
+        with (tmp_path / "app" / path).open("a") as file:
+            print(line, file=file)
+    toolbox.build(tmp_path / "app", "watchkeeper-e2e-requirements:1")
 
 
 def test_the_base_image_is_under_450_mb(toolbox, tmp_path):
