@@ -24,7 +24,7 @@ class AsyncRunControl(Caller):
         mark_saved(resource, edit)
 
     async def request_run(self, target: Target, name: str = "", *, namespace: str | None = None) -> None:
-        """Ask for a run of one of this operator's resources, and return without waiting for it."""
+        """Ask for a run of a resource of this operator, or with no name of all. It doesn't wait for them."""
         ref = self._ref(target, name, namespace)
 
         async def request(access: Access) -> None:

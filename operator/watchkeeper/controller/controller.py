@@ -295,7 +295,13 @@ class Controller:
             self.enqueue(ref, Cause(Reason.UPDATED))
 
     def _on_request(self, ref: Ref) -> None:
-        self._on_mapped(ref.namespace, ref.name, Cause(Reason.TRIGGER))
+        if ref.name:
+            self._on_mapped(ref.namespace, ref.name, Cause(Reason.TRIGGER))
+            return
+        for each in (
+            each for each in self.refs() if ref.namespace in ("", each.namespace) or not each.namespace
+        ):
+            self.enqueue(each, Cause(Reason.TRIGGER))
 
     def _enqueue_unless_own(self, ref: Ref, cause: Cause) -> None:
         held, state = self._held.get(ref), self._states.get(ref)

@@ -1,0 +1,9 @@
+# `operator build` builds the base image first if it is missing.
+ARG BASE_IMAGE=watchkeeper:0.1.0
+FROM ${BASE_IMAGE}
+
+COPY requirements.txt ${HOME}/requirements.txt
+RUN pip install --disable-pip-version-check -r ${HOME}/requirements.txt
+
+COPY watches.yaml ${HOME}/watches.yaml
+COPY controllers/ ${HOME}/controllers/
