@@ -34,6 +34,7 @@ nav:
       - how-to/migrating.md
       - how-to/running.md
       - how-to/python.md
+      - how-to/python-services.md
       - how-to/python-cache.md
       - how-to/webhooks.md
       - how-to/database.md

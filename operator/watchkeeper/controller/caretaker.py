@@ -85,7 +85,8 @@ class Caretaker:
 
     def is_unchanged(self, work: Work, resource: Obj, state: ResourceState, revision: str) -> bool:
         """Tell whether `runOnStart` spares the resource this run."""
-        if not self._is_needless_start(work, state):
+        # The record has nothing against which a predicate could judge what changed meanwhile.
+        if not self._is_needless_start(work, state) or any(self._executor.predicates):
             return False
         status = Status.of(resource)
         if self._watch.manage_status and not readiness.shows_a_result(status):

@@ -258,7 +258,8 @@ class Controller:
         turns, state = self._reconciler.turns, self._states.get(ref)
         if turns and state and ref in turns.roster.wave.turns and ref not in self._held:
             resource = self.get(ref)
-            if resource and turns.standing(resource, state).stage is Stage.PENDING:
+            is_pending = resource and turns.standing(resource, state).stage is Stage.PENDING
+            if resource and is_pending and not self.watch.finalizes(resource):
                 self.enqueue(ref, Cause(Reason.ROLLOUT), after)
 
     def _notice_losses(self, old: Obj, new: Obj) -> None:

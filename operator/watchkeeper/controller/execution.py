@@ -15,7 +15,7 @@ from watchkeeper.controller.record.model import Record
 from watchkeeper.controller.record.storage import read_record
 from watchkeeper.controller.steps import with_step_named
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.kube.objects import Obj
+from watchkeeper.kube.objects import SECRET, Obj
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.ledger import Ledger
 from watchkeeper.proxy.ownership import Policy
@@ -44,6 +44,9 @@ async def carry_out(
 
     `record` is given where it may be newer than what is stored on the resource.
     """
+    if run.ref.gvk == SECRET:  # The content is given it, and so never reads it through the session.
+        run.session.ledger.mask.learn(run.resource)
+        await run.session.ledger.mask.prepare()
     if not run.finalizing:
         outcome = await executor.apply(run)
     elif any(name in executor.finalizers for name in held_by(run.resource)):

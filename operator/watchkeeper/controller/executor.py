@@ -19,6 +19,7 @@ from watchkeeper.proxy.session import Session
 
 EventType = Literal["Normal", "Warning"]
 Resources = Callable[[], Iterable[Obj]]  # Call it on the event loop. Any thread may read the result.
+OpenSession = Callable[[], AbstractAsyncContextManager[Session]]
 
 
 async def _ignore(_: object) -> None:
@@ -117,12 +118,22 @@ class StepResult:
 
 
 @dataclass(frozen=True)
+class MappingContext:
+    """What a mapping may look at."""
+
+    resources: Resources
+    open_session: (
+        OpenSession  # It may only read. A mapping that uses it may raise KubeError, to be asked again.
+    )
+
+
+@dataclass(frozen=True)
 class MappedKind:
     """Objects of another kind whose changes concern some of the resources."""
 
     gvk: GVK
-    # Gives the namespace and name of each. An empty namespace means that name in any. It doesn't raise.
-    resources_of: Callable[[Obj, Resources], Awaitable[Iterable[tuple[str, str]]]]
+    # Gives the namespace and name of each. An empty namespace means that name in any.
+    resources_of: Callable[[Obj, MappingContext], Awaitable[Iterable[tuple[str, str]]]]
     reads_resources: bool = False  # It may look at its second argument.
 
 
@@ -131,7 +142,7 @@ class DaemonRun:
     """What a daemon is given each time that it is started."""
 
     resource: Obj | None  # Its own copy. It is None for a daemon of the process.
-    open_session: Callable[[], AbstractAsyncContextManager[Session]]  # One for each call, so none grows.
+    open_session: OpenSession  # One for each call, so none grows.
     request_run: Callable[[Ref], None]
     record_event: Callable[[EventType, str, str], None]
 

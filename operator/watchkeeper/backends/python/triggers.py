@@ -15,8 +15,7 @@ from watchkeeper.api.values import Misfit
 from watchkeeper.backends.python import threads
 from watchkeeper.backends.python.calling import Invocation, result_of
 from watchkeeper.backends.python.program import Program, ResourceClass, accepts, annotation_of
-from watchkeeper.controller.executor import MappedKind, Resources
-from watchkeeper.controller.queue.mapping import Context
+from watchkeeper.controller.executor import MappedKind, MappingContext
 from watchkeeper.kube import codec
 from watchkeeper.kube.errors import ApiError, Unreachable
 from watchkeeper.kube.objects import GVK, Obj, Ref
@@ -50,10 +49,9 @@ def _takes_client(mapper: Callable[..., Any]) -> bool:
         return str(second[0].annotation).strip("'\"").rpartition(".")[2] == "Client"
 
 
-async def _resources_by_client(mapper: Callable[..., Any], obj: Obj, context: Resources) -> list[Name]:
-    assert isinstance(context, Context)
+async def _resources_by_client(mapper: Callable[..., Any], obj: Obj, context: MappingContext) -> list[Name]:
     ref, argument = Ref.of(obj), codec.copied(obj)
-    async with context.session() as session:
+    async with context.open_session() as session:
         session.skips_unindexed = True  # A trigger deletes nothing, and the other resources must still run.
         if ref.gvk.kind == "Secret":
             session.ledger.mask.learn(obj)
@@ -77,10 +75,10 @@ def _may_pass(error: Exception) -> bool:
 
 
 async def _resources_of(
-    mapper: Callable[..., Any], cls: ResourceClass | None, obj: Obj, resources: Resources
+    mapper: Callable[..., Any], cls: ResourceClass | None, obj: Obj, context: MappingContext
 ) -> list[Name]:
     ref, mask = Ref.of(obj), Masker()
-    arguments = [codec.copied(obj), *([_LazyResources(cls, resources())] if cls else [])]
+    arguments = [codec.copied(obj), *([_LazyResources(cls, context.resources())] if cls else [])]
     if ref.gvk.kind == "Secret":
         mask.learn(obj)
 

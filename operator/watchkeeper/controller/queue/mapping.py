@@ -3,12 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
 
 import structlog
 
 from watchkeeper.controller.children.changes import digest, fingerprint
-from watchkeeper.controller.executor import MappedKind, Resources
+from watchkeeper.controller.executor import MappedKind, MappingContext, OpenSession, Resources
 from watchkeeper.controller.queue.causes import Cause, Reason
 from watchkeeper.kube import codec
 from watchkeeper.kube.errors import KubeError
@@ -21,25 +20,10 @@ from watchkeeper.support.backoff import backoff
 log = structlog.get_logger("controller")
 
 Names = frozenset[tuple[str, str]]
-OpenSession = Callable[[], AbstractAsyncContextManager[Session]]
-
-
-@dataclass(frozen=True)
-class Context:
-    """What a mapping may look at. Called, it gives the resources.
-
-    A mapping that opens a session may raise KubeError, and is then asked again.
-    """
-
-    resources: Resources
-    session: OpenSession
-
-    def __call__(self) -> Iterable[Obj]:
-        return self.resources()
 
 
 def mapped_kind(trigger: Trigger) -> MappedKind:
-    async def resources_of(obj: Obj, _: Resources) -> Iterable[tuple[str, str]]:
+    async def resources_of(obj: Obj, _: MappingContext) -> Iterable[tuple[str, str]]:
         ref = Ref.of(obj)
         name = labels(obj).get(trigger.by_label) if trigger.by_label else ref.name
         return [(ref.namespace, name)] if name and trigger.selector.matches(labels(obj)) else []
@@ -152,7 +136,7 @@ class Mapper:
 
     async def _map(self, obj: Obj) -> Names:
         return frozenset(
-            await self._kind.resources_of(obj, Context(self._lend_resources, self._lend_session))
+            await self._kind.resources_of(obj, MappingContext(self._lend_resources, self._lend_session))
         )
 
     async def _map_previous(self, obj: Obj, deleted: bool) -> Names:

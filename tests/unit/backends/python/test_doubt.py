@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from watchkeeper.api.access import Access
-from watchkeeper.backends.python.calling import Invocation
+from watchkeeper.backends.python.calling import Invocation, is_async
 
 release = threading.Event()
 
@@ -72,10 +72,11 @@ def swallows_a_call_that_was_never_sent(client):
         (awaits_everything, None),
     ],
 )
-async def test_work_that_a_handler_left_undone_puts_its_run_in_doubt(handler, doubt, monkeypatch):
+@pytest.mark.parametrize("shares", [False, True])
+async def test_work_that_a_handler_left_undone_puts_its_run_in_doubt(handler, doubt, shares, monkeypatch):
     monkeypatch.setattr(threading, "excepthook", lambda _: None)
     release.clear()
-    call = Invocation(Access(None, None), "default")
+    call = Invocation(Access(None, None), "default", on_shared_loop=shares and is_async(handler))
     try:
         await call.run(lambda: handler(call.client_for(handler)))
     finally:

@@ -17,8 +17,8 @@ async def listing(*objects):
 
 
 async def test_a_resource_that_came_to_use_an_object_hears_of_its_deletion_within_the_gap():
-    async def every_resource(obj, resources):
-        return [("n", each["metadata"]["name"]) for each in resources()]
+    async def every_resource(obj, context):
+        return [("n", each["metadata"]["name"]) for each in context.resources()]
 
     resources, told = [], []
     mapper = Mapper(
@@ -32,7 +32,7 @@ async def test_a_resource_that_came_to_use_an_object_hears_of_its_deletion_withi
 
 async def test_a_mapping_that_reads_the_cluster_also_gets_the_old_version_and_outlasts_an_outage():
     async def users_of(obj, context):
-        context.session()
+        context.open_session()
         if outages:
             raise outages.pop()
         return [("n", name) for name in users.get(obj["data"].get("key"), ())]
