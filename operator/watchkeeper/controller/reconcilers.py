@@ -114,6 +114,11 @@ class Reconcilers(Steps):
             return await outcome_of(method(alone), self._watch.timeout, self._metrics)
 
         outcome = await call_step(name, executor, call, run)
+        # A later run that skips this reconciler repeats its message, and doesn't know its Secrets.
+        mask = run.session.ledger.mask
+        outcome.failure, outcome.waiting = (
+            text and mask(text) for text in (outcome.failure, outcome.waiting)
+        )
         decision = decide(outcome, failures=before.failures, retries=self._watch.retries, period=run.period)
         after = progress.after_run(before, decision, run.resource, "", datetime.now(UTC), has_inputs=True)
         return LastCall(decision, after, decision.next_run and time.monotonic() + decision.next_run.after)

@@ -72,6 +72,9 @@ class Once(Authority):
     def holds(self, ref: Ref) -> bool:
         return self._is_due and ref == self.ref
 
+    def holds_any(self) -> bool:
+        return False  # One run needs no daemons of the process.
+
     def is_about(self, ref: Ref) -> bool:
         """Tell whether a sample is this resource, in any version."""
         return (ref.gvk.group, ref.gvk.kind, ref.name) == (

@@ -88,8 +88,9 @@ class Planner:
                 plan=True,
                 previous_spec=previous_spec.for_run(watch, resource, read_record(resource)),
                 orphaning=finalizers.is_being_orphaned(resource),
+                deselected=_is_finalized_though_it_stays(watch, executor, resource),
             )
-            plan.notes += _notes(watch, resource)
+            plan.notes += _notes(watch, run)
             call = functools.partial(carry_out, watch, executor, policy)
             with logs.masked_by(mask):
                 outcome = await execute(call, run, watch.run_timeout, ControllerMetrics(watch.gvk))
@@ -121,6 +122,7 @@ class Exemption(Enum):
 
     DELETING = "{ref} is being deleted, so this is the plan of its finalizer."
     PAUSED = f"{{ref}} is paused: none of this happens until {PAUSED} is removed."
+    DESELECTED = "The selector at {location} leaves {ref} out, so this is the plan of its finalizer."
     UNSELECTED = "The selector at {location} leaves {ref} out, so the operator would not run it."
     RAN_ONCE = "{ref} has had its one run (`runOnce`), so the operator would not run it again."
 
@@ -146,7 +148,12 @@ def _pruning_notes(ref: Ref, outcome: Outcome) -> list[str]:
     return [f"Pruning is held back for {ref}: {reason.removesuffix('.')}."] if reason else []
 
 
-def _notes(watch: Watch, resource: Obj) -> list[str]:
-    reason = exemption(watch, resource)
-    own = [reason.value.format(ref=Ref.of(resource), location=watch.location)] if reason else []
+def _is_finalized_though_it_stays(watch: Watch, executor: Executor, resource: Obj) -> bool:
+    ours = finalizers.Finalizers(watch.selector, (), executor.finalizers, prunes=watch.prune)
+    return watch.is_deselected(resource) and not is_set(resource, PAUSED) and bool(ours.claims(resource))
+
+
+def _notes(watch: Watch, run: Run) -> list[str]:
+    reason = Exemption.DESELECTED if run.deselected else exemption(watch, run.resource)
+    own = [reason.value.format(ref=run.ref, location=watch.location)] if reason else []
     return caveats(watch) + own

@@ -23,6 +23,9 @@ class _Dead(Authority):
     def holds(self, ref: Ref) -> bool:
         return False
 
+    def holds_any(self) -> bool:
+        return False
+
 
 class OperatorUnderTest:
     manager: Manager

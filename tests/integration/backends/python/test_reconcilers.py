@@ -2,7 +2,8 @@
 
 import pytest
 
-from helpers import Kind, config_map, write_project
+from commands import run_command
+from helpers import Kind, config_map, write_files, write_project
 from watchkeeper.testing import condition, consistently, eventually
 
 GROUP = Kind().group
@@ -32,7 +33,7 @@ def part(name):
         if wish == "fail" and not (FOLDER / f"{resource.name}.mended").exists():
             raise TemporaryError(f"attempt {resource.run.attempt}")
         if wish == "refuse":
-            raise PermanentError("never")
+            raise PermanentError(f"never with {client.get('Secret', 'login')['data']['key']}")
         if wish == "wait" and not client.find("Service", "awaited"):
             raise Waiting("no Service")
         if wish == "hang":
@@ -136,6 +137,8 @@ def test_one_reconcilers_retries_neither_stop_nor_repeat_another(cluster, notes,
 
 
 def test_a_refused_reconciler_leaves_the_other_to_wait_and_repair(cluster, notes):
+    head = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}}
+    cluster.create(head | {"stringData": {"key": "open-sesame"}})
     site = cluster.create(SITE.new("refused", {"dns": "refuse", "web": "wait"}))
     shows(cluster, site, Ready="RunRefused", Stalled="RunRefused", WebReady="RunWaiting")
     ports = {"ports": [{"port": 80}], "clusterIP": "None"}
@@ -144,7 +147,9 @@ def test_a_refused_reconciler_leaves_the_other_to_wait_and_repair(cluster, notes
     calls = notes(site).count("dns")
     cluster.delete("ConfigMap", "web")
     cluster.wait_for("ConfigMap", "web")
+    eventually(lambda: "child-deleted" in cluster.get(site)["status"]["watchkeeper"]["runs"][0]["causes"][0])
     assert notes(site).count("dns") == calls
+    assert condition(cluster.get(site), "DnsRecordReady")["message"] == "never with ********"
 
 
 @pytest.mark.slow
@@ -217,6 +222,17 @@ def test_leaving_the_selector_finalizes_only_where_the_entry_says_so(cluster, no
     live = cluster.wait_ready(label(cluster, left, **ON))
     assert "example.com/chosen" in live["metadata"]["finalizers"]
     assert cluster.find("ConfigMap", "chosens")
+
+
+@pytest.mark.slow
+def test_a_plan_shows_what_leaving_the_selector_would_delete(cluster, operator, sandbox, tmp_path):
+    cluster.wait_ready(cluster.apply(CHOSEN.new("planned", labels=ON)))
+    write_files(tmp_path, {"off.yaml": CHOSEN.new("planned", labels={"stage": "off"})})
+    flags = ["-f", tmp_path / "off.yaml", "-n", cluster.namespace, "--kubeconfig", sandbox.kubeconfig]
+    shown = run_command(operator.project, "plan", *flags, env={"NOTES": str(tmp_path)}).stdout
+    assert "so this is the plan of its finalizer" in shown
+    assert f"- ConfigMap {cluster.namespace}/planned will be pruned" in shown
+    assert cluster.find("ConfigMap", "planned")
 
 
 @pytest.mark.slow
