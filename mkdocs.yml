@@ -36,6 +36,7 @@ nav:
       - how-to/python.md
       - how-to/python-services.md
       - how-to/python-cache.md
+      - how-to/python-pods.md
       - how-to/webhooks.md
       - how-to/database.md
       - how-to/own-api.md

@@ -16,6 +16,9 @@ __all__ = [
     "Column",
     "Conversion",
     "Denied",
+    "EvictionBlocked",
+    "ExecFailed",
+    "ExecResult",
     "Model",
     "PermanentError",
     "Requeue",
@@ -39,6 +42,9 @@ _HOMES = {
     "Column": "api.resource",
     "Conversion": "api.admission",
     "Denied": "api.admission",
+    "EvictionBlocked": "api.pod_results",
+    "ExecFailed": "api.pod_results",
+    "ExecResult": "api.pod_results",
     "Model": "api.model",
     "PermanentError": "api.results",
     "Requeue": "api.results",
@@ -61,6 +67,7 @@ if TYPE_CHECKING:
     from watchkeeper.api.indexes import index
     from watchkeeper.api.model import Model, Rule
     from watchkeeper.api.process import daemon, health_check, lifespan
+    from watchkeeper.api.pod_results import EvictionBlocked, ExecFailed, ExecResult
     from watchkeeper.api.reconciler import reconciler
     from watchkeeper.api.resource import Column, Resource, Scale
     from watchkeeper.api.results import PermanentError, Requeue, TemporaryError, Waiting

@@ -40,7 +40,7 @@ class Client:
     field_manager: str = "watchkeeper"
 
     async def get(self, ref: Ref) -> Obj:
-        return await self.call("GET", await self._path(ref))
+        return await self.call("GET", await self.path(ref))
 
     async def find(self, ref: Ref) -> Obj | None:
         with suppress_status(404):
@@ -89,7 +89,7 @@ class Client:
         return await self.call("POST", path, obj, params=self._write_params(dry_run))
 
     async def replace(self, obj: Obj, *, subresource: str = "") -> Obj:
-        path = await self._path(Ref.of(obj), subresource)
+        path = await self.path(Ref.of(obj), subresource)
         return await self.call("PUT", path, obj, params=self._write_params())
 
     async def patch(
@@ -102,12 +102,12 @@ class Client:
         dry_run: bool = False,
     ) -> Obj:
         """A list is a JSON patch, and anything else is of `patch_type`."""
-        path, form = await self._path(ref, subresource), JSON_PATCH if isinstance(patch, list) else patch_type
+        path, form = await self.path(ref, subresource), JSON_PATCH if isinstance(patch, list) else patch_type
         return await self.call("PATCH", path, patch, params=self._write_params(dry_run), content_type=form)
 
     async def apply(self, obj: Obj, *, force: bool = True, field_manager: str = "") -> Obj:
         """Server-side apply."""
-        path = await self._path(Ref.of(obj))
+        path = await self.path(Ref.of(obj))
         params = {"fieldManager": field_manager or self.field_manager, "force": "true" if force else ""}
         return await self.call("PATCH", path, obj, params=params, content_type=APPLY_PATCH)
 
@@ -124,7 +124,7 @@ class Client:
         if uid or version:
             options["preconditions"] = {"uid": uid, "resourceVersion": version}
         with suppress_status(404, *([409] if uid or version else [])):
-            await self.call("DELETE", await self._path(ref), options)
+            await self.call("DELETE", await self.path(ref), options)
             return True
         return False
 
@@ -143,7 +143,7 @@ class Client:
         data, content_type = (b"", "") if body is None else (orjson.dumps(body), content_type)
         return await fetch_json(self.transport, Request(method, path, query, data, content_type, accept))
 
-    async def _path(self, ref: Ref, subresource: str = "") -> str:
+    async def path(self, ref: Ref, subresource: str = "") -> str:
         if not ref.name:  # Without one, the path is the whole collection.
             raise ValueError(f"a {ref.gvk.kind} needs a name")
         return (await self.discovery.resource(ref.gvk)).path(ref.namespace, ref.name, subresource)

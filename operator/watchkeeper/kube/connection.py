@@ -5,7 +5,7 @@ import functools
 import time
 import weakref
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -37,6 +37,7 @@ _USER_AGENT = f"watchkeeper/{__version__}"
 _CONNECT_SECONDS = 10.0
 _IDLE_SECONDS = 15.0  # Load balancers drop idle connections without telling either end.
 _RELOAD_PAUSE_SECONDS = 5.0
+_LARGEST_MESSAGE = 32 << 20
 _PROBE = Request("GET", "/version", timeout=_CONNECT_SECONDS + 5)
 _FIRST_PROBE_SECONDS, _PROBE_SECONDS = 1.0, 5.0
 _NETWORK_ERRORS = (aiohttp.ClientError, HttpProcessingError, OSError)
@@ -89,6 +90,23 @@ class _BareRequest(aiohttp.ClientRequest):
     DEFAULT_HEADERS = {}  # noqa: RUF012 - It is aiohttp's own class attribute.
 
 
+class _Refused(Exception):
+    def __init__(self, response: Response) -> None:
+        self.response = response
+
+
+class _Handshake:
+    """Stops at any answer but an upgrade, so that a redirect is not followed either."""
+
+    async def __call__(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        self.answer = await send(request)
+        if self.answer.status != 101:
+            raise _Refused(await read_response(self.answer))
+        return self.answer
+
+
 class Connection:
     """While the latest request got no answer, `unreachable` says why, and `unreachable_since` from when.
 
@@ -122,6 +140,8 @@ class Connection:
 
     async def send(self, request: Request) -> Response:
         """Return the whole answer. Its shape is checked here, so that no caller has to doubt it."""
+        if request.talk:
+            return await self._upgrade(request)
         try:
             # Reading gives the connection back, or closes it on a failure.
             response = await read_response(await self._open(request, None))
@@ -222,6 +242,45 @@ class Connection:
         if self._monitored:
             self._note_answer(answer.status, request.method)
         return answer
+
+    async def _upgrade(self, request: Request) -> Response:
+        used = await self.fresh_credentials()
+        response = await self._websocket(request, used)
+        if response.status == 401 and _differ(used, renewed := await self._reload(used)):
+            return await self._websocket(request, renewed)
+        return response
+
+    async def _websocket(self, request: Request, credentials: Credentials) -> Response:
+        """It has a client of its own, since only a middleware can read the body of a refused handshake."""
+        assert request.talk
+        handshake, headers = _Handshake(), _headers(request, credentials)
+        protocols = headers.pop(aiohttp.hdrs.SEC_WEBSOCKET_PROTOCOL).split(",")
+        _delivery.set(_Delivery(is_read=False, still_allowed=request.still_allowed))
+        async with aiohttp.ClientSession(
+            connector=_Connector(), timeout=_timeout(None, None), middlewares=[handshake]
+        ) as http:
+            try:
+                async with asyncio.timeout(request.timeout):
+                    socket = await http.ws_connect(
+                        _url(credentials.server, request),
+                        protocols=protocols,
+                        headers=headers,
+                        ssl=credentials.tls,
+                        server_hostname=credentials.tls_server_name,
+                        proxy=credentials.proxy_url,
+                        max_msg_size=_LARGEST_MESSAGE,
+                    )
+            except _Refused as refused:
+                response = refused.response
+            except _NETWORK_ERRORS as error:
+                raise self._failure(request, error) from error
+            else:
+                response = Response(101, b"", "")
+                with closing(handshake.answer):  # The socket's own `close` would wait for the other end.
+                    await request.talk(socket)
+        if self._monitored:
+            _requests(response.status, request.method, self._host).inc()
+        return response
 
     async def _reload(self, stale: Credentials) -> Credentials:
         async with self._reloading:

@@ -6,6 +6,8 @@ from http import HTTPStatus
 
 from watchkeeper.kube.objects import GVK, Obj
 
+DISRUPTION_BUDGET = "DisruptionBudget"  # The cause of a refused eviction.
+
 
 class KubeError(Exception):
     """A call to the API server failed."""
@@ -42,6 +44,12 @@ class ApiError(KubeError):
     @property
     def reason(self) -> str:
         return str(self.body.get("reason") or "")
+
+
+def causes_in(status: Obj, reason: str) -> list[str]:
+    """Return the messages of a Status object's causes that have this reason."""
+    causes = (status.get("details") or {}).get("causes") or ()
+    return [str(cause.get("message", "")) for cause in causes if cause.get("reason") == reason]
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, Self
 from urllib.parse import parse_qsl
@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 import orjson
 
 from watchkeeper.kube import codec
-from watchkeeper.kube.errors import ApiError, failure_status
+from watchkeeper.kube.errors import DISRUPTION_BUDGET, ApiError, causes_in, failure_status
 from watchkeeper.kube.objects import Obj
 
 JSON = "application/json"
@@ -44,6 +44,8 @@ class Request(NamedTuple):
     timeout: float | None = DEFAULT_TIMEOUT
     # Checked just before sending, since getting a connection may take longer than a Lease lasts.
     still_allowed: Callable[[], bool] | None = None
+    # Makes this a WebSocket, and is given the open socket. The answer, of status 101, comes once it returns.
+    talk: Callable[[Any], Awaitable[None]] | None = None
 
     @property
     def params(self) -> dict[str, str]:
@@ -106,12 +108,19 @@ class Transport(Protocol):
 async def fetch_json(transport: Transport, request: Request) -> Obj:
     """Return the content of a success, or raise ApiError. Waits as asked when the server is too busy."""
     response = await transport.send(request)
+    content: Obj = (response if response.ok else await insist(transport, request, response)).json()
+    return content
+
+
+async def insist(transport: Transport, request: Request, response: Response) -> Response:
+    """Given the first answer, return a success or raise ApiError."""
     for _ in range(_THROTTLED_TRIES):
         if response.status != 429 or (pause := response.retry_after) is None:
+            break
+        if causes_in(response.error().body, DISRUPTION_BUDGET):  # A verdict is no sign of a busy server.
             break
         await asyncio.sleep(min(pause, _LONGEST_RETRY_AFTER))
         response = await transport.send(request)
     if not response.ok:
         raise response.error()
-    content: Obj = response.json()
-    return content
+    return response

@@ -190,7 +190,8 @@ class Session:
 
     async def record(self, request: Request, target: Target, response: Response) -> None:
         """Put into the ledger what an answer shows."""
-        content = bodies.content_of(response) if response.ok else None
+        # A pod may print what looks like an object.
+        content = bodies.content_of(response) if response.ok and target.subresource != "log" else None
         self._note(request, target, response.status, content)
         if target.holds_secrets:
             self.ledger.mask.learn(content)
