@@ -2,6 +2,7 @@
 
 import builtins
 import copy
+import functools
 import re
 import secrets
 from collections.abc import Iterator
@@ -64,10 +65,13 @@ class Cluster:
         try:
             yield view.new_namespace(prefix)
         finally:
+            stored_as = functools.cache(self._stored_as)
             for obj in reversed(view._created):
                 if GVK.of(obj) not in (NAMESPACE, CRD):
                     with suppress(KubeError):
-                        self._run(self._client.delete(Ref.of(obj), uid=obj["metadata"].get("uid")))
+                        ref = Ref.of(obj)
+                        ref = Ref(stored_as(ref.gvk), ref.namespace, ref.name)
+                        self._run(self._client.delete(ref, uid=obj["metadata"].get("uid")))
 
     def get(self, target: Kind, name: str = "") -> Obj:
         return self._run(self._client.get(self._ref(target, name)))
@@ -150,6 +154,20 @@ class Cluster:
     def events(self, obj: Obj) -> builtins.list[Obj]:
         """Return the Kubernetes Events about an object that was read from the cluster."""
         return self.in_namespace("").list("Event", fields=f"involvedObject.uid={obj['metadata']['uid']}")
+
+    def _stored_as(self, gvk: GVK) -> GVK:
+        """Return the version through which to delete.
+
+        An object with a finalizer is written back, and in any other version it would lose fields once the
+        operator has gone with its conversion webhook.
+        """
+        if "." in gvk.group:  # Every CRD's group has a dot.
+            with suppress(KubeError):
+                plural = self._run(self._client.discovery.resource(gvk)).plural
+                for version in self.get(CRD, f"{plural}.{gvk.group}")["spec"]["versions"]:
+                    if version["storage"] and version["served"]:
+                        return GVK(gvk.group, version["name"], gvk.kind)
+        return gvk
 
     def _prepare(self, given: Obj | str) -> builtins.list[Obj]:
         objects = parse_objects(given, "the YAML text") if isinstance(given, str) else [given]

@@ -123,3 +123,21 @@ def test_running_operator_has_them_unless_the_module_says_no(tmp_path):
     assert "1 failed, 2 passed, 1 error in" in run.stdout, run.stdout
     assert "FAILED tests/test_on.py::test_fails_while_it_is_down" in run.stdout
     assert "its mark belongs in the module's `pytestmark`" in run.stdout
+
+
+@pytest.mark.slow
+def test_clean_up_with_no_conversion_spoils_no_object_that_a_finalizer_holds(sandbox, cluster):
+    old = Kind()
+    new = Kind(group=old.group, version="v2")
+    crd = old.crd()
+    crd["spec"]["versions"].append(new.crd({"type": "object"})["spec"]["versions"][0] | {"storage": False})
+    sandbox.install_crds([crd])
+
+    with cluster.isolated() as view:
+        view.create(new.new(finalizers=["example.com/hold"]))
+        # The second version has no such field, as if a conversion had renamed it.
+        stored = view.patch(old.new(), {"spec": {"size": 1}})
+
+    left = cluster.get(stored)
+    assert left["metadata"]["deletionTimestamp"]
+    assert left["spec"] == {"size": 1}
