@@ -48,6 +48,8 @@ lint: $(VENV)/.with-dev ## Check style, types and layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	for example in $(dir $(wildcard examples/*/controllers)); do \
+	  MYPYPATH=$$example $(BIN)/mypy $${example}controllers || exit; done
 	$(BIN)/lint-imports
 
 $(VENV)/actionlint/bin/actionlint: | $(VENV)/.with-dev
