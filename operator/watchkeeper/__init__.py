@@ -66,8 +66,8 @@ if TYPE_CHECKING:
     from watchkeeper.api.client import AsyncClient
     from watchkeeper.api.indexes import index
     from watchkeeper.api.model import Model, Rule
-    from watchkeeper.api.process import daemon, health_check, lifespan
     from watchkeeper.api.pod_results import EvictionBlocked, ExecFailed, ExecResult
+    from watchkeeper.api.process import daemon, health_check, lifespan
     from watchkeeper.api.reconciler import reconciler
     from watchkeeper.api.resource import Column, Resource, Scale
     from watchkeeper.api.results import PermanentError, Requeue, TemporaryError, Waiting
