@@ -77,6 +77,8 @@ nav:
       - reference/limits.md
       - reference/operator-sdk.md
       - reference/flux.md
+      - reference/kopf.md
+      - reference/controller-runtime.md
   - Explanation:
       - explanation/resources.md
       - explanation/deletion.md
