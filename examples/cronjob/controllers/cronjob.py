@@ -30,12 +30,13 @@ def reconcile(cron: CronJob, client: Client) -> None:
             client.create(new_job(cron, name))
             status.active.append(name)
             status.last_schedule_time, status.due_time = due, None
+        # The time is not offered again once this run is done, and its Job may be deleted below.
+        client.save_status(cron)
 
     limits = {"Complete": spec.successful_jobs_history_limit, "Failed": spec.failed_jobs_history_limit}
     for end, limit in limits.items():
         newest_first = sorted((name for name in jobs if jobs[name] == end), reverse=True)
         for name in newest_first[limit:]:
-            client.save_status(cron)  # Once a Job is gone, only the status shows that it was made.
             client.delete("Job", name)
 
 
