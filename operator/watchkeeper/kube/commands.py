@@ -36,10 +36,11 @@ class Command:
         params = [("command", word) for word in self.argv] + [("stdout", "true"), ("stderr", "true")]
         params += [("container", self.container)] if self.container else []
         params += [("stdin", "true")] if self.stdin else []
-        # Version 4 can't end the input, so a command that reads all of it would start and never finish.
-        protocols = _V5 if self.stdin else f"{_V5},{_V4}"
-        headers = {"Upgrade": "websocket", "Sec-WebSocket-Protocol": protocols}
-        return Request("GET", path, urlencode(params), headers=headers)
+        # Only version 5 can end the input. It is not used otherwise, since the API server translates it, and
+        # makes up a success if its own connection to the kubelet breaks.
+        headers = {"Upgrade": "websocket", "Sec-WebSocket-Protocol": _V5 if self.stdin else _V4}
+        # A kubelet refuses a request that accepts only JSON.
+        return Request("GET", path, urlencode(params), accept="*/*", headers=headers)
 
     async def talk(self, socket: ClientWebSocketResponse, check_allowed: Callable[[], None]) -> None:
         """Return once the server has hung up. `check_allowed` raises if the command must be cut off."""

@@ -254,7 +254,7 @@ class Connection:
         """It has a client of its own, since only a middleware can read the body of a refused handshake."""
         assert request.talk
         handshake, headers = _Handshake(), _headers(request, credentials)
-        protocols = headers.pop(aiohttp.hdrs.SEC_WEBSOCKET_PROTOCOL).split(",")
+        protocols = [headers.pop(aiohttp.hdrs.SEC_WEBSOCKET_PROTOCOL)]
         _delivery.set(_Delivery(is_read=False, still_allowed=request.still_allowed))
         async with aiohttp.ClientSession(
             connector=_Connector(), timeout=_timeout(None, None), middlewares=[handshake]

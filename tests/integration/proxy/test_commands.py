@@ -23,7 +23,7 @@ async def command_answered_by(talk, folder, **options):
     """Yield the task of a command, and its session."""
 
     async def handle(request):
-        socket = web.WebSocketResponse(protocols=["v5.channel.k8s.io"])
+        socket = web.WebSocketResponse(protocols=["v4.channel.k8s.io"])
         await socket.prepare(request)
         await talk(socket)
         return socket
@@ -77,3 +77,9 @@ async def test_a_silent_command_is_cut_off(tmp_path, lost):
         await hung_up.wait()
         [ending] = await asyncio.gather(command, return_exceptions=True)
         assert isinstance(ending, ApiError if lost == "lease" else asyncio.CancelledError)
+
+
+@pytest.mark.parametrize(("stdin", "version"), [(b"", "v4"), (b"input", "v5")])
+def test_only_input_calls_for_the_protocol_that_the_api_server_translates(stdin, version):
+    headers = Command(["cat"], "", stdin, 100).request("/exec").headers
+    assert headers["Sec-WebSocket-Protocol"] == f"{version}.channel.k8s.io"

@@ -1,6 +1,8 @@
 """The client's methods for subresources, on a real API server with a simulated node."""
 
+import inspect
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +10,7 @@ from handler_client import handler_client
 from pod_specs import container, controlled, pod
 from scripted_operator import secret
 from watchkeeper import ApiError, EvictionBlocked, ExecFailed, ExecResult
+from watchkeeper.api.subresources import AsyncSubresources, Subresources
 from watchkeeper.kube.transport import Response
 from watchkeeper.proxy.target import may_change_state
 from watchkeeper.testing import eventually
@@ -46,6 +49,20 @@ def running(cluster, obj):
     created = cluster.create(obj)
     eventually(lambda: cluster.get(created)["status"]["phase"] == "Running")
     return created
+
+
+@pytest.mark.parametrize("name", ["logs", "exec", "evict", "scale", "subresource"])
+def test_the_blocking_client_takes_and_passes_on_every_argument(name):
+    signature, passed = inspect.signature(getattr(AsyncSubresources, name)), {}
+    assert inspect.signature(getattr(Subresources, name)) == signature
+
+    async def note(*args, **kwargs):
+        passed.update(signature.bind("self", *args, **kwargs).arguments)
+
+    client, given = Subresources(), {each: each for each in signature.parameters if each != "self"}
+    client._client = SimpleNamespace(**{name: note})
+    getattr(client, name)(**given)
+    assert passed == given | {"self": "self"}
 
 
 class TestWithTheNode:
