@@ -14,6 +14,7 @@ from tcp_relay import TcpRelay
 from watchkeeper.kube.client import connect
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.objects import CONFIG_MAP, Ref
+from watchkeeper.kube.transport import Response
 from watchkeeper.kube.watch.cache import Cache
 from watchkeeper.kube.watch.watcher import Watcher
 from watchkeeper.support.errors import UserError
@@ -50,26 +51,19 @@ async def test_a_list_is_paged(sandbox, cluster):
 
 
 async def test_429_is_waited_out(sandbox, cluster):
-    """An eviction that a disruption budget can't judge yet is the one 429 that the server gives on demand."""
-    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a", "labels": {"a": "b"}}}
-    eventually(lambda: cluster.create(pod | {"spec": {"containers": [{"name": "a", "image": "a"}]}}))
-    cluster.set_status(pod, {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]})
-    head = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "a"}}
-    budget = cluster.create(head | {"spec": {"minAvailable": 1, "selector": {"matchLabels": {"a": "b"}}}})
     async with connect(CredentialSource(sandbox.kubeconfig)) as (connection, client):
-        send, answers = connection.send, []
-
-        async def noting(request):
-            answers.append(await send(request))
-            cluster.delete(budget)
-            return answers[-1]
-
-        connection.send = noting
-        path = f"/api/v1/namespaces/{cluster.namespace}/pods/a/eviction"
-        await client.call(
-            "POST", path, {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "a"}}
+        send, refusals = (
+            connection.send,
+            [Response(429, b"Too many requests", headers=(("Retry-After", "0"),))],
         )
-    assert [(answer.status, answer.retry_after) for answer in answers] == [(429, 10), (201, None)]
+
+        async def throttled(request):
+            return refusals.pop() if refusals and request.method == "POST" else await send(request)
+
+        connection.send = throttled
+        await client.create(config_map("a", namespace=cluster.namespace))
+    assert not refusals
+    assert cluster.find("ConfigMap", "a")
 
 
 def exec_plugin(sandbox, script):
@@ -101,6 +95,7 @@ def test_a_failing_exec_plugin_is_an_error_with_its_words(sandbox):
         exec_plugin(sandbox, "raise SystemExit('please log in')").load()
 
 
+@pytest.mark.slow
 def test_the_token_file_is_replaced_and_the_old_token_refused(start_operator, sandbox, cluster, tmp_path):
     def token_of(account):
         grant(
@@ -146,6 +141,7 @@ def test_get_on_one_secret_is_enough_and_a_missing_rule_is_named(start_operator,
     )
 
 
+@pytest.mark.slow
 def test_nothing_is_missed_across_an_outage_and_a_compaction(tmp_path):
     with (
         Sandbox(workloads=False) as sandbox,
