@@ -183,7 +183,7 @@ class Controller:
             self._metrics.resource_seen(new)
         else:
             if state := self._states.get(Ref.of(new)):
-                state.newest(new)
+                state.notice(new)
             self._notice_losses(old, new)
             self._notice_late_run(old, new)
             if (turns := self._reconciler.turns) and self._holds(Ref.of(new)):
@@ -299,10 +299,9 @@ class Controller:
         if ref.name:
             self._on_mapped(ref.namespace, ref.name, Cause(Reason.TRIGGER))
             return
-        for each in (
-            each for each in self.refs() if ref.namespace in ("", each.namespace) or not each.namespace
-        ):
-            self.enqueue(each, Cause(Reason.TRIGGER))
+        for each in self.refs():
+            if not each.namespace or ref.namespace in ("", each.namespace):
+                self.enqueue(each, Cause(Reason.TRIGGER))
 
     def _enqueue_unless_own(self, ref: Ref, cause: Cause) -> None:
         held, state = self._held.get(ref), self._states.get(ref)
@@ -325,7 +324,7 @@ class Controller:
         structlog.contextvars.bind_contextvars(kind=ref.gvk.kind, namespace=ref.namespace, name=ref.name)
         self._metrics.dequeued(work)
         state = self._state_of(resource)
-        resource = state.newest(resource)
+        resource = state.as_written or resource
         self._recall(resource)
         self._held[ref], state.superseded = [], asyncio.Event()
         state.triggers = self._triggers.stamp(ref)
@@ -336,6 +335,8 @@ class Controller:
             self._tend_daemons(resource, state)
         finally:
             state.superseded = None
+            if state.as_written and (cached := self.get(ref)):
+                state.notice(cached)
             for cause in self._held.pop(ref):
                 self._enqueue_unless_own(ref, cause)
             if ref not in self.resources:

@@ -25,7 +25,8 @@ class ResourceState:
     schedule: ScheduleState | None = None  # It is None while the resource is paused or refused.
     alarm: asyncio.TimerHandle | None = None  # For the next time of the schedule.
     own_writes: frozenset[tuple[Ref, int]] = frozenset()
-    as_written: Obj | None = None  # The resource as a run has left it, until the watch shows that.
+    # The resource as a run has left it, until the watch shows that. The next run must see a saved status.
+    as_written: Obj | None = None
     written_versions: tuple[int, ...] = ()  # The controller's last few, if the content has predicates.
     spared: Generations | None = (
         None  # A predicate has waived their runs, and the status doesn't show it yet.
@@ -43,11 +44,9 @@ class ResourceState:
             return True
         return (cause.source, cause.version) in self.own_writes
 
-    def newest(self, cached: Obj) -> Obj:
-        """A run must see the status that the last one saved, however far behind the watch is."""
+    def notice(self, cached: Obj) -> None:
         if self.as_written and version_of(self.as_written) <= version_of(cached):
             self.as_written = None
-        return self.as_written or cached
 
     def cancel_alarm(self) -> None:
         if self.alarm:

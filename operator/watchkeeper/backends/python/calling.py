@@ -93,6 +93,7 @@ class Invocation:
             self._end()
             with suppress(TimeoutError):
                 await asyncio.wait_for(threads.wait(job), _CLEAN_UP_SECONDS)
+                self._job = None  # Its exception leads back here, and the cycle would keep all that it read.
             raise
         if others.any_crashed:
             self.doubt = "a thread raised an exception while the handler ran"

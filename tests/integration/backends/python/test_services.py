@@ -3,6 +3,7 @@
 import pytest
 
 from helpers import FREE_FORM, Kind, write_project
+from http_relay import HttpRelay
 from watchkeeper.testing import condition, consistently, eventually
 
 GROUP = Kind().group
@@ -13,7 +14,7 @@ HANDLERS = """
 import asyncio, os, time
 from pathlib import Path
 
-from watchkeeper import daemon, health_check, lifespan, reconciler
+from watchkeeper import Requeue, daemon, health_check, lifespan, reconciler
 
 FOLDER = Path(os.environ["NOTES"])
 
@@ -81,7 +82,7 @@ def follow_all(client):
 
 def saved(resource, client):
     if "id" in resource.status:
-        return
+        return note(resource.name + ".later", resource.status["id"])
     note(resource.name, "begun")
     while resource.spec.get("holds") and not taken(resource.name + ".go"):
         client.sleep(0.05)
@@ -91,6 +92,7 @@ def saved(resource, client):
     note(resource.name, "saved")
     del resource.status["phase"]
     client.sleep(resource.spec.get("sleeps", 0))
+    return Requeue(0) if resource.spec.get("requeues") else None
 
 
 @reconciler()
@@ -300,6 +302,26 @@ def test_a_saved_status_survives_a_kill_and_a_stop_is_orderly(operator, cluster,
     assert notes["staying"] == ["daemon plain", "stopped"]
     begun = ["plain opened", "async opened", "daemon started"]
     assert notes["process"] == [*begun, "daemon stopped", "async closed", "plain closed"]
+
+
+@pytest.mark.slow
+def test_the_next_run_sees_a_saved_status_though_the_watch_lags(start_operator, sandbox, cluster, tmp_path):
+    kind, notes = Kind(), Notes(tmp_path)
+    watches = [kind.watch(handler="services:saved", manageStatus=False)]  # So no write of ours shows it.
+    project = write_project(tmp_path / "project", watches, {"services.py": HANDLERS}, [kind])
+    with HttpRelay(sandbox) as relay:
+        running = start_operator(
+            project, args=["--run-history=0"], env=notes.env, kubeconfig=relay.kubeconfig
+        )
+        cluster.create(kind.new("lagging", {"holds": True, "requeues": True}))
+        notes.are("lagging", "begun")
+        with relay.holding("widgets.*watch=true") as hold:
+            relay.end_watches("widgets")
+            eventually(lambda: hold.used)
+            notes.give("lagging.go")
+            notes.are("lagging.later", "ours")
+        assert notes["lagging"] == ["begun", "saved"]
+        running.stop()
 
 
 @pytest.mark.slow
