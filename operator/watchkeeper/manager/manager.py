@@ -53,6 +53,7 @@ class Manager:
     registrar: Registrar | None
     controllers: dict[GVK, Controller] = field(default_factory=dict)
     metrics_address: Address | None = None
+    is_signalled: bool = False
     _webhooks: "Webhooks | None" = None
     _started: bool = False
     _api_server: ApiServerCheck = field(default_factory=ApiServerCheck)
@@ -139,6 +140,7 @@ class Manager:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, signals.put_nowait, None)
         await signals.get()
+        self.is_signalled = True
         log.info("Stopping once the runs under way have finished")
         if self.coordinator:
             self.coordinator.begin_leaving()

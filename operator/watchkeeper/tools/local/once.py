@@ -133,7 +133,7 @@ class Once(Authority):
         signalled = asyncio.create_task(manager.run_until_signal())
         try:
             await asyncio.wait([ending, signalled], return_when=asyncio.FIRST_COMPLETED)
-            if signalled.done() and not finished:
+            if manager.is_signalled and not finished:
                 raise UserError(INTERRUPTED)
         finally:
             ending.cancel()
