@@ -27,7 +27,7 @@ test-unit: $(VENV)/.with-dev ## Run the unit tests, which need no control plane 
 	$(BIN)/pytest -n 2 tests/unit
 
 test-slow: $(VENV)/.with-dev ## Run the tests that take long, and those of each example
-	$(BIN)/pytest -n 2 -m slow tests $(wildcard examples/*/tests)
+	$(BIN)/pytest -n 3 -m slow tests $(wildcard examples/*/tests)
 
 test-promises: $(VENV)/.with-dev ## Check that nothing a release offered or stored is broken; needs the git history
 	$(BIN)/pytest tests/promises -n 2 --dist loadfile
