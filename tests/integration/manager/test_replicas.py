@@ -68,6 +68,7 @@ def test_a_standby_is_ready_idle_and_takes_over_on_a_clean_shutdown(start_replic
     assert lease(cluster)["spec"]["leaseTransitions"] == 1
 
 
+@pytest.mark.slow
 def test_a_lease_held_by_upstream_is_waited_for(start_replica, cluster):
     def renew_as_upstream():
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
@@ -88,6 +89,7 @@ def test_a_lease_held_by_upstream_is_waited_for(start_replica, cluster):
     assert lease(cluster)["spec"]["holderIdentity"].startswith(f"{socket.gethostname()}_")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["--leader-elect", "--sharded"])
 def test_a_frozen_replica_writes_nothing_once_thawed_and_stands_again(start_replica, cluster, tmp_path, mode):
     def writer():
@@ -167,6 +169,7 @@ def test_shards_divide_the_work_and_move_only_their_share(start_replica, cluster
         assert [mark for _, mark in sorted(timeline)] == ["start", "end"] * (len(timeline) // 2)
 
 
+@pytest.mark.slow
 def test_a_leader_and_shards_never_work_at_once(start_replica, cluster):
     leader = start_replica("--leader-elect")
     resource = cluster.wait_ready(cluster.create(new(WIDGET)))

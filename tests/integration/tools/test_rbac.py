@@ -40,6 +40,7 @@ def allowed(roles):
     }
 
 
+@pytest.mark.slow
 def test_the_least_role_is_proved_and_compared_with_the_projects(tmp_path):
     held = [rule("", ["configmaps"], ["*"]), rule("", ["services"], ["get"])]
     files = {

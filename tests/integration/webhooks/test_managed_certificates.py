@@ -28,6 +28,7 @@ def grant(cluster, name, permissions):
         cluster.create(binding)
 
 
+@pytest.mark.slow
 def test_replicas_share_publish_and_renew_with_no_failed_call(project, cluster, sandbox, start_operator):
     name, servers = cluster.namespace, [Server(), Server()]
     names = Names(name)

@@ -1,6 +1,7 @@
 """Cached reads and indexes on a real API server, behind a relay that counts calls and holds watches back."""
 
 import base64
+import itertools
 import json
 import textwrap
 
@@ -137,10 +138,14 @@ def test_warm_reads_cost_no_call_and_agree_with_live_ones(operator, relay, clust
     app = cluster.create(new(reads.replace("CACHED", "False")))
     live = seen(cluster, app)
     assert live[-1] == ["a", "b"]
-    rerun(cluster, app, reads.replace("CACHED", "True"))
-    relay.calls.clear()
-    assert rerun(cluster, app, reads.replace("CACHED", "bool(1)")) == live
-    assert [call for call in relay.calls if "/api/v1/" in call and "/events" not in call] == []
+    attempts = itertools.count(1)
+
+    def costs_no_call():  # Reads are live until the caches have their first lists.
+        relay.calls.clear()
+        assert rerun(cluster, app, reads.replace("CACHED", f"bool({next(attempts)})")) == live
+        assert [call for call in relay.calls if "/api/v1/" in call and "/events" not in call] == []
+
+    eventually(costs_no_call)
     assert rerun(
         cluster, app, "seen = names(client.list('ConfigMap', fields='metadata.name=c', cached=True))"
     ) == ["c"]
