@@ -28,6 +28,7 @@ class Samples:
         self._namespace = namespace
         self._sent: dict[_Key, list[Obj]] = {}  # Several files may describe one object. The last wins.
         self._refused: set[_Key] = set()
+        self._is_first = True  # After the first update, a new sample is an edit even if no save was seen.
 
     @property
     def any_refused(self) -> bool:
@@ -54,9 +55,9 @@ class Samples:
         refused = {}
         for key in changed:
             for sample in wanted[key]:
-                if not await self._apply(sample, is_edit=bool(saved)):
+                if not await self._apply(sample, is_edit=not self._is_first):
                     refused[key] = Ref.of(sample)
-        self._sent = wanted
+        self._sent, self._is_first = wanted, False
         self._refused = {key for key in self._refused if key in wanted and key not in changed} | set(refused)
         return list(refused.values())
 
