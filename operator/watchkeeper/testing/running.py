@@ -13,6 +13,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.waiting import Poll
+from watchkeeper.project.watches.document import read_text
+from watchkeeper.project.watches.problems import Problems
 from watchkeeper.sandbox import Sandbox
 from watchkeeper.sandbox.environment import confined_environment
 from watchkeeper.sandbox.processes import CONNECTION_ERRORS, LOOPBACK, Workspace, end, free_ports
@@ -131,7 +133,7 @@ class Operator:
     def _register(self) -> list[str]:
         """This comes before the start, since the first list of a kind may need its conversion."""
         if self._registration is None:
-            if not self._watches_file.is_file() or b"webhooks" not in _without_zeros(self._watches_file):
+            if not _may_have_webhooks(self._watches_file):
                 return []
             from watchkeeper.testing.registration import Registration  # Most projects need none of it.
 
@@ -199,8 +201,11 @@ def _sees_to_webhooks(arguments: Sequence[str]) -> bool:
     )
 
 
-def _without_zeros(path: Path) -> bytes:
-    return path.read_bytes().replace(b"\0", b"")  # UTF-16 has a zero beside each letter.
+def _may_have_webhooks(watches_file: Path) -> bool:
+    try:
+        return "webhooks" in read_text(watches_file, Problems(watches_file.name))
+    except UserError:  # The operator then fails to start, and says why.
+        return False
 
 
 def _get(port: int, path: str) -> tuple[int, str]:

@@ -52,7 +52,9 @@ def callees(cluster):
 
 def test_webhooks_judge_the_operators_namespace_until_its_exit(sandbox, cluster, tmp_path):
     elsewhere = cluster.new_namespace()
-    with Operator(write(tmp_path), sandbox, namespace=cluster.namespace) as operator:
+    watches = write(tmp_path) / "watches.yaml"
+    watches.write_text(watches.read_text(), "utf-16")  # PowerShell saves it so.
+    with Operator(watches.parent, sandbox, namespace=cluster.namespace) as operator:
         assert callees(cluster) == ([operator.pid], operator.pid)
         assert "not that one" in refusal(cluster.create, KIND.new("bad"))
         assert callees(elsewhere) == (None, operator.pid)

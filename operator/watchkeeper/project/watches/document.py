@@ -55,8 +55,12 @@ def is_null(node: Node) -> bool:
     return isinstance(node, Scalar) and node.plain and node.text in NULLS
 
 
+def read_text(path: Path, problems: Problems) -> str:
+    return _decode(_read(path), problems)
+
+
 def read_documents(path: Path, problems: Problems) -> list[Node]:
-    text = _decode(_read(path), problems)
+    text = read_text(path, problems)
     hidden = _BRACED_VARIABLE.sub(rf"${_OPEN}\1{_CLOSE}", text)
     try:
         return _Builder(yaml.parse(hidden, PARSER), problems).documents()
