@@ -122,9 +122,8 @@ class MappingContext:
     """What a mapping may look at."""
 
     resources: Resources
-    open_session: (
-        OpenSession  # It may only read. A mapping that uses it may raise KubeError, to be asked again.
-    )
+    # It may only read. A mapping that uses it may raise KubeError, to be asked again.
+    open_session: OpenSession
 
 
 @dataclass(frozen=True)
@@ -153,9 +152,8 @@ class Daemon:
     call: Callable[[DaemonRun], Awaitable[None]]  # If it raises, it is called again.
 
 
-Predicate = Callable[
-    [Obj, Obj], Awaitable[bool]
-]  # It is given the old and the new resource, and won't raise.
+# It is given the old and the new resource, and won't raise.
+Predicate = Callable[[Obj, Obj], Awaitable[bool]]
 
 
 class Executor(ABC):

@@ -28,9 +28,8 @@ class ResourceState:
     # The resource as a run has left it, until the watch shows that. The next run must see a saved status.
     as_written: Obj | None = None
     written_versions: tuple[int, ...] = ()  # The controller's last few, if the content has predicates.
-    spared: Generations | None = (
-        None  # A predicate has waived their runs, and the status doesn't show it yet.
-    )
+    # A predicate has waived their runs, and the status doesn't show it yet.
+    spared: Generations | None = None
     superseded: asyncio.Event | None = None  # The event of the run that is under way.
     health_is_due: bool = False  # It changed during the run, perhaps after the status was worked out.
     references_checked: bool = False

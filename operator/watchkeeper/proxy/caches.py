@@ -26,9 +26,8 @@ class Caches:
 
     def __init__(self) -> None:
         self.namespaces: Sequence[str] = ()  # With none, all are watched.
-        self.start: Callable[[Store], None] | None = (
-            None  # Gives a store its watcher. Without it, none is made.
-        )
+        # It gives a store its watcher. Without it, no store is made.
+        self.start: Callable[[Store], None] | None = None
         self._stores: dict[tuple[GVK, str], Store] = {}
         # Each version of a kind has its own stores, and a write in one concerns them all.
         self._by_kind: dict[tuple[str, str], list[Store]] = {}
