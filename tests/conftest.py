@@ -1,10 +1,12 @@
 """The fixtures come from the public plugin, watchkeeper.testing.plugin, and the helpers from helpers.py."""
 
+import logging
 import os
 import signal
 from contextlib import suppress
 
 import pytest
+import structlog
 
 from watchkeeper import testing
 
@@ -18,6 +20,27 @@ def _no_cluster_of_the_developer(tmp_path_factory):
         patch.setenv("KUBECONFIG", str(tmp_path_factory.getbasetemp() / "no-kubeconfig"))
         patch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_logger_is_cached():
+    """A cached logger keeps the settings of the first test that used it, and so escapes `capture_logs`."""
+    configure, uncached = structlog.configure, {"cache_logger_on_first_use": False}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(structlog, "configure", lambda **settings: configure(**settings | uncached))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _logging_is_restored():
+    """A command that a test runs in this process configures the logging of all of it."""
+    root = logging.getLogger()
+    handlers, level = root.handlers[:], root.level
+    yield
+    structlog.reset_defaults()
+    logging.captureWarnings(False)
+    root.handlers[:] = handlers
+    root.setLevel(level)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import json
-import logging
 import ssl
 
 import aiohttp
@@ -148,18 +147,11 @@ async def test_secret_values_are_learnt_however_they_pass_and_never_altered(run,
     assert base64.b64decode(cluster.get("Secret", "made")["data"]["a"]) == b"value-that-was-made"
 
 
-async def test_the_token_in_a_runs_kubeconfig_is_masked_in_its_logs(run, capsys, monkeypatch):
+async def test_the_token_in_a_runs_kubeconfig_is_masked_in_its_logs(run, capsys):
     token = json.loads(run.kubeconfig.read_text())["users"][0]["user"]["token"]
-    for name in ("basicConfig", "captureWarnings"):  # These would change the logging of later tests.
-        monkeypatch.setattr(logging, name, lambda *_, **__: None)
     logs.configure(logs.LogSettings())
-    try:
-        with logs.masked_by(run.session.ledger.mask):
-            structlog.get_logger("role").info(
-                f"Sending Bearer {token}", kubeconfig=run.kubeconfig.read_text()
-            )
-    finally:
-        structlog.reset_defaults()
+    with logs.masked_by(run.session.ledger.mask):
+        structlog.get_logger("role").info(f"Sending Bearer {token}", kubeconfig=run.kubeconfig.read_text())
     printed = capsys.readouterr().err
     assert "Sending Bearer ********" in printed
     assert token not in printed

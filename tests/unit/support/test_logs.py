@@ -53,8 +53,6 @@ async def grouped(library):
 @pytest.fixture
 def logged(capsys):
     """Call a function that logs once, and return the entry, or its text for people."""
-    root, settings = logging.getLogger(), structlog.get_config()
-    handlers, level = root.handlers[:], root.level
 
     def logged(write, *, for_people=False):
         logs.configure(logs.LogSettings(for_people=for_people))
@@ -62,11 +60,7 @@ def logged(capsys):
         text = capsys.readouterr().err
         return text if for_people else json.loads(text)
 
-    yield logged
-    structlog.configure(**settings)
-    logging.captureWarnings(False)
-    root.handlers[:] = handlers
-    root.setLevel(level)
+    return logged
 
 
 @pytest.fixture
