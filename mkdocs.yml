@@ -45,6 +45,7 @@ nav:
       - how-to/permissions.md
       - how-to/plan.md
       - how-to/deploying.md
+      - how-to/olm.md
       - how-to/gitops.md
       - how-to/operations.md
       - how-to/fleet.md
