@@ -53,6 +53,9 @@ class Backend:
     rules: Sequence[dict[str, Any]] = ()  # RBAC rules, in the namespace of each resource.
     child_verbs: Sequence[str] = ()  # What it may some day do to an object that a run has created.
 
+    # The slim base images that can run it, smallest first. The full one can run every backend.
+    slim_images: Sequence[str] = ()
+
     # How a project starts.
     plugin: str = ""  # Its `layout` in a PROJECT file.
     starter_flags: Sequence[str] = ()  # Flags of `create api` that imply it.

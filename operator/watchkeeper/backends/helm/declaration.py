@@ -150,6 +150,7 @@ BACKEND = Backend(
     sweeps=True,
     rules=(rule("", ["secrets"], MANAGE),),  # Helm keeps each release in a Secret.
     child_verbs=("get", "patch", "delete"),
+    slim_images=("helm",),
     plugin="helm.sdk.operatorframework.io/v1",
     starter_flags=("--helm-chart",),
     default_api=("charts", "v1alpha1"),

@@ -43,5 +43,6 @@ BACKEND = Backend(
     runs_per_cpu=8,
     loads_files_once=True,
     plan_caveat="Python handlers do run: only their calls to the cluster through Watchkeeper are dry runs.",
+    slim_images=("python", "helm"),
     plugin="python.watchkeeper.dev/v1",
 )

@@ -5,10 +5,11 @@ import importlib.metadata
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 import watchkeeper
+from watchkeeper.project.backend import Backend
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.shipping import ansible_release
 from watchkeeper.tools.shipping.builders import Builder
@@ -26,6 +27,13 @@ _IMAGE = re.compile(
     r"(?::\w[\w.-]{0,127})?(?:@[a-z0-9]+:[0-9a-f]{32,})?",
     re.ASCII,
 )
+
+
+def base_image(backends: Collection[Backend], *, ubi: bool = False) -> str:
+    """Return the name of the smallest base image that can run content of all these backends."""
+    named = (name for backend in backends for name in backend.slim_images)
+    slim = next((name for name in named if all(name in each.slim_images for each in backends)), None)
+    return "-".join(filter(None, [BASE_IMAGE, slim, "ubi" if ubi else None]))
 
 
 def check_image_name(image: str) -> None:
