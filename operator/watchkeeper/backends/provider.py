@@ -31,6 +31,8 @@ class BackendSettings:
     ansible_collections_path: str | None = None
     suppress_override_values: bool = False
     logs_for_people: bool = False
+    # A local run stands for a pod in each resource's namespace, and these variables say which that is.
+    namespace_variables: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

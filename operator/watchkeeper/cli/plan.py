@@ -80,8 +80,8 @@ def _plan(resource: str | None, files: tuple[Path, ...], flags: Mapping[str, Any
             raise UserError(f"--{name.replace('_', '-')} is only for a plan of many resources; add --all")
     if bool(resource) == bool(files):
         raise UserError("give either KIND/NAME for a live resource, or -f FILE, or --all")
+    settings, project = _load(flags)  # This may start the command again, so standard input is read later.
     subject = resource or [obj for path in files for obj in _read(path)]
-    settings, project = _load(flags)
     with running_content():
         plan = asyncio.run(make_plan(settings, project, subject, flags["timeout"]))
     if flags["output"] == "json":
@@ -111,20 +111,17 @@ def _plan_fleet(kind: str, flags: Mapping[str, Any]) -> tuple[bool, bool]:
 
 
 def _load(flags: Mapping[str, Any]) -> "tuple[Settings, Project]":
-    from dataclasses import replace
-
     from watchkeeper.kube.credentials.loading import CredentialSource
 
-    settings, project = load_project(flags)
     namespace, runs = flags["namespace"], flags["max_concurrent_runs"]
-    settings = replace(
-        settings,
+    return load_project(
+        flags,
+        in_sandbox=False,
         credentials=CredentialSource(flags["kubeconfig"], flags["context"]),
         namespaces=(namespace,) if namespace else (),
         max_concurrent_runs=runs,
         max_concurrent_reconciles=runs,
     )
-    return settings, project
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from watchkeeper.cli._authoring import authoring_flags, load_project, running_content, step_timeout
+from watchkeeper.cli._local import sample_option
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.terminal import echo, echo_json
 
@@ -19,6 +20,7 @@ from watchkeeper.support.terminal import echo, echo_json
     type=click.Choice(["namespace", "cluster"]),
     help="A Role or a ClusterRole. [default: as the project's role, else cluster]",
 )
+@sample_option
 @step_timeout
 @authoring_flags
 def command(check: bool, strict: bool, write: bool, scope: str | None, **flags: Any) -> None:
@@ -35,7 +37,7 @@ def command(check: bool, strict: bool, write: bool, scope: str | None, **flags: 
         )
     if strict and not check:
         raise UserError("--strict is about --check; give both")
-    settings, project = load_project(flags)
+    settings, project = load_project(flags, in_sandbox=True)
     with running_content():
         least = find_least_role(
             project, settings, check=check, write=write, scope=scope, timeout=flags["timeout"], say=_say

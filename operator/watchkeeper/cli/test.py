@@ -6,7 +6,9 @@ from typing import Any
 import click
 
 from watchkeeper.cli._authoring import authoring_flags, load_project, running_content, step_timeout
+from watchkeeper.cli._local import sample_option
 from watchkeeper.cli._options import FILE
+from watchkeeper.support.errors import UserError
 from watchkeeper.support.terminal import echo, echo_json, printable
 
 
@@ -23,6 +25,7 @@ def _not_empty(_: click.Context, __: click.Parameter, value: str | None) -> str 
     default=None,
     help="Check the sample resources too. [default: unless scenarios are named]",
 )
+@sample_option
 @click.option("--junit", type=FILE, help="Also write JUnit XML there.")
 @click.option(
     "--kubeconfig", callback=_not_empty, metavar="FILE", help="Run on this file's cluster, not on a sandbox."
@@ -46,8 +49,16 @@ def command(scenarios: tuple[Path, ...], samples: bool | None, junit: Path | Non
     from watchkeeper.tools.scenarios.testbeds.named_cluster import on_named_cluster
     from watchkeeper.tools.scenarios.testbeds.testbed import on_sandbox
 
-    settings, project = load_project(flags)
-    suite = load_suite(project, scenarios, samples=not scenarios if samples is None else samples)
+    is_named = bool(flags["kubeconfig"] or flags["context"])
+    named = CredentialSource(flags["kubeconfig"] and Path(flags["kubeconfig"]), flags["context"])
+    if samples is False and flags["sample_files"]:
+        raise UserError("--sample names what --no-samples leaves out; give one of the two")
+    settings, project = load_project(flags, in_sandbox=not is_named, credentials=named)
+    chosen = scenarios if scenarios or project.chosen_samples else None
+    samples = bool(project.chosen_samples or not scenarios) if samples is None else samples
+    suite = load_suite(project, chosen, samples=samples)
+    for warning in project.sample_warnings() if samples else ():
+        click.echo(f"Warning: {warning}", err=True)
     progress = sys.stdout if flags["output"] == "text" else sys.stderr
 
     def show(result: Result) -> None:
@@ -57,11 +68,7 @@ def command(scenarios: tuple[Path, ...], samples: bool | None, junit: Path | Non
     def say(text: str) -> None:
         echo(printable(text), sys.stderr)
 
-    if flags["kubeconfig"] or flags["context"]:
-        named = CredentialSource(flags["kubeconfig"] and Path(flags["kubeconfig"]), flags["context"])
-        opening = on_named_cluster(suite, say, named, flags["timeout"])
-    else:
-        opening = on_sandbox(suite, say)
+    opening = on_named_cluster(suite, say, named, flags["timeout"]) if is_named else on_sandbox(suite, say)
     with running_content(), opening as testbed:
         run = run_suite(testbed, settings, project.watches(), timeout=flags["timeout"], report=show)
     if flags["output"] == "json":

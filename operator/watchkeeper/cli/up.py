@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from watchkeeper.cli._local import open_project, pins_option, sample_option, with_variables
 from watchkeeper.cli._runtime_flags import runtime_flags
 from watchkeeper.support.errors import UserError
 
@@ -23,6 +24,8 @@ def command() -> None:
     help="Whether a sandbox's pods run.  [default: simulated]",
 )
 @click.option("--samples", is_flag=True, help="Apply the project's sample resources.")
+@sample_option
+@pins_option
 @click.option("--once", metavar="KIND/NAME", help="Run this resource and no other, and exit with the result.")
 @click.option("--operator-flags", default="", hidden=True)
 @runtime_flags
@@ -44,7 +47,6 @@ def local(
     import shlex
 
     from watchkeeper.cli import _runtime_settings
-    from watchkeeper.project.project import Project
     from watchkeeper.support import logs
     from watchkeeper.tools.local.launch import run_locally
     from watchkeeper.tools.local.once import Subject
@@ -54,14 +56,22 @@ def local(
         inner = local.make_context("--operator-flags", shlex.split(operator_flags))
         given = click.core.ParameterSource.COMMANDLINE
         flags |= {name: inner.params[name] for name in flags if inner.get_parameter_source(name) is given}
+    project, environment = open_project(flags)
+    flags["watches_file"] = project.watches_file
     logs.configure(_runtime_settings.log_settings(flags, local=True))
     settings = _runtime_settings.settings(flags, context.obj, local=True)
     subject = None if once is None else Subject.parse(once)
     if subject and settings.election:
         raise UserError("--once waits for no Lease; leave out --leader-elect and --sharded")
-    if note := migration_note(Project.beside(settings.watches_file)):
+    if note := migration_note(project):
         click.echo(note, err=True)
     is_unset = _runtime_settings.chosen_namespaces(flags) is None
     run_locally(
-        settings, use_context_namespace=is_unset, sandbox=sandbox, pods=pods, samples=samples, once=subject
+        with_variables(settings, environment, in_sandbox=sandbox),
+        project,
+        use_context_namespace=is_unset,
+        sandbox=sandbox,
+        pods=pods,
+        samples=samples or bool(project.chosen_samples),
+        once=subject,
     )

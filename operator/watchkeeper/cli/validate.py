@@ -1,9 +1,11 @@
 """`operator validate`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
+from watchkeeper.cli._local import open_project
 from watchkeeper.cli._options import path_options, shown
 from watchkeeper.support.errors import UserError
 
@@ -12,16 +14,15 @@ from watchkeeper.support.errors import UserError
 @shown("--watches-file", type=click.Path(path_type=Path), default="watches.yaml", help="The file.")
 @path_options
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
-def command(watches_file: Path, strict: bool, **paths: str | None) -> None:
+def command(strict: bool, **flags: Any) -> None:
     """Check watches.yaml, all that it names, and the samples, with no cluster."""
     from watchkeeper.backends.authoring import by_backend
-    from watchkeeper.project.project import Project
     from watchkeeper.tools.shipping.ansible_release import migration_note
     from watchkeeper.tools.validate.samples import check_samples
     from watchkeeper.tools.validate.status import check_status
 
-    roles, collections = paths["ansible_roles_path"], paths["ansible_collections_path"]
-    project = Project.beside(watches_file, roles_path=roles, collections_path=collections)
+    project, environment = open_project(flags)
+    environment.use_variables(lambda: "default", quietly=True)
     loaded = project.loaded_watches()
     backends, samples = list(by_backend(loaded.watches)), check_samples(project)
     doubts = [warning for authoring, own in backends for warning in authoring.warnings(project, own)]

@@ -56,6 +56,9 @@ class Backend:
     # The slim base images that can run it, smallest first. The full one can run every backend.
     slim_images: Sequence[str] = ()
 
+    # `module:function` names. Each gives a local run something that the image has, and returns variables.
+    installers: Sequence[str] = ()
+
     # How a project starts.
     plugin: str = ""  # Its `layout` in a PROJECT file.
     starter_flags: Sequence[str] = ()  # Flags of `create api` that imply it.

@@ -9,8 +9,11 @@ PROJECT_FILE = "PROJECT"
 CRD_FOLDERS = ("deploy/crds", "config/crd/bases", "crds", "deploy")
 SAMPLE_FOLDERS = ("deploy/crds", "config/samples")
 KUSTOMIZE_FOLDERS = ("config/default", "deploy")
+KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml")
 PREREQUISITE_FOLDER = "tests/crds"
 MANIFEST_FOLDER = "deploy"
+# Where OLM's bundles are kept. A project that ships only those has its CRDs and its Deployment there.
+BUNDLE_FOLDERS = ("bundle/manifests", "manifests", "deploy/olm-catalog")
 DOCKERFILES = ("Dockerfile", "build/Dockerfile", "Containerfile")
 
 

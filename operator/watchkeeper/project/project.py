@@ -12,17 +12,21 @@ from typing import TYPE_CHECKING, Self
 
 from watchkeeper.kube.crds import as_v1
 from watchkeeper.kube.kinds import Kind, Kinds
-from watchkeeper.kube.objects import CRD, GVK, Obj
+from watchkeeper.kube.objects import CRD, GVK, Obj, without
 from watchkeeper.kube.yaml.documents import load_documents, parse_objects, without_nulls
 from watchkeeper.project import layout as layouts
 from watchkeeper.project.files import Files
 from watchkeeper.project.layout import KUSTOMIZE, LAYOUTS, PLAIN, PROJECT_FILE, WATCHES, Layout
+from watchkeeper.project.samples import Kustomization, in_namespace, read_kustomization
 from watchkeeper.project.watches.loader import LoadedWatches, load_watches
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support import programs
 from watchkeeper.support.errors import UserError
 
-if TYPE_CHECKING:  # `operator run` needs neither, so the methods import them.
+if TYPE_CHECKING:  # `operator run` needs none of these, so the methods import them.
+    from watchkeeper.project.dockerfile import Dockerfile
+    from watchkeeper.project.pins import Pins
+    from watchkeeper.project.pod import Pod
     from watchkeeper.project.roles import ProjectRoles
     from watchkeeper.project.yaml_text import Document
 
@@ -41,6 +45,7 @@ class Project:
         self.watches_file = root / WATCHES
         self.roles_path: str | None = None
         self.collections_path: str | None = None
+        self.chosen_samples: list[str] = []  # Files to use in place of the project's samples.
         self._watches: dict[int, LoadedWatches] = {}  # By `files.saves`, since they are read from disk.
         self._objects: dict[bytes, list[Obj]] = {}  # By a file's content.
 
@@ -64,6 +69,12 @@ class Project:
         """Return a project that can be edited, or raise a UserError that says what it lacks."""
         project = cls(root, force=force)
         _ = project.layout, project.name
+        return project
+
+    def read_again(self) -> Self:
+        """Return the project as it is on disk now, with the same choices of files and paths."""
+        project = copy.copy(self)
+        project.files, project._watches = Files(self.root), {}
         return project
 
     @contextlib.contextmanager
@@ -96,8 +107,14 @@ class Project:
 
     def crds(self) -> list[Obj]:
         """Return every CRD as apiextensions.k8s.io/v1. Of two with one name, the first found wins."""
+        if crds := self._crds_in(layouts.CRD_FOLDERS):
+            return crds
+        path = self.service_version()
+        return self._crds_in((path.rpartition("/")[0],)) if path else []
+
+    def _crds_in(self, folders: tuple[str, ...]) -> list[Obj]:
         crds: dict[str, Obj] = {}
-        for path in self._manifest_files(layouts.CRD_FOLDERS):
+        for path in self._manifest_files(folders):
             # Other files may be templates that are not YAML yet. UTF-16 has a zero beside each letter.
             if CRD.kind.encode() not in self.files.read_bytes(path).replace(b"\0", b""):
                 continue
@@ -113,17 +130,46 @@ class Project:
 
     def samples(self) -> list[Obj]:
         """Return the sample resources as `kubectl apply` sends them, but with no namespace."""
-        return [sample for path in self.sample_files() for sample in self.samples_in(path)]
+        return [in_namespace(each, None) for each in self.placed_samples()]
+
+    def placed_samples(self) -> list[Obj]:
+        return [sample for samples in self.samples_by_file().values() for sample in samples]
+
+    def samples_by_file(self) -> dict[str, list[Obj]]:
+        """A sample keeps its namespace if the user named its file, or a kustomization lists it."""
+        listing = self._sample_listing()
+        found = {path: self.objects(path) for path in self.sample_files()}
+        placed = set(listing.files if listing else self.chosen_samples)
+        if listing and listing.changes_objects:
+            found = without(found, *placed) | {listing.path: self._built(self.root / listing.folder)}
+            placed = {listing.path}
+
+        def place(path: str, obj: Obj) -> Obj:
+            namespace = (listing and listing.namespace) or obj["metadata"].get("namespace")
+            return in_namespace(without_nulls(obj), namespace if path in placed else None)
+
+        return {path: [place(path, obj) for obj in found[path] if obj["kind"] != CRD.kind] for path in found}
 
     def sample_files(self) -> list[str]:
         """Return the files that may hold samples. Some hold only CRDs."""
-        return list(self._manifest_files(layouts.SAMPLE_FOLDERS))
+        if self.chosen_samples:
+            return list(self.chosen_samples)
+        listing = self._sample_listing()
+        folders = tuple(each for each in layouts.SAMPLE_FOLDERS if not listing or each != listing.folder)
+        return list(dict.fromkeys([*self._manifest_files(folders), *(listing.files if listing else ())]))
 
-    def samples_in(self, path: str) -> list[Obj]:
-        samples = [without_nulls(obj) for obj in self.objects(path) if obj["kind"] != CRD.kind]
-        for sample in samples:
-            sample["metadata"].pop("namespace", None)
-        return samples
+    def sample_warnings(self) -> list[str]:
+        if (listing := self._sample_listing()) is None:
+            return []
+        unlisted = [path for path in self._manifest_files((listing.folder,)) if path not in listing.files]
+        if listing.changes_objects or not unlisted:  # A patch is such a file, and rightly so.
+            return listing.missing
+        names = Path(unlisted[0]).name + (f" and {len(unlisted) - 1} more" if unlisted[1:] else "")
+        return [*listing.missing, f"{listing.path} leaves out {names}; list a sample to have it used"]
+
+    def _sample_listing(self) -> Kustomization | None:
+        found = None if self.chosen_samples else read_kustomization(self.files, KUSTOMIZE.samples)
+        return found if found and found.files else None
 
     def manifests(self) -> list[Obj]:
         """Return the objects that run the operator in a cluster, with the CRDs first."""
@@ -153,6 +199,33 @@ class Project:
                 return self.root / name
         raise UserError(f"{self.root} has no Dockerfile or build/Dockerfile; {_WRONG_FOLDER}")
 
+    def image(self) -> Dockerfile | None:
+        """Return what the Dockerfile says, if the project has one."""
+        from watchkeeper.project.dockerfile import Dockerfile
+
+        path = next((name for name in layouts.DOCKERFILES if (self.root / name).is_file()), None)
+        if path is None:
+            return None
+        return Dockerfile(self.files.read_bytes(path).decode("utf-8-sig", "replace"), path, self.root)
+
+    def pod(self) -> Pod:
+        from watchkeeper.project.pod import read_pod
+
+        return read_pod(self)
+
+    def pins(self) -> Pins:
+        from watchkeeper.project.pins import read_pins
+
+        return read_pins(self)
+
+    def service_version(self) -> str | None:
+        """Return the path of the ClusterServiceVersion, or of the one with the highest version."""
+        for folder in layouts.BUNDLE_FOLDERS:
+            found = (self.root / folder).rglob("*.clusterserviceversion.y*ml")
+            if paths := sorted(path.relative_to(self.root).as_posix() for path in found):
+                return max(paths, key=lambda path: list(map(int, re.findall(r"\d+", path))))
+        return None
+
     def _installable(self, path: str) -> Iterator[Obj]:
         for obj in map(without_nulls, self.objects(path)):
             if obj["kind"] == CRD.kind and not isinstance(obj.get("spec"), dict):
@@ -167,14 +240,17 @@ class Project:
 
     def _written_manifests(self) -> list[Obj]:
         for folder in (self.root / each for each in layouts.KUSTOMIZE_FOLDERS):
-            if any((folder / name).exists() for name in ("kustomization.yaml", "kustomization.yml")):
-                built = programs.run(programs.find("kubectl"), "kustomize", folder)
-                if built.returncode:
-                    raise UserError(f"kustomize cannot build {folder}: {built.stderr.strip()}")
-                return parse_objects(built.stdout, str(folder))
+            if any((folder / name).exists() for name in layouts.KUSTOMIZATIONS):
+                return self._built(folder)
         if paths := self.files.entries(layouts.MANIFEST_FOLDER):
             return [obj for path in paths for obj in self.objects(path)]
         raise UserError(f"{self.root} has no deploy/ or config/default; {_WRONG_FOLDER}")
+
+    def _built(self, folder: Path) -> list[Obj]:
+        built = programs.run(programs.find("kubectl"), "kustomize", folder)
+        if built.returncode:
+            raise UserError(f"kustomize cannot build {folder}: {built.stderr.strip()}")
+        return parse_objects(built.stdout, str(folder))
 
     # What a scaffolded project has. For a new one, set `layout` and `name`.
 

@@ -113,6 +113,7 @@ def _split(search_path: str | None) -> list[str]:
     return [folder for folder in (search_path or "").split(os.pathsep) if folder]
 
 
+_PINNED = "watchkeeper.backends.ansible.authoring.pinned"
 BACKEND = Backend(
     provider="watchkeeper.backends.ansible.provider:AnsibleProvider",
     authoring="watchkeeper.backends.ansible.authoring.commands:AnsibleAuthoring",
@@ -123,6 +124,7 @@ BACKEND = Backend(
     run_mib=60,
     plan_caveat="Lookups and filters do run: a `pipe` or `url` lookup acts as it always does.",
     recorded=lambda watch: {"snakeCase": AnsibleOptions.of(watch).snake_case},
+    installers=(f"{_PINNED}:configuration", f"{_PINNED}:collections"),
     plugin="ansible.sdk.operatorframework.io/v1",
     starter_flags=("--generate-role", "--generate-playbook"),
 )

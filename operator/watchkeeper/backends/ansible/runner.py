@@ -31,6 +31,7 @@ class AnsibleRunner:
         self._proxy = environment.proxy
         self._workspace = environment.workspace
         self._args = _split_args(environment.settings.ansible_args)
+        self._namespace_variables = environment.settings.namespace_variables
         self._roles_path = functools.cache(
             functools.partial(search_paths.roles_path, flag=environment.settings.ansible_roles_path)
         )
@@ -67,6 +68,8 @@ class AnsibleRunner:
             if on_event:
                 on_event(event)
 
+        if session.owner and (namespace := session.owner.ref.namespace):
+            env = dict.fromkeys(self._namespace_variables, namespace) | dict(env or {})
         name = secrets.token_hex(8)
         kubeconfig = self._workspace / f"kubeconfig-{name}"
         with ExitStack() as cleanup:

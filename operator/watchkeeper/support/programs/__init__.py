@@ -1,6 +1,5 @@
 """Finds programs such as helm: in KUBEBUILDER_ASSETS, on PATH, or else fetched from conda-forge."""
 
-import fcntl
 import functools
 import importlib.util
 import os
@@ -12,10 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from watchkeeper.support import caching
 from watchkeeper.support.errors import UserError
 
 _PROBE_SECONDS = 30
-_COMPLETE = ".complete"
 
 
 class Program(NamedTuple):
@@ -90,7 +89,7 @@ def _major_version(path: Path, program: Program) -> int | None:
 
 
 def _is_fetched(prefix: Path, path: Path) -> bool:
-    return (prefix / _COMPLETE).exists() and path.exists()
+    return caching.is_complete(prefix) and path.exists()
 
 
 def _fetch(label: str, spec: str, prefix: Path, path: Path) -> None:
@@ -100,24 +99,20 @@ def _fetch(label: str, spec: str, prefix: Path, path: Path) -> None:
             f"no working {label} was found; run `pip install 'watchkeeper[sandbox]'` "
             f"to have it fetched from conda-forge, or {by_hand}"
         )
+
+    def fetch(lock: int) -> None:
+        print(f"Fetching {label} from conda-forge into {prefix}", file=sys.stderr, flush=True)
+        # In a process of its own, because rattler's 100 MB would stay with us for good.
+        command = [sys.executable, "-P", "-m", "watchkeeper.support.programs.fetch", spec, str(prefix)]
+        done = subprocess.run(command, stdout=subprocess.PIPE, text=True, pass_fds=[lock])
+        if done.returncode or not path.exists():
+            cause = done.stdout.strip() or f"{spec} did not bring it"
+            raise UserError(
+                f"cannot fetch {label} from conda-forge: {cause}\nCheck your network, or {by_hand}"
+            )
+
     try:
-        prefix.parent.mkdir(parents=True, exist_ok=True)
-        with (prefix.parent / f"{prefix.name}.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if _is_fetched(prefix, path):  # Another process fetched it while we waited.
-                return
-            shutil.rmtree(prefix, ignore_errors=True)
-            print(f"Fetching {label} from conda-forge into {prefix}", file=sys.stderr, flush=True)
-            # In a process of its own, because rattler's 100 MB would stay with us for good. The child
-            # shares the lock, so that it still holds if we are killed.
-            command = [sys.executable, "-P", "-m", "watchkeeper.support.programs.fetch", spec, str(prefix)]
-            fetch = subprocess.run(command, stdout=subprocess.PIPE, text=True, pass_fds=[lock.fileno()])
-            if fetch.returncode or not path.exists():
-                cause = fetch.stdout.strip() or f"{spec} did not bring it"
-                raise UserError(
-                    f"cannot fetch {label} from conda-forge: {cause}\nCheck your network, or {by_hand}"
-                )
-            (prefix / _COMPLETE).touch()
+        caching.made_once(prefix, fetch, lambda _: _is_fetched(prefix, path))
     except OSError as error:
         raise UserError(
             f"cannot keep {label} in {prefix}: {error.strerror}; "

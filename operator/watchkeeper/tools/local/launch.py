@@ -16,11 +16,12 @@ from watchkeeper.controller.queue.scheduler import Authority
 from watchkeeper.kube.credentials.kubeconfig import kubeconfig_paths
 from watchkeeper.kube.credentials.loading import in_pod
 from watchkeeper.manager.builder import build_manager
-from watchkeeper.manager.manager import Manager, read_project
+from watchkeeper.manager.manager import Manager
 from watchkeeper.manager.registrar import LocalRegistrar
 from watchkeeper.manager.settings import Settings
 from watchkeeper.project.pod_rules import PodRules, load_pod_rules
 from watchkeeper.project.project import Project
+from watchkeeper.project.samples import namespaces_of
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.sandbox import Sandbox
 from watchkeeper.sandbox.node.node import SimulatedNode
@@ -40,6 +41,7 @@ log = structlog.get_logger("local")
 
 def run_locally(
     settings: Settings,
+    project: Project,
     *,
     use_context_namespace: bool,
     sandbox: bool,
@@ -48,9 +50,11 @@ def run_locally(
     once: Subject | None,
 ) -> None:
     """With `once`, raise UserError unless that resource's run succeeds."""
-    project = read_project(settings)
+    for warning in (*project.loaded_watches().warnings, *(project.sample_warnings() if samples else ())):
+        log.warning(warning)
     if samples and not project.samples():
-        raise UserError(f"--samples found none in {project.root}; put them in deploy/crds or config/samples")
+        fix = "put them in deploy/crds or config/samples, or name their files with --sample"
+        raise UserError(f"--samples found none in {project.root}; {fix}")
     source = settings.credentials
     if not sandbox and not (source.kubeconfig or source.context or kubeconfig_paths() or in_pod()):
         say("There is no kubeconfig, so a sandbox is used.")
@@ -59,6 +63,10 @@ def run_locally(
         raise UserError("only a sandbox has simulated pods; add --sandbox, or leave out --pods")
     has_node = sandbox and pods != "none"
     rules = load_pod_rules(project.root) if has_node else PodRules()
+    # On the user's own cluster, a sample's file must not widen what the command acts on.
+    places = tuple(namespaces_of(project.placed_samples())) if samples and sandbox else ()
+    if not use_context_namespace and settings.namespaces:
+        places = tuple(name for name in places if name in settings.namespaces)
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
@@ -67,7 +75,7 @@ def run_locally(
             say("Starting a sandbox: etcd, kube-apiserver and kube-controller-manager, on loopback.")
             started, prerequisites = Sandbox(workloads=not has_node), project.prerequisites()
             source = stack.enter_context(
-                prepared(started, prerequisites, project.crds(), settings.namespaces)
+                prepared(started, prerequisites, project.crds(), (*settings.namespaces, *places))
             )
             if has_node:
                 node = stack.enter_context(started.simulated_node())
@@ -75,12 +83,12 @@ def run_locally(
             settings = replace(settings, credentials=source)
         credentials = settings.credentials.load()
         if use_context_namespace:
-            settings = replace(settings, namespaces=(credentials.namespace,))
+            settings = replace(settings, namespaces=(credentials.namespace, *places))
         name = "the sandbox" if sandbox else f"context {credentials.context or 'of this pod'}"
         namespaces = ", ".join(settings.namespaces) or "all"
         say(f"Cluster: {credentials.route} ({name}). Namespaces: {namespaces}.")
         namespace = settings.namespaces[0] if settings.namespaces else credentials.namespace
-        launch = _Launch(settings, project, started, node, namespace, samples)
+        launch = _Launch(settings, project, started, node, namespace, places, samples)
         asyncio.run(launch.run_once(once) if once else launch.operate())
         return
     if once:
@@ -94,6 +102,7 @@ class _Launch:
     sandbox: Sandbox | None
     node: SimulatedNode | None
     namespace: str  # Of the samples, and of the resource that `--once` names.
+    places: Sequence[str]  # A sample that names one of these namespaces goes there.
     with_samples: bool
 
     async def operate(self) -> None:
@@ -104,11 +113,11 @@ class _Launch:
             if hint := _kubectl_hint(self.sandbox) if self.sandbox else "":
                 say(hint)
             client = manager.runtime.client
-            samples = Samples(client, self.namespace) if self.with_samples else None
+            samples = Samples(client, self.namespace, self.places) if self.with_samples else None
             if samples:
                 await apply_and_announce(samples, self.project, manager, hint)
             tasks, crds = Tasks(), Crds(client, self.project, self.sandbox)
-            reloader = Reloader(manager, crds, samples, self.node)
+            reloader = Reloader(manager, self.project, crds, samples, self.node)
             tasks.spawn(reloader.run(), "reload")
             try:
                 await reloader.watching.wait()
@@ -120,10 +129,14 @@ class _Launch:
                 await tasks.close()
 
     async def run_once(self, subject: Subject) -> None:
-        once = await Once.find(subject, self.settings, self.project.watches(), self.namespace)
+        samples = self.project.placed_samples() if self.places else []
+        named = namespaces_of([each for each in samples if each["metadata"].get("name") == subject.name])
+        namespace = next((name for name in named if name in self.places), self.namespace)
+        once = await Once.find(subject, self.settings, self.project.watches(), namespace)
         async with self._running(once.watches, once) as manager:
             if self.with_samples:
-                refused = await Samples(manager.runtime.client, self.namespace).update(self.project)
+                applying = Samples(manager.runtime.client, self.namespace, self.places)
+                refused = await applying.update(self.project)
                 if any(map(once.is_about, refused)):
                     raise UserError(f"{once.ref} was not run, since the cluster refused its sample")
             await once.run(manager, is_empty=bool(self.sandbox) and not self.with_samples)

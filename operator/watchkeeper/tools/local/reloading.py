@@ -13,7 +13,7 @@ import watchfiles
 from watchkeeper.backends.authoring import authoring_of
 from watchkeeper.controller.queue.causes import Cause, Reason
 from watchkeeper.kube.errors import KubeError
-from watchkeeper.manager.manager import Manager, read_project
+from watchkeeper.manager.manager import Manager
 from watchkeeper.project.layout import SAMPLE_FOLDERS
 from watchkeeper.project.pod_rules import PODS_FILE, load_pod_rules
 from watchkeeper.project.project import Project
@@ -36,7 +36,12 @@ _IGNORED = watchfiles.DefaultFilter(
 
 class Reloader:
     def __init__(
-        self, manager: Manager, crds: Crds, samples: Samples | None, node: SimulatedNode | None
+        self,
+        manager: Manager,
+        project: Project,
+        crds: Crds,
+        samples: Samples | None,
+        node: SimulatedNode | None,
     ) -> None:
         self.watching = asyncio.Event()
         self._manager = manager
@@ -44,8 +49,11 @@ class Reloader:
         self._samples = samples
         self._node = node
         self._file = manager.settings.watches_file.resolve()
-        self._root = manager.settings.watches_file.absolute().parent
-        self._manifest_folders = {(self._root / name).resolve() for name in (*FOLDERS, *SAMPLE_FOLDERS)}
+        self._project, self._root = project, project.root
+        listed = (Path(path).parent for path in project.sample_files()) if samples else ()
+        self._manifest_folders = {
+            (self._root / name).resolve() for name in (*FOLDERS, *SAMPLE_FOLDERS, *listed)
+        }
         self._redefined = set[tuple[str, str]]()  # Groups and kinds that have not run with their new CRD.
 
     async def run(self) -> None:
@@ -82,15 +90,16 @@ class Reloader:
 
     def _folders(self) -> set[Path]:
         roots = {content.folder.resolve() for watch in self._manager.watches for content in watch.contents}
-        roots |= {self._file.parent, *self._manifest_folders}
-        return {folder for root in roots for folder in _source_folders(root)}
+        found = {folder for root in (*roots, self._root.resolve()) for folder in _source_folders(root)}
+        # A file that --sample names may lie anywhere, so its folder is followed without those below it.
+        return found | set(filter(Path.is_dir, (self._file.parent, *self._manifest_folders)))
 
     def _may_be_manifest(self, path: Path) -> bool:
         return any(path.parent == folder or folder.is_relative_to(path) for folder in self._manifest_folders)
 
     async def _reload(self, paths: set[Path], *, manifests: bool) -> None:
         """A new kind needs this order: its CRD, its controller and webhooks, and then its sample."""
-        project, reported, is_reloaded = Project(self._root), set[str](), False
+        project, reported, is_reloaded = self._project.read_again(), set[str](), False
         if self._node and (manifests or (self._root / PODS_FILE).resolve() in paths):
             with _surviving(reported):
                 if (rules := load_pod_rules(self._root)) != self._node.rules:
@@ -101,15 +110,19 @@ class Reloader:
                 self._redefined |= await self._crds.update(project)
         if paths or self._redefined:
             with _surviving(reported):
-                is_reloaded = await self._reload_content(paths)
+                is_reloaded = await self._reload_content(project, paths)
         if self._samples and (manifests or (is_reloaded and self._samples.any_refused)):
             with _surviving(reported):
                 await self._samples.update(project, paths)
 
-    async def _reload_content(self, paths: set[Path]) -> bool:
+    async def _reload_content(self, project: Project, paths: set[Path]) -> bool:
         """Tell whether any entry was affected."""
         manager = self._manager
-        watches = read_project(manager.settings).watches() if self._file in paths else manager.watches
+        watches = manager.watches
+        if self._file in paths:
+            watches = project.watches()
+            for warning in project.loaded_watches().warnings:
+                log.warning(warning)
         before = {watch.gvk: watch for watch in manager.watches}
         edited = [watch for watch in watches if _is_affected(watch, paths)]
         anew = [

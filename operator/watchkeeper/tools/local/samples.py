@@ -19,13 +19,16 @@ log = structlog.get_logger("local")
 
 _ALL_APPLIED = "all applied"  # It is awaited beside the first successful run of each sample.
 
-_Key = tuple[str, str, str]  # The group, kind and name, since a sample stays the same in another version.
+# The group, kind, namespace and name, since a sample stays the same in another version.
+_Key = tuple[str, str, str, str]
 
 
 class Samples:
-    def __init__(self, client: Client, namespace: str) -> None:
+    def __init__(self, client: Client, namespace: str, places: Collection[str] = ()) -> None:
+        """A sample goes into `namespace`, unless it names one of the `places`."""
         self._client = client
         self._namespace = namespace
+        self._places = places
         self._sent: dict[_Key, list[Obj]] = {}  # Several files may describe one object. The last wins.
         self._refused: set[_Key] = set()
         self._is_first = True  # After the first update, a new sample is an edit even if no save was seen.
@@ -41,15 +44,17 @@ class Samples:
         """
         wanted: dict[_Key, list[Obj]] = {}
         due = set(self._refused if saved else ())
-        for path in project.sample_files():
-            for sample in project.samples_in(path):
+        for path, samples in project.samples_by_file().items():
+            for sample in samples:
                 if not sample["metadata"].get("name"):
                     raise UserError(f"{path}: generateName can't be applied; give the sample a metadata.name")
-                key = GVK.of(sample).group, sample["kind"], sample["metadata"]["name"]
-                wanted.setdefault(key, []).append(with_metadata(sample, namespace=self._namespace))
+                own = sample["metadata"].get("namespace")
+                namespace = own if own in self._places else self._namespace
+                key = GVK.of(sample).group, sample["kind"], namespace, sample["metadata"]["name"]
+                wanted.setdefault(key, []).append(with_metadata(sample, namespace=namespace))
                 if (project.root / path).resolve() in saved:
                     due.add(key)
-        for _, kind, name in sorted(self._sent.keys() - wanted.keys() - self._refused):
+        for _, kind, _, name in sorted(self._sent.keys() - wanted.keys() - self._refused):
             log.info(f"The sample {kind} {name} is no longer in the project; the cluster keeps it")
         changed = [key for key in wanted if key in due or wanted[key] != self._sent.get(key)]
         refused = {}

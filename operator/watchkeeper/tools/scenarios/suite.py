@@ -11,6 +11,7 @@ from watchkeeper.kube.objects import CRD, GVK, NAMESPACE, Obj
 from watchkeeper.project.layout import SAMPLE_FOLDERS
 from watchkeeper.project.pod_rules import PodRules, load_pod_rules
 from watchkeeper.project.project import Project
+from watchkeeper.project.samples import in_namespace, namespaces_of
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.scenarios.loader import find_scenarios, load_scenarios
@@ -23,6 +24,11 @@ class SampleGroup:
 
     checked: Sequence[Obj]
     supporting: Sequence[Obj]
+
+    def without_namespaces(self) -> "SampleGroup":
+        return SampleGroup(
+            *([in_namespace(obj, None) for obj in each] for each in (self.checked, self.supporting))
+        )
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class Suite:
 
     def with_suffix(self, suffix: str) -> Self:
         """Return the suite with other names for its namespaces, for a cluster that others use too."""
-        groups = {f"{name}-{suffix}": each for name, each in self.sample_groups.items()}
+        groups = {f"{name}-{suffix}": each.without_namespaces() for name, each in self.sample_groups.items()}
         scenarios = {f"{name}-{suffix}": each for name, each in self.scenarios.items()}
         return replace(self, sample_groups=groups, scenarios=scenarios)
 
@@ -52,18 +58,23 @@ class Suite:
             for obj in step.objects
             if (name := obj["metadata"].get("namespace") or step.namespace)
         ]
-        return tuple(dict.fromkeys([*self.sample_groups, *self.scenarios, *named]))
+        samples = [
+            obj for group in self.sample_groups.values() for obj in (*group.checked, *group.supporting)
+        ]
+        return tuple(dict.fromkeys([*self.sample_groups, *namespaces_of(samples), *self.scenarios, *named]))
 
 
-def load_suite(project: Project, paths: Sequence[Path] = (), *, samples: bool = True) -> Suite:
+def load_suite(project: Project, paths: Sequence[Path] | None = None, *, samples: bool = True) -> Suite:
     """With no `paths`, the scenarios are those in tests/."""
-    files = [each for path in paths for each in (find_scenarios(path) if path.is_dir() else [path])]
-    scenarios = load_scenarios(files if paths else find_scenarios(project.root / "tests"), project.root)
-    sample_groups = _sample_groups(project.samples(), project.watches()) if samples else []
+    files = [each for path in paths or () for each in (find_scenarios(path) if path.is_dir() else [path])]
+    scenarios = load_scenarios(
+        find_scenarios(project.root / "tests") if paths is None else files, project.root
+    )
+    sample_groups = _sample_groups(project.placed_samples(), project.watches()) if samples else []
     if not scenarios and not sample_groups:
         raise UserError(
             "there is nothing to test; put a scenario (a YAML file with `steps:`) in tests/, "
-            "or a sample resource in deploy/crds or config/samples"
+            "or a sample resource in deploy/crds or config/samples, or name its file with --sample"
         )
     return Suite(
         project.crds(),
@@ -94,9 +105,19 @@ def _sample_groups(samples: list[Obj], watches: Sequence[Watch]) -> list[SampleG
             groups[seen[kind]].append(obj)
             seen[kind] += 1
     return [
-        SampleGroup(group, others + [obj for obj in groups[0] if _kind(obj) not in map(_kind, group)])
+        _together(group, others + [obj for obj in groups[0] if _kind(obj) not in map(_kind, group)])
         for group in groups
     ]
+
+
+def _together(checked: list[Obj], supporting: list[Obj]) -> SampleGroup:
+    """Those that name no namespace go with the first sample that does, which may need them."""
+    namespace = next(namespaces_of(checked), None)
+
+    def placed(objects: list[Obj]) -> list[Obj]:
+        return [in_namespace(obj, obj["metadata"].get("namespace", namespace)) for obj in objects]
+
+    return SampleGroup(placed(checked), placed(supporting))
 
 
 def _kind(obj: Obj) -> tuple[str, str]:

@@ -26,7 +26,11 @@ class Findings:
 def check_samples(project: Project) -> Findings:
     """A file that can't be read gets only a warning, since it may be a template or a kustomize patch."""
     findings, samples = Findings(), []
-    for path in project.sample_files():
+    try:
+        paths = project.sample_files()
+    except UserError as error:
+        return Findings(warnings=[f"the samples are not checked: {error}"])
+    for path in paths:
         shown = os.path.relpath(project.root / path)
         try:
             samples += [(shown, obj) for obj in project.objects(path, shown) if obj["kind"] != CRD.kind]

@@ -1,0 +1,35 @@
+"""Which of the pod's variables a local run gets."""
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from watchkeeper.project.dockerfile import HOMES
+
+WATCH_NAMESPACE = "WATCH_NAMESPACE"
+
+# These choose a cluster, an identity or a route, or describe the container. Here they would mislead.
+_OF_THE_CONTAINER = re.compile(
+    r"KUBECONFIG|KUBERNETES_(SERVICE_|PORT|MASTER).*|K8S_AUTH_.*|HELM_KUBE.*|KUBE_CONFIG_PATH"
+    r"|AWS_(PROFILE|ROLE_ARN|ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN)"
+    r"|(?i:(HTTPS?|ALL|NO)_PROXY)|OTEL_.*"
+    r"|HOME|PATH|USER|TMPDIR|VIRTUAL_ENV|PYTHONHOME|(LD|XDG|PIP|UV|WATCHKEEPER)_.*|KUBEBUILDER_ASSETS"
+)
+# Programs open the paths in these, so one that only the image has would stop them.
+_OPENED = re.compile(r"(ANSIBLE|HELM|SSL_CERT)_.*|PYTHON.*|.*_CA_BUNDLE")
+
+
+def for_this_machine(
+    variables: Mapping[str, str], local_path: Callable[[str], Path | None]
+) -> dict[str, str]:
+    """`local_path` gives the project's copy of a path in the image."""
+    found = {}
+    for name, value in variables.items():
+        if _OF_THE_CONTAINER.fullmatch(name) or "=" in name or "\0" in name + value or not name:
+            continue
+        if _OPENED.fullmatch(name) and value.startswith("/"):
+            if paths := list(filter(None, map(local_path, value.split(":")))):
+                found[name] = ":".join(map(str, paths))
+        else:
+            found[name] = str(local_path(value) or value) if value.startswith(HOMES) else value
+    return found
