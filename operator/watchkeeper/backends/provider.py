@@ -41,6 +41,7 @@ class Environment:
     workspace: Path  # A private temp folder that goes with the process.
     client: Client  # The operator's own. A run uses its session's.
     proxy: Proxy  # A provider whose runs start processes calls `listen`.
+    project: Path  # The folder of watches.yaml.
 
 
 class Provider(ABC):

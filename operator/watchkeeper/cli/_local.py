@@ -60,5 +60,7 @@ def with_variables(settings: "Settings", environment: "PodEnvironment", *, in_sa
             return "default" if in_sandbox else settings.credentials.load().namespace
         return "default"
 
-    following = environment.use_variables(namespace)
+    following = environment.use_variables(namespace, in_sandbox=in_sandbox)
+    for warning in environment.warnings:
+        click.echo(f"Warning: {warning}", err=True)
     return replace(settings, backends=replace(settings.backends, namespace_variables=following))

@@ -48,7 +48,7 @@ def local(
 
     from watchkeeper.cli import _runtime_settings
     from watchkeeper.support import logs
-    from watchkeeper.tools.local.launch import run_locally
+    from watchkeeper.tools.local.launch import has_no_cluster, run_locally
     from watchkeeper.tools.local.once import Subject
     from watchkeeper.tools.shipping.ansible_release import migration_note
 
@@ -66,6 +66,9 @@ def local(
     if note := migration_note(project):
         click.echo(note, err=True)
     is_unset = _runtime_settings.chosen_namespaces(flags) is None
+    if not sandbox and has_no_cluster(settings.credentials):
+        click.echo("There is no kubeconfig, so a sandbox is used.", err=True)
+        sandbox = True
     run_locally(
         with_variables(settings, environment, in_sandbox=sandbox),
         project,

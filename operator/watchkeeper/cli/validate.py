@@ -22,7 +22,7 @@ def command(strict: bool, **flags: Any) -> None:
     from watchkeeper.tools.validate.status import check_status
 
     project, environment = open_project(flags)
-    environment.use_variables(lambda: "default", quietly=True)
+    environment.use_variables(lambda: "default", in_sandbox=True)
     loaded = project.loaded_watches()
     backends, samples = list(by_backend(loaded.watches)), check_samples(project)
     doubts = [warning for authoring, own in backends for warning in authoring.warnings(project, own)]

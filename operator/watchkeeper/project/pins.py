@@ -51,9 +51,9 @@ class Package:
         except InvalidRequirement:
             return None
 
-    @property
-    def is_option(self) -> bool:
-        return self.text.startswith("-") and not self.text.startswith(("-e", "--editable"))
+
+def is_option(line: str) -> bool:
+    return line.startswith("-") and not line.startswith(("-e", "--editable"))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from watchkeeper.project.pins import Package
+from watchkeeper.project.pins import Package, is_option
 from watchkeeper.support import caching
 from watchkeeper.support.errors import UserError
 from watchkeeper.support.programs import cache_folder
@@ -35,7 +35,7 @@ def is_inside() -> bool:
 
 def interpreter_for(packages: Sequence[Package], root: Path) -> Path | None:
     """Return the Python that has these packages, or None if this one does. Raises UserError."""
-    unmet = [each for each in packages if not each.is_option and not _is_met(each.requirement)]
+    unmet = [each for each in packages if not is_option(each.text) and not _is_met(each.requirement)]
     if not unmet:
         return None
     lines = [each.text for each in packages if not _is_ours(each.requirement)]
@@ -63,14 +63,13 @@ def _install(lines: Sequence[str], folder: Path, uv: "functools.partial[None]") 
     # uv keeps the versions in its output file where it can, as pip keeps those that the base image has.
     versions = {canonicalize_name(each.name): each.version for each in reversed(_distributions())}
     resolved.write_text("".join(f"{name}=={version}\n" for name, version in versions.items()))
-    plain = ("--no-header", "--no-annotate", "--emit-index-url", "--emit-find-links")
-    uv("pip", "compile", "--python", folder, *plain, "--output-file", resolved, wanted)
+    uv("pip", "compile", "--python", folder, "--no-header", "--no-annotate", "-o", resolved, wanted)
     differing = [
         line
         for line in resolved.read_text().splitlines()
         if not ((exact := _EXACT.fullmatch(line)) and versions.get(canonicalize_name(exact[1])) == exact[2])
     ]
-    wanted.write_text("\n".join(differing))
+    wanted.write_text("\n".join([*filter(is_option, lines), *differing]))
     uv("pip", "install", "--python", folder, "--no-deps", "--requirement", wanted)
     [own] = folder.glob("lib/python*/site-packages")
     # The name sorts last, so that an editable pin comes before what is installed here.

@@ -17,6 +17,16 @@ _OF_THE_CONTAINER = re.compile(
 )
 # Programs open the paths in these, so one that only the image has would stop them.
 _OPENED = re.compile(r"(ANSIBLE|HELM|SSL_CERT)_.*|PYTHON.*|.*_CA_BUNDLE")
+_PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
+
+
+def filled_in(value: str, environ: Mapping[str, str]) -> str:
+    """Replace `${NAME}` where the user has set NAME, as a Makefile's envsubst would before it deploys."""
+    return _PLACEHOLDER.sub(lambda found: environ.get(found[1], found[0]), value)
+
+
+def has_placeholder(value: str) -> bool:
+    return bool(_PLACEHOLDER.fullmatch(value)) or value.startswith("REPLACE_")
 
 
 def for_this_machine(

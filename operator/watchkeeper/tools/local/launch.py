@@ -14,7 +14,7 @@ import structlog
 
 from watchkeeper.controller.queue.scheduler import Authority
 from watchkeeper.kube.credentials.kubeconfig import kubeconfig_paths
-from watchkeeper.kube.credentials.loading import in_pod
+from watchkeeper.kube.credentials.loading import CredentialSource, in_pod
 from watchkeeper.manager.builder import build_manager
 from watchkeeper.manager.manager import Manager
 from watchkeeper.manager.registrar import LocalRegistrar
@@ -39,6 +39,10 @@ from watchkeeper.tools.local.sandbox import prepared
 log = structlog.get_logger("local")
 
 
+def has_no_cluster(source: CredentialSource) -> bool:
+    return not (source.kubeconfig or source.context or kubeconfig_paths() or in_pod())
+
+
 def run_locally(
     settings: Settings,
     project: Project,
@@ -55,10 +59,6 @@ def run_locally(
     if samples and not project.samples():
         fix = "put them in deploy/crds or config/samples, or name their files with --sample"
         raise UserError(f"--samples found none in {project.root}; {fix}")
-    source = settings.credentials
-    if not sandbox and not (source.kubeconfig or source.context or kubeconfig_paths() or in_pod()):
-        say("There is no kubeconfig, so a sandbox is used.")
-        sandbox = True
     if pods == "simulated" and not sandbox:
         raise UserError("only a sandbox has simulated pods; add --sandbox, or leave out --pods")
     has_node = sandbox and pods != "none"
