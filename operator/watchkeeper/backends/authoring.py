@@ -89,11 +89,39 @@ class Starter:
     name: str | None = None  # The name of fetched content, which gives the kind's default name.
 
 
+@dataclass(frozen=True)
+class Finding:
+    """A place in a project's files, for `migrate`. Findings with the same advice are printed together."""
+
+    file: Path
+    line: int
+    advice: str  # What differs, and the fix.
+    quote: str = ""  # What stands there.
+
+
+@dataclass(frozen=True)
+class UpstreamPin:
+    """The release of a Python package under which content means what it meant upstream."""
+
+    release: str  # In words.
+    requirement: str
+    packages: Collection[str]  # A project that pins one of these has chosen its release itself.
+    since: tuple[int, ...]  # The first release of upstream's image that has it.
+
+
+@dataclass(frozen=True)
+class Upstream:
+    image: str  # A pattern for the last part of its image's name.
+    program: str | None = None  # Its program, if that has other defaults than `operator run`.
+    pin: UpstreamPin | None = None
+
+
 class Authoring:
     """A method that takes `watches` is given the entries with some content of this backend."""
 
     # How failures say that a kind is not served. This is our own client's wording.
     unknown_kind_patterns: Sequence[str] = (r"does not serve (?P<kind>\w+) \((?P<version>[\w./-]+)\)",)
+    upstream: Upstream | None = None  # For `migrate`: how operator-sdk runs such content, if it does.
 
     def check(self, project: Project, watches: Sequence[Watch]) -> list[str]:
         """For `validate`: list the errors in the content, with no cluster."""
@@ -139,6 +167,18 @@ class Authoring:
     def is_affected(self, content: Content, paths: Collection[Path]) -> bool:
         """For `up local`: tell whether a change of these files calls for a run."""
         return any(path.is_relative_to(content.folder.resolve()) for path in paths)
+
+    def sources(self, project: Project, watches: Sequence[Watch]) -> set[Path]:
+        """For `migrate`: return the files in which the content may name the kinds that it uses."""
+        return set()
+
+    def differences(self, project: Project, watches: Sequence[Watch]) -> list[Finding]:
+        """For `migrate`: list what in the content works upstream and not here."""
+        return []
+
+    def differences_without_pin(self, project: Project, watches: Sequence[Watch]) -> list[Finding]:
+        """For `migrate`: list what in the content depends on `upstream.pin`."""
+        return []
 
     def starter(self, options: StarterOptions) -> AbstractContextManager[Starter]:
         """For `new` and `create api`: fetch whatever the first content of a kind is made from."""

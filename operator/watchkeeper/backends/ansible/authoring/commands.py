@@ -5,11 +5,26 @@ from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from watchkeeper.backends.ansible.authoring import argument_specs, requirements, syntax, tasks
+from watchkeeper.backends.ansible.authoring import (
+    argument_specs,
+    differences,
+    porting,
+    requirements,
+    syntax,
+    tasks,
+)
 from watchkeeper.backends.ansible.declaration import AnsibleOptions, Playbook, Role
-from watchkeeper.backends.ansible.reachable import sources_of
+from watchkeeper.backends.ansible.reachable import contents_of, reachable_files, sources_of
 from watchkeeper.backends.ansible.variables import RUN_VARIABLE, resource_variable, variables_for
-from watchkeeper.backends.authoring import Authoring, NewContent, Starter, StarterOptions
+from watchkeeper.backends.authoring import (
+    Authoring,
+    Finding,
+    NewContent,
+    Starter,
+    StarterOptions,
+    Upstream,
+    UpstreamPin,
+)
 from watchkeeper.kube.kinds import Kind
 from watchkeeper.kube.objects import GVK, Obj
 from watchkeeper.project.project import Project
@@ -23,6 +38,12 @@ _TEMPLATES = Templates(__package__)
 
 class AnsibleAuthoring(Authoring):
     unknown_kind_patterns = (r"Failed to find exact match for (?P<version>[\w./-]+)\.(?P<kind>\w+) by",)
+    upstream = Upstream(
+        image=r"([\w-]+-)?ansible-(rhel\d+-)?operator",
+        pin=UpstreamPin(
+            "ansible-core 2.18", "ansible-core>=2.18,<2.19", ("ansible-core", "ansible"), (1, 37, 1)
+        ),
+    )
 
     def check(self, project: Project, watches: Sequence[Watch]) -> list[str]:
         return syntax.check(project, watches)
@@ -50,6 +71,16 @@ class AnsibleAuthoring(Authoring):
         assert isinstance(content, Role | Playbook)
         places = sources_of(content, None)
         return any(path.is_relative_to(place.resolve()) for place in places for path in paths)
+
+    def sources(self, project: Project, watches: Sequence[Watch]) -> set[Path]:
+        contents = {content for watch in watches for content in contents_of(watch)}
+        return {file.resolve() for each in contents for file, _ in reachable_files(each, project.roles_path)}
+
+    def differences(self, project: Project, watches: Sequence[Watch]) -> list[Finding]:
+        return differences.find(project, watches)
+
+    def differences_without_pin(self, project: Project, watches: Sequence[Watch]) -> list[Finding]:
+        return porting.find(project, watches)
 
     def starter(self, options: StarterOptions) -> AbstractContextManager[Starter]:
         return nullcontext(Starter(functools.partial(_write_starter, options)))

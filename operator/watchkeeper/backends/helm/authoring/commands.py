@@ -8,7 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from watchkeeper.backends.authoring import Authoring, NewContent, Starter, StarterOptions, UpdateOptions
+from watchkeeper.backends.authoring import (
+    Authoring,
+    NewContent,
+    Starter,
+    StarterOptions,
+    UpdateOptions,
+    Upstream,
+)
 from watchkeeper.backends.helm.authoring.fetching import KUBE_VERSION, SourceChart, fetch_chart, is_on_disk
 from watchkeeper.backends.helm.authoring.origin import CHARTS, Origin
 from watchkeeper.backends.helm.authoring.permissions import chart_permissions
@@ -41,6 +48,7 @@ _LONGEST_SUFFIX = 12  # With it, the longest sample's name still fits the 53 cha
 
 class HelmAuthoring(Authoring):
     unknown_kind_patterns = (r'no matches for kind "(?P<kind>\w+)" in version "(?P<version>[\w./-]+)"',)
+    upstream = Upstream(image=r"([\w-]+-)?helm-(rhel\d+-)?operator", program="helm-operator")
 
     def check(self, project: Project, watches: Sequence[Watch]) -> list[str]:
         return [error for watch in watches for error in check(watch)]
@@ -56,6 +64,13 @@ class HelmAuthoring(Authoring):
         return (
             found | {"overrideValues": sorted(options.override_values)} if options.override_values else found
         )
+
+    def sources(self, project: Project, watches: Sequence[Watch]) -> set[Path]:
+        files = (file for watch in watches for each in watch.contents for file in each.folder.rglob("*.y*ml"))
+        # An operator never runs a chart's tests unless it is asked to.
+        return {
+            file.resolve() for file in files if re.search(r"/(templates|crds)/(?!tests/)", file.as_posix())
+        }
 
     @contextmanager
     def starter(self, options: StarterOptions) -> Iterator[Starter]:

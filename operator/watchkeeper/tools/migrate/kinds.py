@@ -1,0 +1,64 @@
+"""Finds the kinds that content names and a sandbox does not serve."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from watchkeeper.kube import built_in
+from watchkeeper.kube.objects import CRD, GVK
+from watchkeeper.project.layout import PREREQUISITE_FOLDER
+from watchkeeper.project.project import Project
+from watchkeeper.project.watches.model import Watch
+from watchkeeper.tools.migrate.journal import Journal
+from watchkeeper.tools.migrate.report import KINDS
+
+_FIELD = re.compile(r"""( *(?:- +)?)(apiVersion|api_version|kind): *["']?([\w./-]+)["']? *(?:#.*)?""")
+_SERVED = {GVK(*each[:3]) for each in built_in.KINDS if "beta" not in each[1]}
+# The API server accepts these in a body or a reference, though it does not list them.
+_NOT_STORED = {"List", "Scale", "Eviction", "Config", "Status"}
+_LACKED = f"The sandbox lacks these kinds. If a test reaches one, put its CRD in {PREREQUISITE_FOLDER}/."
+_REMOVED = "Kubernetes no longer serves these, under upstream either. Use the kind's current version."
+
+
+def named_in(text: str) -> Iterator[tuple[int, GVK]]:
+    """Yield each kind that is spelt out beside its API version, in YAML or in a template of it."""
+    open_maps: dict[int, dict[str, tuple[int, str]]] = {}  # By the column of their keys.
+    for number, line in enumerate(text.splitlines(), 1):
+        if not line.strip() or line.lstrip().startswith(("#", "{")):
+            continue
+        indent = len(line) - len(line.lstrip())
+        open_maps = (
+            {} if line.startswith("---") else {at: each for at, each in open_maps.items() if at <= indent}
+        )
+        if found := _FIELD.fullmatch(line):
+            fields = open_maps.setdefault(len(found[1]), {})
+            fields["kind" if found[2] == "kind" else "version"] = number, found[3]
+            if len(fields) == 2:
+                yield fields["kind"][0], GVK.parse(fields["version"][1], fields["kind"][1])
+                fields.clear()
+
+
+def check(journal: Journal, project: Project, watches: Sequence[Watch], sources: Collection[Path]) -> None:
+    crds = [*project.crds(), *(obj for obj in project.prerequisites() if obj["kind"] == CRD.kind)]
+    provided = {(crd["spec"].get("group"), crd["spec"].get("names", {}).get("kind")) for crd in crds}
+    places: dict[GVK, tuple[str, int]] = {}
+    for watch in watches:
+        path, _, line = str(watch.location).rpartition(":")
+        places.setdefault(watch.gvk, (path, int(line)))
+    for file in sorted(filter(Path.is_file, sources)):
+        text = file.read_text("utf-8-sig", "replace")
+        for number, gvk in named_in(text):
+            places.setdefault(gvk, (journal.path_of(file), number))
+            if gvk.kind == CRD.kind:  # The content installs these itself.
+                groups, kinds = (
+                    re.findall(rf"^ +{key}: *[\"']?([\w.-]+)", text, re.M) for key in ("group", "kind")
+                )
+                provided |= {(group, kind) for group in set(groups) for kind in set(kinds)}
+    current = {gvk.kind for gvk in places if gvk in _SERVED}  # The content chooses by the cluster's release.
+    for gvk, (path, number) in sorted(places.items()):
+        if gvk in _SERVED or (gvk.group, gvk.kind) in provided or gvk.kind in _NOT_STORED:
+            continue
+        if gvk.group not in (*built_in.GROUPS, "extensions"):
+            journal.note(KINDS, path, number, _LACKED, str(gvk))
+        elif re.search("alpha|beta", gvk.version) and gvk.kind not in current:
+            journal.note(KINDS, path, number, _REMOVED, str(gvk))
