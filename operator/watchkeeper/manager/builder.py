@@ -54,7 +54,8 @@ async def build_manager(
             client = Client(interceptor, interceptor.discovery)
         proxy = Proxy(connection, client.discovery, workspace, settings.proxy_port, interceptor)
         stack.push_async_callback(proxy.close)
-        providers = Providers(Environment(settings.backends, workspace, client, proxy))
+        project = settings.watches_file.absolute().parent
+        providers = Providers(Environment(settings.backends, workspace, client, proxy, project))
         stack.push_async_callback(providers.close)
 
         capacity = Capacity.detect()

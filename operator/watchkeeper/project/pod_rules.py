@@ -19,9 +19,10 @@ State = Literal["Running", "Succeeded", "Failed", "CrashLoopBackOff", "ImagePull
 PODS_FILE = "tests/pods.yaml"
 
 _STATES: dict[str, State] = {name: name for name in get_args(State)}
-_RULE_KEYS = ("match", "state", "exec", "logs")
+_RULE_KEYS = ("match", "state", "exec", "http", "logs")
 _MATCH_KEYS = ("name", "namespace", "labels", "container", "image")
 _EXEC_KEYS = ("command", "stdout", "stderr", "rc")
+_HTTP_KEYS = ("request", "status", "body")
 # A project may have a scenario, manifests or a playbook under the rules' file name.
 _KEYS_OF_OTHER_FILES = {"steps", "apiVersion", "hosts", "import_playbook", "ansible.builtin.import_playbook"}
 _EXAMPLE = "- {match: {labels: {app: db}}, state: CrashLoopBackOff}"
@@ -41,11 +42,19 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class Response:
+    request: str  # A pattern for the method and the path, with its query.
+    status: int = 200
+    body: str = ""
+
+
+@dataclass(frozen=True)
 class Rule:
     match: Mapping[str, str] = field(default_factory=dict)  # The patterns, apart from those of labels.
     labels: Mapping[str, str] = field(default_factory=dict)
     state: State | None = None
     answers: Sequence[Answer] = ()
+    responses: Sequence[Response] = ()
     logs: str | None = None
 
     def matches(self, pod: Obj, container: Obj) -> bool:
@@ -77,6 +86,10 @@ class PodRules:
         answers = (answer for rule in self._matching(pod, container) for answer in rule.answers)
         return next((answer for answer in answers if is_like(command, answer.command)), None)
 
+    def response(self, pod: Obj, container: Obj, request: str) -> Response | None:
+        responses = (each for rule in self._matching(pod, container) for each in rule.responses)
+        return next((each for each in responses if is_like(request, each.request)), None)
+
     def logs(self, pod: Obj, container: Obj) -> str:
         return next((rule.logs for rule in self._matching(pod, container) if rule.logs is not None), "")
 
@@ -88,6 +101,11 @@ def rule_to_add(container: Obj, command: str) -> str:
     """Return a line of YAML that would answer the command. JSON's quoting is valid there."""
     name, text = (json.dumps(each, ensure_ascii=False) for each in (container["name"], command))
     return f'- {{match: {{container: {name}}}, exec: [{{command: {text}, stdout: "", rc: 0}}]}}'
+
+
+def http_rule_to_add(container: Obj, request: str) -> str:
+    name, text = (json.dumps(each, ensure_ascii=False) for each in (container["name"], request))
+    return f'- {{match: {{container: {name}}}, http: [{{request: {text}, status: 200, body: ""}}]}}'
 
 
 def load_pod_rules(project: Path) -> PodRules:
@@ -132,13 +150,14 @@ def read_pods(section: Section) -> PodRules | None:
 
 def _rule(section: Section) -> Rule:
     if not any(key in section for key in _RULE_KEYS[1:]):
-        section.problems.error(section.line, f"a rule needs state, exec or logs, as in `{_EXAMPLE}`")
+        section.problems.error(section.line, f"a rule needs state, exec, http or logs, as in `{_EXAMPLE}`")
     match = section.section("match", _MATCH_KEYS)
     return Rule(
         match=_patterns(match) if match else {},
         labels=match.text_map("labels") if match else {},
         state=section.choice("state", _STATES),
         answers=tuple(map(_answer, section.sections("exec", _EXEC_KEYS))),
+        responses=tuple(map(_response, section.sections("http", _HTTP_KEYS))),
         logs=section.verbatim("logs"),
     )
 
@@ -155,6 +174,13 @@ def _answer(section: Section) -> Answer:
     return Answer(
         section.required("command", "pg_isready*"), stdout, stderr, section.integer("rc", 0, 255) or 0
     )
+
+
+def _response(section: Section) -> Response:
+    request = section.required("request", "GET /healthz")
+    if request.startswith("/"):
+        section.error("request", f"it lacks a method; write `GET {request}`, or `* {request}` for any")
+    return Response(request, section.integer("status", 200, 599) or 200, section.verbatim("body") or "")
 
 
 def _is_other_file(node: Node) -> bool:

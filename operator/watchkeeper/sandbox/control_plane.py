@@ -25,6 +25,7 @@ from watchkeeper.project.pod_rules import PodRules, load_pod_rules
 from watchkeeper.project.project import Project
 from watchkeeper.sandbox import commands
 from watchkeeper.sandbox.controllers import ControllerManager
+from watchkeeper.sandbox.environment import SERVICES_FILE
 from watchkeeper.sandbox.processes import CONNECTION_ERRORS, LOOPBACK, Workspace, end, free_ports
 from watchkeeper.support import certificates
 from watchkeeper.support.errors import UserError
@@ -139,6 +140,7 @@ class Sandbox:
             self._admin.run(node.start(self._mutual_tls(ssl.Purpose.CLIENT_AUTH)))
             self._wait(lambda: self._admin.run(node.has_controllers()), *programs)
             node.use(rules)
+            stack.callback(self._write(SERVICES_FILE, node.services_url.encode()).unlink, missing_ok=True)
             yield node
 
     def install_crds(self, crds: Iterable[Obj]) -> list[Obj]:

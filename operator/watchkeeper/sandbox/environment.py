@@ -11,6 +11,9 @@ from watchkeeper.sandbox.processes import LOOPBACK
 from watchkeeper.support.programs import cache_folder
 from watchkeeper.support.scratch import ScratchFolder
 
+# While pods are simulated, this file beside the sandbox's kubeconfigs has the URL at which Services answer.
+SERVICES_FILE = "services.url"
+
 # What names a cluster or credentials for one: to client-go, kubernetes.core, Helm and Terraform.
 _CLUSTER_VARIABLES = (
     *("KUBERNETES_SERVICE_", "KUBERNETES_PORT", "KUBERNETES_MASTER"),
@@ -31,6 +34,7 @@ def confined_environment(kubeconfig: Path, folder: Path) -> dict[str, str]:
     }
     kubeconfig = kubeconfig.absolute()
     environment |= {"KUBECONFIG": str(kubeconfig), "HOME": str(_home_with(kubeconfig, folder / "home"))}
+    environment["WATCHKEEPER_SERVICES_FILE"] = str(kubeconfig.with_name(SERVICES_FILE))
     with suppress(RuntimeError):  # Programs that are fetched must outlast this home.
         environment["WATCHKEEPER_CACHE_DIR"] = str(cache_folder())
     # Unlike Go's, Python's clients send loopback through a proxy, which can't reach this machine's.

@@ -30,6 +30,7 @@ class AnsibleProvider(Provider):
         settings = environment.settings
         env = search_paths.engine_environment(settings.ansible_collections_path)
         env |= exempting_our_proxy(os.environ)
+        env |= search_paths.stand_in_for_the_image(environment.project, os.environ)
         self.engine = Engine(settings.engine, env, [search_paths.OUR_COLLECTIONS])
         self.runner = AnsibleRunner(self.engine, environment)
         self._artifacts = Artifacts(environment.workspace)

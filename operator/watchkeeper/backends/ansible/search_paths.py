@@ -1,11 +1,12 @@
 """Works out where Ansible looks for roles and modules, since the operator never imports Ansible."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from watchkeeper.backends.ansible.declaration import Playbook, Role
 from watchkeeper.backends.ansible.engine.ansible_cfg import configured_paths, split_paths
+from watchkeeper.backends.ansible.engine.wire import PROJECT_VARIABLE
 
 OUR_COLLECTIONS = Path(__file__).parent / "collections"
 _OUR_PLUGINS = OUR_COLLECTIONS / "ansible_collections/operator_sdk/util/plugins"
@@ -27,6 +28,12 @@ def engine_environment(collections_path: str | None) -> dict[str, str]:
     if os.path.exists(inventory := os.environ.get("ANSIBLE_INVENTORY", "")):  # noqa: PTH110
         env["ANSIBLE_INVENTORY"] = str(Path(inventory).absolute())  # Runs have another working directory.
     return env
+
+
+def stand_in_for_the_image(project: Path, environ: Mapping[str, str]) -> dict[str, str]:
+    """Return the variable that leads the image's paths into the project, unless this is the image."""
+    is_image = "KUBERNETES_SERVICE_HOST" in environ or project.is_relative_to("/opt/ansible")
+    return {} if is_image else {PROJECT_VARIABLE: str(project)}
 
 
 def roles_path(content: Role | Playbook, flag: str | None = None) -> list[Path]:

@@ -20,6 +20,7 @@ from watchkeeper.sandbox.node.kubelet import NODE_NAME, Kubelet
 from watchkeeper.sandbox.node.objects import CANARY, node_object
 from watchkeeper.sandbox.node.provisioner import CLAIM, DEFAULT_CLASS, VOLUME, Provisioner
 from watchkeeper.sandbox.node.server import Exec, KubeletServer
+from watchkeeper.sandbox.node.services import ServiceServer
 from watchkeeper.sandbox.processes import LOOPBACK
 from watchkeeper.support.tasks import Tasks
 from watchkeeper.webhooks.configurations import MUTATING, VALIDATING
@@ -43,6 +44,8 @@ class SimulatedNode:
             shutdown_timeout=0.1,
             max_line_size=1 << 20,
         )
+        services = ServiceServer(client, self._kubelet, say)
+        self._services = web.AppRunner(services.app, access_log=None, shutdown_timeout=0.1)
         provisioner, extensions = Provisioner(client), Extensions(client, say)
         syncs: dict[GVK, Sync] = {
             POD: self._kubelet.sync,
@@ -66,6 +69,11 @@ class SimulatedNode:
         """The same, as text."""
         return [each.command for each in self.execs]
 
+    @property
+    def services_url(self) -> str:
+        """A Service answers below this URL, at /NAMESPACE/NAME/."""
+        return f"http://{LOOPBACK}:{self._services.addresses[0][1]}"
+
     def add_rules(self, *rules: Mapping[str, Any]) -> None:
         """Put rules ahead of the others. They also apply to the pods that have not yet ended."""
         self.use(rules_from(rules) + self.rules)
@@ -84,6 +92,8 @@ class SimulatedNode:
     async def start(self, tls: ssl.SSLContext) -> None:
         await self._runner.setup()
         await web.TCPSite(self._runner, LOOPBACK, 0, ssl_context=tls).start()
+        await self._services.setup()
+        await web.TCPSite(self._services, LOOPBACK, 0).start()
         await self._client.apply(DEFAULT_CLASS)
         version = await self._client.discovery.server_version()
         await self._client.create(node_object(self._runner.addresses[0][1], version))
@@ -101,6 +111,7 @@ class SimulatedNode:
         """Take the pods along, since nothing could finish their deletion afterwards."""
         await self._tasks.close()
         await self._runner.cleanup()
+        await self._services.cleanup()
         with suppress(KubeError):
             for obj in (CANARY, DEFAULT_CLASS):
                 await self._client.delete(Ref.of(obj))

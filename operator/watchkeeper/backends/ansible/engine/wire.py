@@ -26,6 +26,10 @@ REFUSAL = "refusal"  # Why the run could not start, for the user.
 CALL = "call"  # The fields of a `Call`.
 FINDINGS = "findings"  # More fields of the `Exit`.
 
+# Variables that are set only outside a pod.
+PROJECT_VARIABLE = "WATCHKEEPER_PROJECT_FOLDER"  # What stands in for the image's /opt/ansible.
+SERVICES_VARIABLE = "WATCHKEEPER_SERVICES_FILE"  # A sandbox sets it. The file has its node's URL.
+
 RESULT_EVENTS = frozenset({"runner_on_ok", "runner_on_failed", "runner_on_skipped", "runner_on_unreachable"})
 
 # Printed by a task that a plan skips. Its result cannot say so, since skips and `no_log` hide results.

@@ -250,6 +250,18 @@ hooks:
     replaces:
       ansible.executor.task_executor:TaskExecutor._get_action_handler_with_module_context(): old_k8s_template.fix
     uses: ansible.template:Templar.copy_with_new_env(),trust_as_template()
+  image-paths:
+    reason: Content names files and programs by their paths in the image, which a local run lacks.
+    fallback: outside the image, tasks find nothing in /opt/ansible and no /usr/local/bin/python3
+    replaces:
+      ansible.executor.task_executor:TaskExecutor._get_action_handler_with_module_context(): image_paths.in_options
+      ansible.parsing.dataloader:DataLoader.path_dwim(): image_paths.path_dwim
+      ansible.parsing.dataloader:DataLoader.path_dwim_relative_stack(): image_paths.find_file
+  services:
+    reason: A sandbox has no DNS, and nothing at a Service's address.
+    fallback: the rules for simulated pods answer no HTTP request
+    replaces:
+      ansible.executor.task_executor:TaskExecutor._get_action_handler_with_module_context(): services.redirect
   dry-run:
     reason: Under `operator plan`, a task must not wait, nor act where the proxy cannot make it a dry run.
     fallback: "`operator plan` refuses to run roles and playbooks"
