@@ -1,6 +1,7 @@
 """Projects made from a chart, with the real Helm."""
 
 import json
+import shutil
 import tarfile
 
 import pytest
@@ -142,6 +143,25 @@ def test_dependencies_are_fetched_into_the_copy_only(tmp_path, server):
     assert {path.name for path in tmp_path.glob("shop/helm-charts/mall/charts/*")} == {"web-shop", "common"}
     assert "create" in verbs(tmp_path / "shop/deploy/role.yaml", "Role", "jobs")
     assert [path.name for path in (tmp_path / "mall").iterdir()] == ["Chart.yaml"]
+
+
+def test_a_dependency_that_cannot_be_had_is_named_as_one(tmp_path, server):
+    dependency = {"name": "web-shop", "version": "9.0.0", "repository": f"http://{server}"}
+    metadata = {"apiVersion": "v2", "name": "mall", "version": "1.0.0", "dependencies": [dependency]}
+    write_files(tmp_path, {"mall/Chart.yaml": metadata})
+    message = refusal(tmp_path, "new shop --helm-chart=mall")
+    assert "cannot get the dependency web-shop" in message
+    assert "charts/" in message
+    assert "--helm-chart" not in message
+
+
+def test_the_kinds_of_a_packed_subchart_count_and_a_list_is_no_kind(tmp_path, source):
+    optional = "{{ if .Values.more }}\napiVersion: v1\nkind: %s\nitems: []\n{{ end }}\n"
+    files = {f"templates/{kind}.yaml": optional % kind for kind in ("List", "ConfigMapList")}
+    write_files(tmp_path / "mall", files | {"Chart.yaml": CHART["Chart.yaml"] | {"name": "mall"}})
+    (tmp_path / "mall/charts").mkdir()
+    shutil.copy(source / "web-shop-1.2.3.tgz", tmp_path / "mall/charts")
+    assert "may also create: Ingress. " in operator(tmp_path, "new shop --helm-chart=mall")
 
 
 def test_the_role_covers_objects_hooks_crds_and_what_the_chart_grants(tmp_path, source):

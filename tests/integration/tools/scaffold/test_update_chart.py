@@ -157,7 +157,7 @@ def test_a_failed_download_leaves_every_chart_as_it_was(server, start):
     operator(project, f"create api --helm-chart=till --helm-chart-repo={server.url}")
     lost = {"name": "lost", "version": "1.0.0", "repository": server.url}
     server.publish(chart("2.0.0", name="till", dependencies=[lost]))
-    assert "cannot get the chart lost" in refusal(project, "update chart")
+    assert "cannot get the dependency lost" in refusal(project, "update chart")
     assert "name one of: shop, till" in refusal(project, "update chart --version 2.0.0")
     assert "the source gives till" in refusal(
         project, f"update chart shop --helm-chart={server.url}/till-1.0.0.tgz"

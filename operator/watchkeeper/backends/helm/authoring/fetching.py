@@ -86,7 +86,7 @@ def fetch_chart(
         work, source = Path(temporary), Path(reference)
         chart = SourceChart(work / "chart")
         if not is_on_disk(reference, repository):
-            _unpack(_pull(reference, repository, version, work), chart.folder)
+            _unpack(_pull(reference, repository, version, work, is_dependency=depth > 0), chart.folder)
         elif version:
             raise UserError(f"{reference} is on disk, so it has one version; leave out --helm-chart-version")
         elif source.is_dir():
@@ -139,7 +139,9 @@ def helm(*arguments: str | Path) -> str:
     return result.stdout
 
 
-def _pull(reference: str, repository: str | None, version: str | None, work: Path) -> Path:
+def _pull(
+    reference: str, repository: str | None, version: str | None, work: Path, *, is_dependency: bool
+) -> Path:
     forms = "a folder, an archive, REPO/NAME, a URL, oci://..., or a name with --helm-chart-repo"
     if not repository and not _URL.match(reference) and not _IN_NAMED_REPOSITORY.fullmatch(reference):
         raise UserError(f"the chart {reference} does not exist; give {forms}")
@@ -149,14 +151,20 @@ def _pull(reference: str, repository: str | None, version: str | None, work: Pat
     try:
         _download(reference, [f"--destination={work}", *options])
     except UserError as error:
-        fix = f"Check the address and the version. --helm-chart takes {forms}"
-        if _REFUSED.search(str(error)):
+        what, fix = "chart", f"Check the address and the version. --helm-chart takes {forms}"
+        if is_dependency:
+            what = "dependency"
+            fix = (
+                "Check its entry in Chart.yaml, and that Helm may read its repository. Or unpack the chart "
+                "that needs it, and put it into that chart's charts/, as `helm dependency build` does"
+            )
+        elif _REFUSED.search(str(error)):
             fix = (
                 "The project stores no credentials. Use `helm registry login`, or `helm repo add` and "
                 "--helm-chart REPO/NAME, or give the URL with its credentials"
             )
         shown, cause = without_credentials(reference), without_credentials(str(error))
-        raise UserError(f"cannot get the chart {shown}: {cause}\n{fix}") from None
+        raise UserError(f"cannot get the {what} {shown}: {cause}\n{fix}") from None
     return next(work.iterdir())
 
 

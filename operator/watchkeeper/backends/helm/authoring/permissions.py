@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from watchkeeper.backends.helm.authoring.fetching import KUBE_VERSION, SourceChart, helm
+from watchkeeper.backends.helm.chart.folder import ChartFolder
 from watchkeeper.kube.kinds import Kinds
 from watchkeeper.kube.objects import CRD, GVK, Obj
 from watchkeeper.kube.yaml.documents import load_documents
@@ -67,13 +68,14 @@ def _render(chart: SourceChart, release: str) -> list[Obj]:
 
 
 def written_kinds(chart: SourceChart) -> list[GVK]:
-    """Return the kinds that the files spell out, whether or not they are rendered."""
+    """Return the kinds that the chart and its subcharts spell out, whether or not they are rendered."""
     texts = (
         data.decode(errors="replace").replace("\r\n", "\n")
-        for path, data in chart.contents()
+        for path, data in ChartFolder(chart.folder, chart.folder).files()
         if re.search(r"(^|/)(templates|crds)/", path) and "/tests/" not in path
     )
-    return sorted({GVK.parse(*found) for text in texts for found in _WRITTEN_KIND.findall(text)})
+    kinds = {GVK.parse(*found) for text in texts for found in _WRITTEN_KIND.findall(text)}
+    return sorted(gvk for gvk in kinds if not (gvk.is_built_in and gvk.kind.endswith("List")))
 
 
 def _to_grant(obj: Obj, objects: list[Obj], release: str) -> list[Obj]:
