@@ -86,7 +86,7 @@ class HelmExecutor(Executor):
         if update.deployed and outcome.failure is None and self._options.waits and not run.plan:
             try:
                 if await self._judge(run, wanted, update.deployed, outcome):
-                    return await self._outcome(run, await self._update(run, wanted, inputs))
+                    return await self._outcome(run, await self._update(run, wanted, update.inputs))
             except (UserError, KubeError) as error:
                 outcome.failure = str(error)
         return outcome
@@ -189,7 +189,7 @@ class HelmExecutor(Executor):
             release, failure = await deployer.update()
         if failure:  # Mask it now, since a later run may repeat it without having seen the Secrets.
             failure = replace(failure, message=run.session.ledger.mask(failure.message))
-        update = LastUpdate(inputs, wanted.namespace, None, failure)
+        update = LastUpdate(deployer.inputs, wanted.namespace, None, failure)
         if release:
             repair = Repair(run, release.id, self._source.watch.drift_detection)
             earlier = last.deployed if last else None

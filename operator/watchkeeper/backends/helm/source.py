@@ -77,20 +77,28 @@ class Source:
         is_routine = all(cause.is_recheck or cause.reason in OF_CHILDREN for cause in run.causes)
         is_asked = any(cause.reason is Reason.REQUESTED for cause in run.causes)
         chart = wanted.chart.refresh(_CHART_SECONDS if is_routine else 0.0)
-        max_age = 0.0 if is_asked else _CAPABILITIES_SECONDS
-        seen = await self.capabilities.seen_by(chart.mentions, codec.snapshot(wanted.values), max_age)
+        seen = await self._capabilities_of(wanted, 0.0 if is_asked else _CAPABILITIES_SECONDS)
         made_from = [chart.digest, chart.has_crds and self.options.crds, *self._patches]
         return Inputs.of(made_from, wanted.values, seen)
+
+    async def _capabilities_of(self, wanted: Wanted, max_age: float) -> list[str]:
+        if not wanted.may_read_capabilities:
+            return []
+        mentions = wanted.chart.facts.mentions
+        return await self.capabilities.seen_by(mentions, codec.snapshot(wanted.values), max_age)
 
     @cached_property
     def _patches(self) -> list[str]:
         return [fingerprint(patch) for patch in self.options.patches]
 
-    async def write_crds(self, run: Run, wanted: Wanted) -> None:
-        if wanted.chart.facts.has_crds and self.options.crds != "skip":
-            version = await self.capabilities.version(_CAPABILITIES_SECONDS)
-            enabled = await crds.enabled_crds(self.helm, wanted.chart, wanted.values, version)
-            await crds.write_crds(run, enabled, update=self.options.crds == "update")
+    async def write_crds(self, run: Run, wanted: Wanted, inputs: Inputs) -> Inputs:
+        """Return the inputs as Helm now finds them, so that the next run takes no new CRD for a change."""
+        if not wanted.chart.facts.has_crds or self.options.crds == "skip":
+            return inputs
+        version = await self.capabilities.version(_CAPABILITIES_SECONDS)
+        enabled = await crds.enabled_crds(self.helm, wanted.chart, wanted.values, version)
+        await crds.write_crds(run, enabled, update=self.options.crds == "update")
+        return inputs.with_capabilities(await self._capabilities_of(wanted, 0.0))
 
     def hide_credentials(self, run: Run, given: Obj) -> None:
         hidden = self.overrides.texts.values() if self.hides_overrides else ()

@@ -18,3 +18,8 @@ class Wanted:
     @property
     def may_look_up(self) -> bool:
         return self.chart.facts.mentions.lookup or b"lookup" in codec.snapshot(self.values)
+
+    @property
+    def may_read_capabilities(self) -> bool:
+        """Values count, since they may be templates too."""
+        return self.chart.facts.mentions.capabilities or b"Capabilities" in codec.snapshot(self.values)

@@ -201,6 +201,37 @@ def test_crds_follow_the_policy_and_are_never_deleted(cluster, operator, helm, t
         assert cluster.get(crd)["metadata"].keys().isdisjoint({"ownerReferences", "deletionTimestamp"})
 
 
+def test_a_chart_is_not_upgraded_for_the_capabilities_that_its_own_crds_add(cluster, operator):
+    # Until its Secret exists, the chart draws another password at each use, as many public ones do.
+    own = "lookup `v1` `Secret` .Release.Namespace `own`"
+    password = f"{{{{ dig `data` `word` (randAlphaNum 12 | b64enc) ({own}) }}}}"
+    first, added = Kind("First", group=unique_group()), Kind("Added", group=unique_group())
+    asked = {
+        kind.gvk.kind: f"{{{{ .Capabilities.APIVersions.Has `{kind.api_version}` }}}}"
+        for kind in (first, added)
+    }
+    objects = [
+        text("Secret", "own", data={"word": password}),
+        text("ConfigMap", "seen", data=asked | {"checksum": password}),
+    ]
+    crds = write_files(operator.project / "chart/crds", {"first.yaml": first.crd()})
+    try:
+        app = cluster.wait_ready(cluster.create(APP.new(spec={"objects": objects})))
+        run_now(cluster, app, operator)
+        assert revisions(cluster) == {1: "deployed"}
+        assert cluster.get("ConfigMap", "seen")["data"]["First"] == "true"
+
+        write_files(crds, {"added.yaml": added.crd()})
+        objects += [text("Secret", "other", data={"word": password.replace("`own`", "`other`")})]
+        objects += [text("ConfigMap", "sum", data={"checksum": password.replace("`own`", "`other`")})]
+        cluster.wait_ready(cluster.patch(app, {"spec": {"objects": objects}}))
+        run_now(cluster, app, operator)
+        assert revisions(cluster) == {1: "superseded", 2: "deployed"}
+        assert cluster.get("ConfigMap", "seen")["data"]["Added"] == "true"
+    finally:
+        shutil.rmtree(crds)
+
+
 def test_the_example_chart_meets_the_restricted_pod_standard(cluster):
     restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
     cluster.patch(cluster.get("Namespace", cluster.namespace), {"metadata": {"labels": restricted}})

@@ -180,12 +180,13 @@ def test_a_chart_is_planned_through_install_and_upgrade(plan, project, sandbox, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("major", [3, 4])
-def test_a_chart_is_planned_with_its_crd_and_namespace(project, sandbox, cluster, tmp_path, major):
+@pytest.mark.parametrize(("major", "notes"), [(3, ""), (4, ""), (3, "{{ .Capabilities.KubeVersion }}")])
+def test_a_chart_is_planned_with_its_crd_and_namespace(project, sandbox, cluster, tmp_path, major, notes):
     name = f"{cluster.namespace}-new"
     files = charts.chart_files(
         extra={"crds/inner.yaml": INNER.crd(), "templates/inner.yaml": INNER.new("inner")}
     )
+    files["chart/templates/NOTES.txt"] = notes  # If the chart reads capabilities, the operator writes crds/.
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
     files["input.yaml"] = yaml.safe_dump_all([CHART.new("app", namespace=name), namespace])
     folder = write_project(tmp_path / "project", [CHART.watch(chart="chart")], files)

@@ -38,8 +38,6 @@ class Capabilities:
         return self._version
 
     async def seen_by(self, chart: Mentions, values: bytes, max_age: float) -> list[str]:
-        if not chart.capabilities and b"Capabilities" not in values:  # Values may be templates too.
-            return []
         await self._refresh(max_age)
         named = Mentions.of(values).groups
         groups = sorted(group for group in self._groups if group in chart.groups or group in named)

@@ -11,7 +11,7 @@ from watchkeeper.controller.executor import Run
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError
 from watchkeeper.kube.objects import CRD, GVK, Obj, Ref
-from watchkeeper.kube.waiting import is_established, wait_until_established
+from watchkeeper.kube.waiting import is_established, wait_until_served
 from watchkeeper.support.errors import UserError
 
 _DECIDE_ON_SUBCHARTS = ("Chart.yaml", "values.yaml", "requirements.yaml")
@@ -39,7 +39,7 @@ async def write_crds(run: Run, crds: list[Obj], *, update: bool) -> None:
     written = [await client.apply(crd) if update else await _create(client, crd) for crd in crds]
     if not run.plan:
         new = [crd for crd in written if crd and GVK.of(crd) == CRD and not is_established(crd)]
-        await wait_until_established(client, new, _ESTABLISH_SECONDS)
+        await wait_until_served(client, new, _ESTABLISH_SECONDS)
 
 
 async def _create(client: Client, crd: Obj) -> Obj | None:

@@ -19,12 +19,18 @@ class Inputs(NamedTuple):
 
     @classmethod
     def of(cls, chart: object, values: object, capabilities: object) -> "Inputs":
-        digests = (hashlib.sha256(codec.snapshot(part)) for part in (chart, values, capabilities))
-        return cls(*(digest.hexdigest()[:16] for digest in digests))
+        return cls(*map(_digest, (chart, values, capabilities)))
+
+    def with_capabilities(self, capabilities: object) -> "Inputs":
+        return self._replace(capabilities=_digest(capabilities))
 
     @property
     def label(self) -> str:
         return "-".join(("v1", *self))
+
+
+def _digest(part: object) -> str:
+    return hashlib.sha256(codec.snapshot(part)).hexdigest()[:16]
 
 
 class Change(Enum):

@@ -44,7 +44,7 @@ class Deployer:
         self._history = history
         self._run = history.run
         self._wanted = wanted
-        self._inputs = inputs
+        self.inputs = inputs  # Writing the chart's CRDs may change them.
         self._commands = source.commands(history.run, history.id)
         self.looks_up = wanted.may_look_up
         self.looked_up: dict[Ref, str] | None = None  # By the last rendering, if the chart uses `lookup`.
@@ -56,7 +56,7 @@ class Deployer:
         await settle_marks(history, self._source.claim)
         if refusal := await self._refusal():
             return await self._current(), refusal
-        await recover(history, self._commands, self._inputs.label)
+        await recover(history, self._commands, self.inputs.label)
         good = history.last_good
         newest = history.revisions[-1].number if history.revisions else 0
         try:
@@ -88,7 +88,7 @@ class Deployer:
             )
             return Failure(Failed.RECONCILE, message, is_final=True)
         terms = trial.terms_of(self._source.options, self._run.resource)
-        rejection = await verdict.uphold(history, self._commands, self._inputs.label, terms)
+        rejection = await verdict.uphold(history, self._commands, self.inputs.label, terms)
         return Failure(Failed.UNHEALTHY, rejection, is_final=True) if rejection else None
 
     async def _current(self) -> Release | None:
@@ -98,7 +98,7 @@ class Deployer:
     def _labels(self) -> dict[str, str]:
         """Return those of a new revision. Helm copies any that is left out from the revision before."""
         good, waits = self._history.last_good, self._source.options.waits
-        labels = {INPUTS_LABEL: self._inputs.label} | self._source.claim.marks(self._history)
+        labels = {INPUTS_LABEL: self.inputs.label} | self._source.claim.marks(self._history)
         if waits or (good and Trial.of(good) != Trial()):
             labels |= (Trial.after(good) if waits else Trial()).labels
         return labels
@@ -114,12 +114,12 @@ class Deployer:
     async def _install(self) -> Release:
         if problem := names.name_problem(self._history.id.name):
             raise UserError(problem)
-        policy = self._source.options.crds
-        if policy == "update":
-            await self._source.write_crds(self._run, self._wanted)
+        # Leaving the CRDs to Helm saves a process, but then the label could not count them as capabilities.
+        is_left_to_helm = self._source.options.crds == "create" and not self._wanted.may_read_capabilities
+        if not is_left_to_helm:
+            self.inputs = await self._source.write_crds(self._run, self._wanted, self.inputs)
         release = await self._call_helm(
-            None,
-            lambda: self._commands.install(self._wanted, self._labels(), skip_crds=policy != "create"),
+            None, lambda: self._commands.install(self._wanted, self._labels(), skip_crds=not is_left_to_helm)
         )
         log.info("Installed the release", release=release.name)
         self._source.report_overrides(self._run)
@@ -129,12 +129,12 @@ class Deployer:
         stored = await self._history.release(good)
         # A person's `helm upgrade` copies our label to a revision that it doesn't describe.
         made_here = good.is_owned_by(Owner.of(self._run.resource))
-        change = comparison.change_since(good.inputs if made_here else "", self._inputs)
+        change = comparison.change_since(good.inputs if made_here else "", self.inputs)
         if change is not Change.NONE:
-            await self._source.write_crds(self._run, self._wanted)
+            self.inputs = await self._source.write_crds(self._run, self._wanted, self.inputs)
         if await self._is_up_to_date(good, stored, change):
             if change is not Change.NONE:
-                marks = {INPUTS_LABEL: self._inputs.label} | self._source.claim.marks(self._history)
+                marks = {INPUTS_LABEL: self.inputs.label} | self._source.claim.marks(self._history)
                 await self._history.mark(good, labels=marks)
             return stored
         force = annotations.forces_upgrade(self._run.resource)
