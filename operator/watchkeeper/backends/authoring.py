@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from watchkeeper.kube.kinds import Kind, Kinds
 from watchkeeper.kube.objects import GVK, Obj
@@ -16,6 +17,9 @@ from watchkeeper.project.rules import MANAGE, Permissions, rule
 from watchkeeper.project.watches.content import Content
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
+
+if TYPE_CHECKING:
+    from watchkeeper.project.pins import Pins
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,6 +178,10 @@ class Authoring:
 
     def differences(self, project: Project, watches: Sequence[Watch]) -> list[Finding]:
         """For `migrate`: list what in the content works upstream and not here."""
+        return []
+
+    def about_pins(self, project: Project, pins: "Pins") -> list[Finding]:
+        """For `migrate`: list the project's pins that have another effect here than upstream."""
         return []
 
     def differences_without_pin(self, project: Project, watches: Sequence[Watch]) -> list[Finding]:

@@ -14,15 +14,13 @@ from watchkeeper.project.pins import Pins
 from watchkeeper.project.project import Project
 from watchkeeper.tools.migrate.journal import Journal
 from watchkeeper.tools.migrate.makefile import variables_of
-from watchkeeper.tools.shipping.images import BASE_IMAGE, base_image
+from watchkeeper.tools.shipping.images import base_image
 
 _RPM_TOOLS = {"dnf", "microdnf", "yum", "rpm", "dnf5"}
 _OURS = re.compile(r"(.*/)?watchkeeper([:@].*)?")
 _WHOLE_ARGUMENT = re.compile(r"\"?\$\{?(\w+)\}?\"?")
 _PYTHON_RPM = re.compile(r"python3[\d.]*-(?!devel|pip|setuptools|wheel)[\w.-]+")
-_UPSTREAM_PATH = re.compile(
-    r"/usr(/local)?/lib(64)?/python3[\d.]*/site-packages|/usr/local/bin/(entrypoint|user_setup)"
-)
+_UPSTREAM_PATH = re.compile(r"/usr(/local)?/lib(64)?/python3[\d.]*/site-packages|/usr/local/bin/user_setup")
 
 
 @dataclass(frozen=True)
@@ -84,16 +82,14 @@ class Image:
 
     def pins(self) -> Pins:
         """Return what it installs, with paths from the project's folder."""
-        if self.context == self._project.root:
-            return _Built(self._project.root, self.parsed()).pins()
         pins = _Built(self.context, self.parsed()).pins()
-        packages = [
-            each
-            if each.path == self.path
-            else replace(each, path=os.path.relpath(self.context / each.path, self._project.root))
-            for each in pins.packages
-        ]
-        return replace(pins, packages=packages)
+        return Pins(
+            [replace(each, path=self._in_project(each.path)) for each in pins.packages],
+            [replace(each, path=self._in_project(each.path)) for each in pins.collections],
+        )
+
+    def _in_project(self, path: str) -> str:
+        return path if path == self.path else os.path.relpath(self.context / path, self._project.root)
 
     def in_context(self, path: str) -> str:
         return Path(os.path.relpath(self._project.root / path, self.context)).as_posix()
@@ -205,12 +201,9 @@ def check_steps(journal: Journal, image: Image) -> None:
             journal.by_hand(image.path, each.line, advice, source[0])
     if not image.is_ours:
         return
-    for each in (*_runs(image), *filter(None, [parsed.last("ENTRYPOINT")])):
+    for each in _runs(image):
         if (found := _UPSTREAM_PATH.search(each.value)) and not parsed.source_of(found[0]):
-            advice = (
-                "Only upstream's image has this path. Python's packages are where `pip3 show NAME` says, "
-                'and the entry point is ["/tini", "--", "operator", "run"].'
-            )
+            advice = "Only upstream's image has this path. `pip3 show NAME` says where a Python package is."
             journal.by_hand(image.path, each.line, advice, found[0])
     for each, command in parsed.commands():
         if "install" in command and _RPM_TOOLS & set(map(posixpath.basename, command)):
@@ -222,7 +215,7 @@ def check_steps(journal: Journal, image: Image) -> None:
                 journal.by_hand(image.path, each.line, advice, package)
 
 
-def report_missing(journal: Journal, root: Path) -> None:
+def report_missing(journal: Journal, root: Path, used: Collection[Backend]) -> None:
     """A repository that holds several programs often keeps their Dockerfiles in one folder."""
     advice = "The project has no Dockerfile. To edit one that is elsewhere, give it with --dockerfile."
     found = list(_upstream_dockerfiles(root))
@@ -230,7 +223,9 @@ def report_missing(journal: Journal, root: Path) -> None:
         journal.by_hand(journal.path_of(file), line, advice, image)
     if not found:
         journal.by_hand(
-            "", 0, f"{advice} It must start from {BASE_IMAGE}, and install requirements.txt if there is one."
+            "",
+            0,
+            f"{advice} It must start from {base_image(used)}, and install requirements.txt if there is one.",
         )
 
 

@@ -54,6 +54,8 @@ class Journal:
             advice = f"{reason} This file is of a release, so make the edit in that of the next."
             self.by_hand(path, line, advice, ", ".join(added))
             return
+        if "clusterserviceversion" in path:
+            reason += " If this file is generated, edit its source too."
         self.edit(path, document.text if before.endswith("\n") else document.text.removesuffix("\n"), reason)
 
     def note(self, topic: str, path: str, line: int, advice: str, quote: str = "") -> None:

@@ -1,7 +1,7 @@
 """Finds the kinds that content names and a sandbox does not serve."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from watchkeeper.kube import built_in
@@ -38,13 +38,16 @@ def named_in(text: str) -> Iterator[tuple[int, GVK]]:
                 fields.clear()
 
 
-def check(journal: Journal, project: Project, watches: Sequence[Watch], sources: Collection[Path]) -> None:
+def check(
+    journal: Journal, project: Project, watches: Mapping[Path, Sequence[Watch]], sources: Collection[Path]
+) -> None:
+    """`watches` has the entries of each watches file."""
     crds = [*project.crds(), *(obj for obj in project.prerequisites() if obj["kind"] == CRD.kind)]
     provided = {(crd["spec"].get("group"), crd["spec"].get("names", {}).get("kind")) for crd in crds}
     places: dict[GVK, tuple[str, int]] = {}
-    for watch in watches:
-        path, _, line = str(watch.location).rpartition(":")
-        places.setdefault(watch.gvk, (path, int(line)))
+    for file, listed in watches.items():
+        for watch in listed:
+            places.setdefault(watch.gvk, (journal.path_of(file), int(str(watch.location).rpartition(":")[2])))
     for file in sorted(filter(Path.is_file, sources)):
         text = file.read_text("utf-8-sig", "replace")
         for number, gvk in named_in(text):

@@ -1,6 +1,5 @@
 """Finds the metrics that a project's dashboards, rules and monitors read and the operator does not serve."""
 
-import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from watchkeeper.controller.metrics import controller_name
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.tools.migrate.journal import Journal
+from watchkeeper.tools.migrate.walking import texts_under
 
 METRICS = "Metrics"
 
@@ -39,8 +39,6 @@ _NAME = re.compile(
 _IS_FOR_PROMETHEUS = re.compile(r"""\bexpr["']?\s*:|kind: *["']?(Service|Pod)Monitor""")
 _OLD_PORT = re.compile(r"""(?i)port["']?: *["']?(8383|8686)\b""")
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonnet", ".libsonnet", ".rules")
-_SKIPPED = ("vendor", "node_modules", "site-packages", "ansible_collections")
-_LARGEST_FILE = 4 << 20
 
 _UNSERVED = "The operator does not serve these metrics. Remove them from your queries."
 _OF_GO = "The operator is no Go program. If these queries are about it, use `process_*` and `python_*`."
@@ -69,19 +67,6 @@ def problems_in(text: str, watches: Sequence[Watch]) -> Iterator[tuple[int, str,
 
 def check(journal: Journal, watches: Sequence[Watch], content: Collection[Path]) -> None:
     """The content's own dashboards are about what it deploys, and not about the operator."""
-    folders = {each.folder.resolve() for watch in watches for each in watch.contents} - {
-        journal.files.root.resolve()
-    }
-    for file in _files(journal.files.root.resolve(), folders):
-        if file not in content:
-            path = journal.path_of(file)
-            for line, advice, quote in problems_in(file.read_text("utf-8-sig", "replace"), watches):
-                journal.note(METRICS, path, line, advice, quote)
-
-
-def _files(root: Path, skipped: Collection[Path]) -> Iterator[Path]:
-    for folder, names, files in os.walk(root):
-        kept = (name for name in names if not name.startswith(".") and name not in _SKIPPED)
-        names[:] = sorted(name for name in kept if Path(folder, name) not in skipped)
-        found = (Path(folder, name) for name in sorted(files) if name.endswith(_SUFFIXES))
-        yield from (file for file in found if file.is_file() and file.stat().st_size <= _LARGEST_FILE)
+    for file, text in texts_under(journal.files.root, _SUFFIXES, content):
+        for line, advice, quote in problems_in(text, watches):
+            journal.note(METRICS, journal.path_of(file), line, advice, quote)

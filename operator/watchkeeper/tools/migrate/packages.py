@@ -66,12 +66,52 @@ def _without_version(journal: Journal, package: Package, name: str) -> str | Non
     return None
 
 
-def own_pin(packages: Sequence[Package], pin: UpstreamPin) -> Package | None:
-    for package in packages:
-        found = package.requirement
-        if found and canonicalize_name(found.name) in pin.packages and (found.specifier or found.url):
-            return package
-    return None
+def settle(
+    journal: Journal,
+    image: Image | None,
+    pin: UpstreamPin,
+    packages: Sequence[Package],
+    *,
+    keeps: bool | None,
+) -> bool:
+    """Tell whether the pin must be added, and remove it if the user asks for that.
+
+    With no wish of the user's, a project gets it as it leaves upstream's image, and at no later run.
+    """
+    named = [
+        each
+        for each in packages
+        if each.requirement and canonicalize_name(each.requirement.name) in pin.packages
+    ]
+    own = next(
+        (each for each in named if each.requirement and (each.requirement.specifier or each.requirement.url)),
+        None,
+    )
+    origin = image and image.origin
+    if keeps is False:
+        if not _remove_pin(journal, image, pin) and own:
+            advice = "This pin is the project's own, so it stays. To move to the current release, remove it."
+            journal.by_hand(own.path, own.line, advice, own.text)
+        return False
+    if own:
+        if own.text != pin.requirement:
+            advice = f"The project chooses its release itself. Upstream's image has {pin.release}."
+            journal.note(PINS, own.path, own.line, advice, own.text)
+        return False
+    if not keeps and image and not origin:
+        journal.note(
+            PINS, "", 0, f"Nothing pins {pin.release}, so the project gets the base image's release."
+        )
+        return False
+    if image and image.first and origin and (origin.release or pin.since) < pin.since:
+        advice = f"This image is from before {pin.release}, the oldest that Watchkeeper runs. Test with care."
+        journal.note(PINS, image.path, image.first.line, advice, origin.image)
+    for each in (each for each in named if image and each.path == image.path):
+        advice = (
+            f"This may install a later release than {pin.release} again. Remove it: the base image has it."
+        )
+        journal.by_hand(each.path, each.line, advice, each.text)
+    return True
 
 
 def add_pin(journal: Journal, image: Image | None, pin: UpstreamPin, packages: Sequence[Package]) -> None:
@@ -91,7 +131,7 @@ def add_pin(journal: Journal, image: Image | None, pin: UpstreamPin, packages: S
         journal.edit(image.path, image.with_steps(_steps(image)), f"Install {PACKAGES_FILE} in the image.")
 
 
-def remove_pin(journal: Journal, image: Image | None, pin: UpstreamPin) -> bool:
+def _remove_pin(journal: Journal, image: Image | None, pin: UpstreamPin) -> bool:
     """Take back what `add_pin` wrote, and return whether there was any. The project's own pin stays."""
     files = journal.files
     reason = f"Move from {pin.release} to the release that the base image has."

@@ -3,9 +3,10 @@
 import math
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -19,6 +20,7 @@ from watchkeeper.project.watches.model import Watch
 from watchkeeper.project.yaml_text import Document, KeyPath
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.migrate.journal import Journal
+from watchkeeper.tools.migrate.walking import texts_under
 
 # Given a flag with its value, this says why `operator run` refuses it, if it does.
 FlagCheck = Callable[[Sequence[str]], str | None]
@@ -26,6 +28,9 @@ FlagCheck = Callable[[Sequence[str]], str | None]
 _ELECTION_FLAG = re.compile(r"--(leader-elect|enable-leader-election)(=true)?|--sharded")
 _PATCH_FOLDERS = ("config/default", "config/manager")
 _MEMORY_STEP = 128 * MIB
+_DEPLOYMENT = re.compile(r"^kind: *[\"']?Deployment\b", re.M)
+_OF_OPERATORS = re.compile(r"leader-elect|WATCH_NAMESPACE|ANSIBLE_GATHERING|--watches-file")
+_OLD_PROGRAM = 'Only operator-sdk 0.x starts in this way. Start ["/tini", "--", "operator", "run"].'
 
 
 class Deployment:
@@ -55,7 +60,8 @@ class Deployment:
 
     @property
     def account(self) -> str | None:
-        return self.document.get(*self._spec, "serviceAccountName")  # type: ignore[no-any-return]
+        name: str | None = self.document.get(*self._spec, "serviceAccountName")
+        return name
 
     @property
     def _container(self) -> KeyPath:
@@ -95,9 +101,8 @@ class Deployment:
         idle, per_run = memory_needs(watches)
         with suppress(ValueError):  # A script may fill the limit in later.
             if (limit := self.document.get(*path)) and parse_quantity(limit) < idle + per_run:
-                wanted = math.ceil((idle + 2 * per_run) / _MEMORY_STEP) * _MEMORY_STEP
                 reason = f"The operator needs about {idle // MIB} MiB, and {per_run // MIB} MiB for each run."
-                self._edit(reason, partial(Document.put, path=path, value=f"{wanted // MIB}Mi"))
+                self._edit(reason, partial(Document.put, path=path, value=_enough_memory(watches)))
 
     def mount_tmp(self) -> None:
         document, container = self.document, self._container
@@ -167,20 +172,46 @@ def is_electing(words: Sequence[str]) -> bool:
     return any(map(_ELECTION_FLAG.fullmatch, words))
 
 
+def report_missing(journal: Journal, watches: Sequence[Watch], content: Collection[Path]) -> None:
+    """The pod may be in a chart that installs the operator, whose templates can't be edited as YAML."""
+    advice = (
+        "No plain Deployment or ClusterServiceVersion was found. Wherever the pod is written, give it a "
+        f"writable /tmp, no memory limit below {_enough_memory(watches)}, and no sidecar that runs ao-logs."
+    )
+    texts = texts_under(journal.files.root, (".yaml", ".yml", ".j2"), content)
+    found = [(file, text) for file, text in texts if _DEPLOYMENT.search(text) and _OF_OPERATORS.search(text)]
+    for file, text in found:
+        journal.by_hand(journal.path_of(file), len(_DEPLOYMENT.split(text)[0].split("\n")), advice)
+    if not found:
+        journal.by_hand("", 0, advice)
+
+
+def _enough_memory(watches: Sequence[Watch]) -> str:
+    """Return a round limit that lets two runs go at once."""
+    idle, per_run = memory_needs(watches)
+    return f"{math.ceil((idle + 2 * per_run) / _MEMORY_STEP) * _MEMORY_STEP // MIB}Mi"
+
+
+def refused(words: Sequence[str], refusal: FlagCheck) -> Iterator[tuple[str, str]]:
+    """Yield each word of a command line that keeps the operator from starting, with the advice."""
+    yield from (
+        (word, _OLD_PROGRAM) for word in words if word in ("/usr/local/bin/entrypoint", "exec-entrypoint")
+    )
+    waiting = list(words[words.index("run") + 1 :] if "run" in words else words)
+    # Any other program, such as a script around the operator, has flags of its own.
+    while waiting and waiting[0].startswith("-"):
+        flag = [waiting.pop(0)]
+        # A value may start with a dash too, as that of --ansible-args does.
+        if waiting and "=" not in flag[0]:
+            is_value = refusal(flag) and not refusal([*flag, waiting[0]])
+            flag += [waiting.pop(0)] if is_value or not waiting[0].startswith("-") else []
+        if advice := refusal(flag):
+            yield flag[0], advice
+
+
 def check_flags(journal: Journal, path: str, words: Sequence[str], refusal: FlagCheck) -> None:
-    """A flag that was refused is never removed for the user, since only they know what it was for."""
-    if any(posixpath.basename(word) in ("sh", "bash") for word in words[:1]):
-        return
-    start = max((number + 1 for number, word in enumerate(words) if word == "run"), default=0)
-    for word, following in zip(words[start:], [*words[start + 1 :], "-"], strict=False):
-        if word == "/usr/local/bin/entrypoint":
-            problem = "Only the image of operator-sdk 0.x has this program. Remove `command`."
-        elif word.startswith("-") and word != "--":
-            flag = [word] if "=" in word or following.startswith("-") else [word, following]
-            problem = refusal(flag) or ""
-        else:
-            continue
-        if problem:
-            lines = enumerate(journal.files.read(path).split("\n"), 1)
-            line = next((number for number, text in lines if word in text.partition("#")[0]), 1)
-            journal.by_hand(path, line, problem, word)
+    """A flag is never removed for the user, since only they know what it was for."""
+    for word, advice in refused(words, refusal):
+        lines = enumerate(journal.files.read(path).split("\n"), 1)
+        line = next((number for number, text in lines if word in text.partition("#")[0]), 1)
+        journal.by_hand(path, line, advice, word)

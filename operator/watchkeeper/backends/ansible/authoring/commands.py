@@ -27,6 +27,7 @@ from watchkeeper.backends.authoring import (
 )
 from watchkeeper.kube.kinds import Kind
 from watchkeeper.kube.objects import GVK, Obj
+from watchkeeper.project.pins import Pins
 from watchkeeper.project.project import Project
 from watchkeeper.project.rules import Permissions
 from watchkeeper.project.templating import Templates
@@ -78,6 +79,9 @@ class AnsibleAuthoring(Authoring):
 
     def differences(self, project: Project, watches: Sequence[Watch]) -> list[Finding]:
         return differences.find(project, watches)
+
+    def about_pins(self, project: Project, pins: Pins) -> list[Finding]:
+        return differences.of_pins(project, pins)
 
     def differences_without_pin(self, project: Project, watches: Sequence[Watch]) -> list[Finding]:
         return porting.find(project, watches)

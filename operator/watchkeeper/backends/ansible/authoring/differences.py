@@ -6,11 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from watchkeeper.backends.ansible.authoring.requirements import IN_BASE_IMAGE
 from watchkeeper.backends.ansible.declaration import AnsibleOptions
 from watchkeeper.backends.ansible.reachable import contents_of, reachable_files
 from watchkeeper.backends.ansible.snake_case import snake_case
 from watchkeeper.backends.authoring import Finding
 from watchkeeper.kube.objects import GVK
+from watchkeeper.project.pins import Pins
 from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
@@ -31,10 +33,27 @@ JINJA_IN_SPEC = (
     "Jinja in a resource is no longer evaluated. If that is meant, put `markUnsafe: false` in the watches "
     "file, which lets whoever can edit a resource run code as the operator."
 )
+OVER_THE_BASE = "The base image has these collections too, and the project's release is the one that runs."
+OURS_WINS = "Watchkeeper's own operator_sdk.util runs, whichever is installed. It has the same modules."
 
 
 def find(project: Project, watches: Sequence[Watch]) -> list[Finding]:
     return [finding for watch in watches for finding in _of_watch(project, watch)]
+
+
+def of_pins(project: Project, pins: Pins) -> list[Finding]:
+    advice = dict.fromkeys(IN_BASE_IMAGE, OVER_THE_BASE) | {"operator_sdk.util": OURS_WINS}
+    return [
+        Finding(project.root / each.path, each.line, advice[name], f"{name} {each.version}")
+        for each in pins.collections
+        if each.version != "*" and (name := _collection_name(each.name)) in advice
+    ]
+
+
+def _collection_name(source: str) -> str:
+    """A repository is as a rule named after its collection."""
+    name = source.rpartition("/")[2].removesuffix(".git")
+    return "operator_sdk.util" if name == "operator-sdk-ansible-util" else name
 
 
 def _of_watch(project: Project, watch: Watch) -> Iterator[Finding]:
