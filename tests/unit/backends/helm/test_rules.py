@@ -87,6 +87,13 @@ def test_a_huge_manifest_is_shown_as_its_names():
     assert Manifest(text).objects == [yaml.safe_load(HEAD)]
 
 
+def test_the_names_of_a_huge_manifest_say_what_helm_operator_must_keep():
+    claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim"}
+    claim["metadata"] = {"name": "data", "annotations": {"helm.sh/resource-policy": "keep"}}
+    text = shown(f"{HEAD}data: {{a: {'x' * 600_000}}}\n---\n{yaml.safe_dump(claim | {'spec': {}})}")
+    assert Manifest(text).objects == [yaml.safe_load(HEAD), claim]
+
+
 def test_a_repair_neither_deletes_nor_repeats_what_is_there():
     chart = {
         "metadata": {"name": "a", "annotations": None},

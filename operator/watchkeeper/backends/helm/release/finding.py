@@ -10,7 +10,8 @@ from watchkeeper.backends.helm import names
 from watchkeeper.backends.helm.names import ReleaseId
 from watchkeeper.backends.helm.outcome import reported_releases
 from watchkeeper.backends.helm.release.history import History, by_names, list_revisions, resource_mark
-from watchkeeper.backends.helm.release.revision import RESOURCE_LABEL, STEP_LABEL
+from watchkeeper.backends.helm.release.revision import INPUTS_LABEL, RESOURCE_LABEL, STEP_LABEL
+from watchkeeper.backends.helm.release.trial import TRIAL_LABEL
 from watchkeeper.controller.executor import Run
 from watchkeeper.kube.errors import suppress_status
 from watchkeeper.kube.objects import labels
@@ -56,9 +57,13 @@ async def locked_history(
 
 
 async def settle_marks(history: History, claim: Claim) -> None:
-    """Label a release that has passed to this step: every revision, since a rollback copies labels."""
-    wanted = dict.fromkeys((STEP_LABEL, RESOURCE_LABEL)) | claim.marks(history)
+    """Label a release that has passed to this step: every revision, since a rollback copies labels.
+
+    A revision that helm-operator made loses the labels that describe the one before it.
+    """
+    marks = dict.fromkeys((STEP_LABEL, RESOURCE_LABEL)) | claim.marks(history)
     for revision in history.revisions if history.is_ours else ():
+        wanted = marks | dict.fromkeys((INPUTS_LABEL, TRIAL_LABEL) if revision.has_copied_labels else ())
         if any(labels(revision.secret).get(key) != value for key, value in wanted.items()):
             await history.mark(revision, labels=wanted)
 

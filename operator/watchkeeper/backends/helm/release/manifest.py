@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from watchkeeper.kube import codec
-from watchkeeper.kube.objects import Obj, is_secret
+from watchkeeper.kube.helm_marks import RESOURCE_POLICY, is_kept_by_helm
+from watchkeeper.kube.objects import Obj, is_secret, with_metadata
 from watchkeeper.kube.yaml.documents import load_documents
 from watchkeeper.kube.yaml.writing import dump_plain
 from watchkeeper.proxy import bodies
@@ -45,7 +46,7 @@ class Manifest:
         return "# Too large for a status; `helm get manifest` has all of it.\n" + self.identities()
 
     def identities(self) -> str:
-        return dump_plain(*map(_identity, self.objects), explicit_start=True)
+        return dump_plain(*map(_with_policy, self.objects), explicit_start=True)
 
 
 def _parse(part: str) -> list[Obj] | None:
@@ -88,6 +89,14 @@ def _hidden(obj: Obj, mask: Masker) -> Obj:
         if isinstance(hidden.get(section), dict):
             hidden[section] = dict.fromkeys(hidden[section], MASK)
     return hidden | identity | {"metadata": hidden.get("metadata", {}) | identity["metadata"]}
+
+
+def _with_policy(obj: Obj) -> Obj:
+    """With uninstall-wait, helm-operator deletes whatever the status lists and doesn't mark as kept."""
+    identity = _identity(obj)
+    return (
+        with_metadata(identity, annotations={RESOURCE_POLICY: "keep"}) if is_kept_by_helm(obj) else identity
+    )
 
 
 def _identity(obj: Obj) -> Obj:

@@ -11,6 +11,7 @@ import orjson
 
 from watchkeeper.backends.helm.names import ReleaseId
 from watchkeeper.backends.helm.release.manifest import Manifest
+from watchkeeper.controller.children.changes import manager_of
 from watchkeeper.kube import codec
 from watchkeeper.kube.helm_marks import RECORD_TYPE
 from watchkeeper.kube.objects import GVK, SECRET, Obj, Ref, annotations, labels
@@ -87,6 +88,12 @@ class Revision:
     @property
     def inputs(self) -> str:
         return labels(self.secret).get(INPUTS_LABEL, "")
+
+    @property
+    def has_copied_labels(self) -> bool:
+        """Tell whether helm-operator made it. Its upgrade copies our labels from the revision before."""
+        writers = self.secret["metadata"].get("managedFields") or []
+        return manager_of(writers, [("metadata", "labels", INPUTS_LABEL)]) == "helm-operator"
 
     @property
     def created(self) -> str:
