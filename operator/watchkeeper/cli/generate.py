@@ -13,7 +13,7 @@ _CAPABILITY_LEVELS = ("Basic Install", "Seamless Upgrades", "Full Lifecycle", "D
 
 @click.group("generate")
 def command() -> None:
-    """Write manifests, an OLM bundle or the schema of watches.yaml from the project in this folder."""
+    """Write manifests, a Helm chart, an OLM bundle or the schema of watches.yaml for this project."""
 
 
 @command.command()
@@ -57,6 +57,9 @@ def schema() -> None:
 @click.option("--channels", default="", help="Its channels, with commas between; as before, or alpha.")
 @click.option("--default-channel", help="The channel that subscribers get; the first by default.")
 @click.option(
+    "--replaces", help="The version that it upgrades, or '' for none; the last bundle's by default."
+)
+@click.option(
     "--capabilities",
     type=click.Choice(_CAPABILITY_LEVELS, case_sensitive=False),
     metavar="LEVEL",
@@ -74,3 +77,26 @@ def bundle(image: str | None, channels: str, **options: Any) -> None:
     with Project.scaffolded(Path.cwd()).changing() as project:
         write_bundle(project, BundleOptions(image, channels=listed, **options))
     report(project.files, "docker build -f bundle.Dockerfile -t BUNDLE_IMAGE .")
+
+
+@command.command()
+@click.option(
+    "--output", "-o", required=True, type=click.Path(path_type=Path, file_okay=False), help="Its folder."
+)
+@click.option("--version", "-v", help="The chart's semantic version; as before, or 0.1.0.")
+@click.option("--image", help="The operator's image; the Deployment's by default.")
+@click.option("--name", help="The chart's name; as before, or the project's.")
+def chart(output: Path, image: str | None, **options: Any) -> None:
+    """Write a Helm chart that installs the operator."""
+    import shlex
+
+    from watchkeeper.project.project import Project
+    from watchkeeper.tools.shipping.chart.writing import ChartOptions, write_chart
+    from watchkeeper.tools.shipping.images import check_image_name
+
+    if image is not None:
+        check_image_name(image)
+    with Project.scaffolded(Path.cwd()).changing() as project:
+        write_chart(project, ChartOptions(output, image, **options))
+    folder = shlex.quote(str(output) if output.is_absolute() else f"./{output}")
+    report(project.files, f"helm install RELEASE {folder} --namespace NAMESPACE --create-namespace")

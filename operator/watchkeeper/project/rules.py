@@ -23,6 +23,14 @@ def leader_election_rules() -> list[Obj]:
     return [rule("coordination.k8s.io", ["leases"], MANAGE), rule("", ["events"], ["create", "patch"])]
 
 
+def metrics_rules() -> list[Obj]:
+    """Return what it takes to ask the API server whether a caller may read the metrics."""
+    return [
+        rule("authentication.k8s.io", ["tokenreviews"], ["create"]),
+        rule("authorization.k8s.io", ["subjectaccessreviews"], ["create"]),
+    ]
+
+
 def optional_rules() -> list[Obj]:
     """Return what the operator uses if it may, and can do without. With these, Healthy has pods' reasons."""
     return [rule("", ["pods"], ["list", "watch"])]

@@ -8,7 +8,7 @@ from watchkeeper.project import manifests
 from watchkeeper.project.backend import Backend
 from watchkeeper.project.layout import KUSTOMIZE, PLAIN, PROJECT_FILE, WATCHES
 from watchkeeper.project.project import Project
-from watchkeeper.project.rules import leader_election_rules, optional_rules, rule
+from watchkeeper.project.rules import leader_election_rules, metrics_rules, optional_rules
 from watchkeeper.project.templating import Templates
 from watchkeeper.project.watches.editing import write_schema
 from watchkeeper.support.errors import UserError
@@ -85,14 +85,10 @@ def _write_common(project: Project) -> None:
 def _write_rbac(project: Project) -> None:
     name = project.name
     objects = {"service_account": manifests.service_account(_MANAGER, name)}
-    reviews = [
-        rule("authentication.k8s.io", ["tokenreviews"], ["create"]),
-        rule("authorization.k8s.io", ["subjectaccessreviews"], ["create"]),
-    ]
     for stem, kind, role_name, rules in (
         ("role", "ClusterRole", "manager-role", optional_rules()),
         ("leader_election_role", "Role", "leader-election-role", leader_election_rules()),
-        ("metrics_auth_role", "ClusterRole", "metrics-auth-role", reviews),
+        ("metrics_auth_role", "ClusterRole", "metrics-auth-role", metrics_rules()),
     ):
         objects[stem] = manifests.role(kind, role_name, name, rules)
         objects[f"{stem}_binding"] = manifests.binding(kind, role_name, f"{role_name}binding", name, _MANAGER)

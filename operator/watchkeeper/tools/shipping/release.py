@@ -5,9 +5,11 @@ from typing import Self
 
 from watchkeeper.kube.kinds import DNS_1123_LABEL
 from watchkeeper.kube.objects import CRD, Obj, annotations
+from watchkeeper.kube.yaml.documents import parse_objects
 from watchkeeper.project.manifests import INJECT_CA
 from watchkeeper.project.project import Project
-from watchkeeper.project.roles import bound_accounts
+from watchkeeper.project.roles import BINDING_KINDS, ROLE_KINDS, binds, bound_accounts
+from watchkeeper.support import programs
 from watchkeeper.support.errors import UserError
 
 WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
@@ -24,6 +26,7 @@ class Release:
     objects: list[Obj]
     deployment: Obj
     namespace: str
+    written_namespace: str = "default"  # The one that the manifests name.
 
     @classmethod
     def load(cls, project: Project, namespace: str | None, default_namespace: str) -> Self:
@@ -34,22 +37,80 @@ class Release:
         namespace = namespace or written or default_namespace
         if not DNS_1123_LABEL.fullmatch(namespace):
             raise UserError(f"{namespace!r} is not a namespace name; use lower-case letters, digits and '-'")
-        accounts = {obj["metadata"]["name"] for obj in objects if obj["kind"] == "ServiceAccount"}
+        release = cls(objects, deployment, namespace, written or "default")
         for obj in objects:
-            _move(obj, written or "default", namespace, accounts)
-        return cls(objects, deployment, namespace)
+            _move(obj, release.written_namespace, namespace, release._accounts)
+        return release
+
+    def move_in(self, obj: Obj) -> None:
+        """Move an object from beside the manifests, for which kustomize has not yet set the namespace."""
+        for old in (self.written_namespace, "system"):
+            _move(obj, old, self.namespace, self._accounts)
+
+    @property
+    def account(self) -> str:
+        return str(self.deployment["spec"]["template"]["spec"].get("serviceAccountName") or "default")
+
+    @property
+    def _accounts(self) -> set[str]:
+        return {obj["metadata"]["name"] for obj in self.of_kind("ServiceAccount")} | {self.account}
+
+    def is_operator(self, subject: Obj, binding: Obj) -> bool:
+        namespace = subject.get("namespace") or binding["metadata"].get("namespace")
+        is_named = subject.get("kind") == "ServiceAccount" and subject.get("name") == self.account
+        return is_named and namespace == self.namespace
+
+    def own_bindings(self) -> list[Obj]:
+        """Return those that give the operator a role."""
+        bindings = (each for each in self.of_kind(*BINDING_KINDS) if isinstance(each.get("roleRef"), dict))
+        return [each for each in bindings if any(self.is_operator(one, each) for one in bound_accounts(each))]
+
+    def own_roles(self) -> list[Obj]:
+        bound = [self.role_of(each) for each in self.own_bindings()]
+        return [role for role in self.of_kind(*ROLE_KINDS) if role in bound]
+
+    def role_of(self, binding: Obj) -> Obj | None:
+        """Return the role that is bound, if the manifests have it."""
+        for role in self.of_kind(*ROLE_KINDS):
+            is_near = role["metadata"].get("namespace") == binding["metadata"].get("namespace")
+            if binds(binding, role["kind"], role["metadata"]["name"]) and (is_near or role["kind"] != "Role"):
+                return role
+        return None
 
     def of_kind(self, *kinds: str) -> list[Obj]:
         return [obj for obj in self.objects if obj["kind"] in kinds]
 
     def set_image(self, image: str | None) -> None:
-        containers = _containers(self.deployment)
-        unset = [each for each in containers if each.get("image") in _PLACEHOLDERS]
+        unset = [each for each in all_containers(self.deployment) if each.get("image") in _PLACEHOLDERS]
         if image:
             for container in unset or [operator_container(self.deployment)]:
                 container["image"] = image
         elif unset:
             raise UserError("the Deployment names no image yet; give one with --image")
+
+    def set_image_or_default(self, image: str | None, project: Project) -> None:
+        try:
+            self.set_image(image)
+        except UserError:  # The Deployment has only a placeholder.
+            self.set_image(image := f"{project.name}:latest")
+            project.files.notes.append(f"The operator's image is {image}; name another with --image.")
+
+
+def kustomized(project: Project, folder: str) -> list[Obj]:
+    """Return what the folder builds, or nothing if it has no kustomization."""
+    if not any(project.files.exists(f"{folder}/kustomization.{suffix}") for suffix in ("yaml", "yml")):
+        return []
+    built = programs.run(programs.find("kubectl"), "kustomize", project.root / folder)
+    if built.returncode:
+        project.files.notes.append(
+            f"{folder} is left out, as kustomize can't build it: {built.stderr.strip()}"
+        )
+        return []
+    return parse_objects(built.stdout, folder)
+
+
+def all_containers(deployment: Obj) -> list[Obj]:
+    return [*_containers(deployment), *(deployment["spec"]["template"]["spec"].get("initContainers") or ())]
 
 
 def operator_container(deployment: Obj) -> Obj:
@@ -109,3 +170,13 @@ def _move(obj: Obj, old: str, new: str, accounts: set[str]) -> None:
         meta["annotations"][INJECT_CA] = new + source.removeprefix(old)
     if obj["kind"] == "Certificate" and (names := obj.get("spec", {}).get("dnsNames")):
         obj["spec"]["dnsNames"] = [name.replace(f".{old}.svc", f".{new}.svc") for name in names]
+    if obj["kind"] in ("ServiceMonitor", "PodMonitor"):
+        _move_monitor(obj.get("spec") or {}, old, new)
+
+
+def _move_monitor(spec: Obj, old: str, new: str) -> None:
+    if names := (spec.get("namespaceSelector") or {}).get("matchNames"):
+        names[:] = [new if name == old else name for name in names]
+    for endpoint in spec.get("endpoints") or spec.get("podMetricsEndpoints") or ():
+        if server := (endpoint.get("tlsConfig") or {}).get("serverName"):
+            endpoint["tlsConfig"]["serverName"] = server.replace(f".{old}.svc", f".{new}.svc")

@@ -7,6 +7,7 @@ from watchkeeper.kube.objects import CRD, Obj
 from watchkeeper.project.manifests import WEBHOOK_PORT, from_field
 from watchkeeper.project.roles import BINDING_KINDS, ROLE_KINDS, binds, bound_accounts
 from watchkeeper.tools.shipping.release import WEBHOOK_KINDS, Release, operator_container, webhook_services
+from watchkeeper.tools.shipping.versions import precedence
 
 _TARGET_NAMESPACES = "metadata.annotations['olm.targetNamespaces']"
 _CERT_PATH, _OLM_CERTIFICATES = "--webhook-cert-path", "/tmp/k8s-webhook-server/serving-certs"
@@ -20,7 +21,7 @@ _WEBHOOK_FIELDS = (
 def install_strategy(release: Release) -> tuple[Obj, list[Obj]]:
     """Return how OLM installs the operator, and the objects that this takes the place of."""
     deployment = copy.deepcopy(release.deployment)
-    account = deployment["spec"]["template"]["spec"].get("serviceAccountName", "default")
+    account = release.account
     services = {service["name"] for obj in release.objects for service in webhook_services(obj)}
     replaced = [release.deployment]
     replaced += [obj for obj in release.of_kind("ServiceAccount") if obj["metadata"]["name"] == account]
@@ -84,11 +85,6 @@ def service_version(
         "install": strategy,
         "webhookdefinitions": webhooks,
     }
-    if written.get("version") not in (None, "0.0.0", version):  # The bundle on disk is the previous version.
-        if _numbers(str(written["version"])) <= _numbers(version):
-            spec["replaces"] = f"{package}.v{written['version']}"
-        else:
-            spec.pop("replaces", None)
     if not webhooks:
         del spec["webhookdefinitions"]
     metadata = (base.get("metadata") or {}) | {"name": f"{package}.v{version}", "annotations": annotations}
@@ -96,8 +92,17 @@ def service_version(
     return head | {"metadata": metadata, "spec": spec}
 
 
-def _numbers(version: str) -> list[int]:
-    return [int(part) for part in version.partition("-")[0].split(".") if part.isdecimal()]
+def predecessor(package: str, version: str, base: Obj, earlier: Obj) -> str | None:
+    """Return the name of the bundle that this one replaces. `earlier` is the one on disk."""
+    written = base.get("spec") or {}
+    if base is not earlier and written.get("replaces") and written.get("version") in (None, "0.0.0", version):
+        return str(written["replaces"])
+    for spec in (earlier.get("spec") or {}, written):
+        if (previous := str(spec.get("version") or "0.0.0")) == version:
+            return spec.get("replaces")
+        if previous != "0.0.0":
+            return f"{package}.v{previous}" if precedence(previous) < precedence(version) else None
+    return None
 
 
 def _owned(crds: list[Obj], written: list[Obj]) -> list[Obj]:

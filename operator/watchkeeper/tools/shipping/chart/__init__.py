@@ -1,0 +1,1 @@
+"""`operator generate chart`: a Helm chart that installs the operator, made from its manifests."""
