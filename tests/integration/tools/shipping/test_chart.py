@@ -6,8 +6,8 @@ import shutil
 import pytest
 import yaml
 
-from charts import generate, helm, rendered
 from helpers import REPOSITORY, config_map, write_files
+from operator_charts import generate, helm, rendered
 from scaffolding import init, new, operator, refusal, snapshot
 from watchkeeper.kube.yaml.documents import read_objects
 from watchkeeper.project.project import Project

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from charts import generate, helm
 from helpers import REPOSITORY, unique_group
+from operator_charts import generate, helm
 from scaffolding import init, new, operator
 from watchkeeper.project.project import Project
 from watchkeeper.testing import ApiError, Cluster, Sandbox, eventually
