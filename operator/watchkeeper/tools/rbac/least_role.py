@@ -10,7 +10,7 @@ from watchkeeper.kube.objects import Obj
 from watchkeeper.manager.settings import Settings
 from watchkeeper.project import role_files
 from watchkeeper.project.project import Project
-from watchkeeper.project.roles import Comparison, Rules, role_objects
+from watchkeeper.project.roles import Comparison, ProjectRoles, Rules, lacking, least_rules, role_objects
 from watchkeeper.project.rules import Permissions, missing_rules, runtime_permissions
 from watchkeeper.sandbox.environment import confined
 from watchkeeper.support.errors import UserError
@@ -68,10 +68,25 @@ def find_least_role(
     name = current.name if current else project.root.resolve().name.lower()
     least = LeastRole(findings, role_objects(findings.rules, name), current.path if current else "")
     if current and check and findings.rules:
-        least.comparison = current.compare(findings.rules, findings.escalating, declared)
+        least.comparison = _compare(current, findings, declared)
+        findings.notes += [] if write else _openshift_notes(current, findings.for_repairs, everywhere)
     if write:
         least.rewrite = Rewrite() if findings.problems else _rewrite(project, findings, runtime, declared)
     return least
+
+
+def _compare(roles: ProjectRoles, findings: Findings, declared: Permissions) -> Comparison:
+    return roles.compare(findings.required, findings.escalating, declared + findings.for_repairs)
+
+
+def _openshift_notes(roles: ProjectRoles, for_repairs: Permissions, all_namespaces: bool) -> list[str]:
+    lacked = lacking(least_rules(for_repairs, all_namespaces=all_namespaces), roles.held)
+    resources = sorted({name for rules in lacked.values() for each in rules for name in each["resources"]})
+    note = (
+        f"On OpenShift the role also needs `delete` on {', '.join(resources)}, or else it can't own a child "
+        "again that a backup has restored. `operator rbac --write` adds it."
+    )
+    return [note] if resources else []
 
 
 def _for_webhooks(project: Project) -> Permissions:
@@ -92,5 +107,5 @@ def _rewrite(project: Project, findings: Findings, runtime: Permissions, declare
     with Project.scaffolded(project.root).changing() as edited:
         role_files.keep_current(edited, generated, content)
     roles = edited.roles()
-    unused = roles.compare(findings.rules, findings.escalating, declared).unused if roles else {}
+    unused = _compare(roles, findings, declared).unused if roles else {}
     return Rewrite(list(edited.files.changed), role_files.removed_rules(edited), unused)

@@ -1,6 +1,6 @@
 """Works out the rules that runs need from their ledgers. It does no I/O."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from watchkeeper.kube.discovery import ApiResource
@@ -31,6 +31,7 @@ class Needs:
     escalation: Permissions = field(default_factory=Permissions)
     _elsewhere: set[str] = field(default_factory=set)
     _created: set[tuple[str, str]] = field(default_factory=set)
+    _children: set[tuple[str, str, bool]] = field(default_factory=set)  # Group, plural, and whether watched.
     _references: dict[str, list[Obj]] = field(default_factory=dict)  # The latest owners, by an object's UID.
 
     def add_watch(self, resource: ApiResource, namespace: str) -> None:
@@ -58,9 +59,24 @@ class Needs:
             is_watched = self._is_watched(obj["metadata"].get("namespace", ""), namespace)
             entry = ledger.objects.get(Ref.of(obj))
             is_new = entry is None or entry.created
-            self.permissions.within(watched=is_watched).extend(self._for_owners_of(obj, is_new=is_new))
+            self._add_owners_of(obj, is_watched, is_new=is_new)
+            if watch and any(_owner_kind(each).kind == watch.gvk.kind for each in references(obj)):
+                kind = self.kinds[GVK.of(obj)]
+                self._children.add((kind.gvk.group, kind.plural, is_watched))
             if GVK.of(obj).group == RBAC_GROUP:
                 self._add_granting(obj, written, is_watched)
+
+    def for_repairs(self) -> Permissions:
+        """Return what OpenShift asks for before a child's owner reference is put back or moved on.
+
+        That follows a restore or a new API version, which tests rarely have. Elsewhere a patch is enough,
+        so a kind that the role may not change gets nothing.
+        """
+        needed, held = Permissions(), self.permissions.watched + self.permissions.cluster
+        for group, plural, is_watched in sorted(self._children):
+            if _may_change(group, plural, held):
+                needed.within(watched=is_watched).append(rule(group, [plural], ["delete"]))
+        return needed
 
     def notes(self, held: Sequence[Obj]) -> list[str]:
         notes = []
@@ -70,9 +86,7 @@ class Needs:
                 "Role can't cover, so those rules are in a ClusterRole."
             )
         never_changed = [
-            plural
-            for group, plural in sorted(self._created)
-            if all(missing_rules([rule(group, [plural], [verb])], held) for verb in ("patch", "update"))
+            plural for group, plural in sorted(self._created) if not _may_change(group, plural, held)
         ]
         if never_changed:
             notes.append(
@@ -89,19 +103,23 @@ class Needs:
         self._elsewhere.add(namespace)
         return False
 
-    def _for_owners_of(self, obj: Obj, *, is_new: bool) -> Iterator[Obj]:
-        """Yield what OwnerReferencesPermissionEnforcement asks of whoever writes the object."""
+    def _add_owners_of(self, obj: Obj, is_watched: bool, *, is_new: bool) -> None:
+        """Add what OwnerReferencesPermissionEnforcement asks of whoever writes the object."""
         owners, uid = references(obj), obj["metadata"].get("uid", "")
         earlier = self._references.get(uid, owners if is_new else [])
         self._references[uid] = owners
         # A shared or adopted object may be there already in production, though no test had it so.
         if owners != earlier or (owners and mode_of(obj) in ("shared", "adopt")):
             kind = self.kinds[GVK.of(obj)]
-            yield rule(kind.gvk.group, [kind.plural], ["delete"])
+            self.permissions.within(watched=is_watched).append(
+                rule(kind.gvk.group, [kind.plural], ["delete"])
+            )
         for reference in owners:
             if reference.get("blockOwnerDeletion"):
-                owner = self.kinds[GVK.parse(reference["apiVersion"], reference["kind"])]
-                yield rule(owner.gvk.group, [f"{owner.plural}/finalizers"], ["update"])
+                owner = self.kinds[_owner_kind(reference)]
+                # The API server asks about the owner, so no Role will do for one that has no namespace.
+                needed = self.permissions.within(watched=is_watched and owner.namespaced)
+                needed.append(rule(owner.gvk.group, [f"{owner.plural}/finalizers"], ["update"]))
 
     def _add_granting(self, obj: Obj, written: Sequence[Obj], is_watched: bool) -> None:
         role = obj.get("roleRef") or obj
@@ -118,6 +136,14 @@ class Needs:
             escalation.append(rule(RBAC_GROUP, plural, ["bind"]))
         else:
             needed.append(rule(RBAC_GROUP, plural, ["bind"], [role["name"]]))
+
+
+def _owner_kind(reference: Obj) -> GVK:
+    return GVK.parse(reference["apiVersion"], reference["kind"])
+
+
+def _may_change(group: str, plural: str, held: Sequence[Obj]) -> bool:
+    return any(not missing_rules([rule(group, [plural], [verb])], held) for verb in ("patch", "update"))
 
 
 def _later_verbs(watch: Watch | None, steps: Collection[str]) -> list[str]:

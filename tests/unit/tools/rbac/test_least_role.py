@@ -66,6 +66,29 @@ def test_changing_the_owners_of_an_object_needs_delete(created, mode, owners_of_
     assert rules_of(needs) == ({"Role": [rule("", ["configmaps"], ["delete"])]} if needs_delete else {})
 
 
+@pytest.mark.parametrize(
+    ("verb", "owners", "needs_delete"),
+    [
+        ("patch", [OWNER | {"kind": "Widget"}], True),
+        ("create", [OWNER | {"kind": "Widget"}], False),
+        ("patch", [OWNER], False),
+        ("patch", [], False),
+    ],
+    ids=["a child", "one that is never changed", "another's child", "a kept object"],
+)
+def test_owning_a_restored_child_again_needs_delete(verb, owners, needs_delete):
+    written = [config_map("a", namespace="home", uid="2", ownerReferences=owners)]
+    needs = needs_of((verb, "configmaps", "home"), written=written)
+    assert needs.for_repairs().watched == ([rule("", ["configmaps"], ["delete"])] if needs_delete else [])
+
+
+@pytest.mark.parametrize(("owner", "role"), [("Pod", "Role"), ("Node", "ClusterRole")])
+def test_blocking_an_owners_deletion_needs_its_finalizers_where_the_owner_is(owner, role):
+    blocking = [OWNER | {"kind": owner, "blockOwnerDeletion": True}]
+    needs = needs_of(written=[config_map("a", namespace="home", uid="2", ownerReferences=blocking)])
+    assert rules_of(needs) == {role: [rule("", [f"{owner.lower()}s/finalizers"], ["update"])]}
+
+
 def test_exec_needs_the_verbs_of_both_protocols():
     assert rules_of(needs_of(("get", "pods/exec", "home"))) == {
         "Role": [rule("", ["pods/exec"], ["get", "create"])]
