@@ -103,11 +103,13 @@ class Document:
     def _with(self, path: KeyPath, value: Any) -> Any:
         if not path:
             return value
-        root = parent = copy.deepcopy(self._documents[self._index]) or {}
+        # Each step is copied alone, so that an alias of it keeps the old value.
+        root = parent = copy.copy(self._documents[self._index]) or {}
         try:
             for step in path[:-1]:
                 if isinstance(parent, dict) and parent.get(step) is None:
                     parent[step] = {}
+                parent[step] = copy.copy(parent[step])
                 parent = parent[step]
             parent[path[-1]] = value
         except (LookupError, TypeError):

@@ -38,6 +38,8 @@ def test_appending_leaves_the_rest_as_it_was_written(before, path, after):
 def test_an_edit_that_would_also_change_an_alias_is_refused():
     with pytest.raises(UserError, match="can't be edited safely"):
         Document("a: &x [1]\nb: *x\n", "file").put(["a"], [2])
+    with pytest.raises(UserError, match="can't be edited safely"):
+        Document("a: &x\n  c: 1\nb: *x\n", "file").put(["a", "c"], 2)
 
 
 @pytest.mark.parametrize("text", ["y", "N", "1e3", "0o7", "089", "no", "1.10", ""])
