@@ -195,10 +195,14 @@ def _with_base(image: Image, start: Instruction, base: str) -> str:
 def check_steps(journal: Journal, image: Image) -> None:
     parsed = image.parsed()
     for each in parsed.instructions:
-        source = re.search(r"--from=(\S+)", " ".join(each.words()))
-        if each.name == "COPY" and source and origin_of(source[1]):
-            advice = "This copies from upstream's image. Remove it: the base has the operator."
-            journal.by_hand(image.path, each.line, advice, source[0])
+        words = each.words() if each.name in ("COPY", "ADD") else []
+        for word in (word for word in words if word.startswith(("--from=", "/usr/local/bin/"))):
+            if "/" in word and origin_of(word):
+                advice = (
+                    "This brings in upstream's program or its files. Remove it: the base has the operator."
+                )
+                journal.by_hand(image.path, each.line, advice, word)
+                break
     if not image.is_ours:
         return
     for each in _runs(image):

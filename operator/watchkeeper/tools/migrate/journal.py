@@ -5,9 +5,11 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
+import yaml
+
 from watchkeeper.backends.authoring import Finding
 from watchkeeper.project.files import Files
-from watchkeeper.project.yaml_text import Document
+from watchkeeper.project.yaml_text import Document, KeyPath
 from watchkeeper.support.errors import UserError
 from watchkeeper.tools.migrate.report import BY_HAND, Edit, Note, Report, changes, moved
 
@@ -90,3 +92,19 @@ class Journal:
                 line = moved(line, first[note.path] if seen is None else seen, on_disk[note.path])
             report.notes.append(replace(note, line=line))
         return report
+
+
+def line_of(text: str, index: int, path: KeyPath) -> int:
+    """Return the line of a key in one document of the text, or of the nearest above it that is there."""
+    node = list(yaml.compose_all(text, yaml.SafeLoader))[index]
+    line = node.start_mark.line
+    for step in path:
+        if isinstance(node, yaml.MappingNode):
+            children = {key.value: (key, value) for key, value in node.value}
+        else:
+            children = {number: (item, item) for number, item in enumerate(node.value)}
+        if not isinstance(node, yaml.CollectionNode) or step not in children:
+            break
+        start, node = children[step]
+        line = start.start_mark.line
+    return int(line) + 1

@@ -1,6 +1,5 @@
 """Grants the operator what it needs beyond upstream's, where that is harmless, and lists the rest."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +13,7 @@ from watchkeeper.project.roles import CLUSTER_ROLE, ROLE, ROLE_KINDS, Rules, lac
 from watchkeeper.project.rules import optional_rules, runtime_permissions
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.project.yaml_text import Document, KeyPath
-from watchkeeper.tools.migrate.journal import Journal
+from watchkeeper.tools.migrate.journal import Journal, line_of
 from watchkeeper.tools.migrate.pod import Deployment
 
 RBAC = "RBAC"
@@ -54,7 +53,7 @@ def update(
     *,
     elects: bool,
 ) -> None:
-    roles = _in_files(project) or (deployment and _in_service_version(deployment))
+    roles = _in_files(project, deployment) or (deployment and _in_service_version(deployment))
     if not roles:
         advice = "No role was found. `operator rbac` prints the least one that the operator needs."
         journal.note(RBAC, "", 0, advice)
@@ -90,28 +89,30 @@ def update(
 
 
 def _described(kind: str, rule: Obj) -> str:
-    resource = ".".join(filter(None, [rule["resources"][0], rule["apiGroups"][0]]))
-    return f"{', '.join(rule['verbs'])} on {resource}, in a {kind}"
+    resource, slash, subresource = rule["resources"][0].partition("/")
+    name = ".".join(filter(None, [resource, rule["apiGroups"][0]])) + slash + subresource
+    return f"{', '.join(rule['verbs'])} on {name}, in a {kind}"
 
 
-def _in_files(project: Project) -> _Roles | None:
-    if (roles := project.roles()) is None:
+def _in_files(project: Project, deployment: Deployment | None) -> _Roles | None:
+    if (roles := project.roles()) is None or not (listed := _roles_in(project, roles.path)):
         return None
-    if (main := _first_role(project, roles.path)) is None:
-        return None
+    main = next(iter(listed.values()))
     if not roles.all_namespaces:
         return _Roles(roles.held, {ROLE: main}, False)
-    own = project.files.exists(path := layout.KUSTOMIZE.own_role) and _first_role(project, path)
-    return _Roles(roles.held, {CLUSTER_ROLE: main, ROLE: own or main}, True)
+    own = layout.KUSTOMIZE.own_role
+    beside = (_roles_in(project, own) if project.files.exists(own) else {}) | listed
+    is_confined = deployment is not None and deployment.names_its_namespaces
+    return _Roles(roles.held, {CLUSTER_ROLE: main, ROLE: beside.get(ROLE, main)}, not is_confined)
 
 
-def _first_role(project: Project, path: str) -> _Place | None:
-    text = project.files.read(path)
-    rules = re.search(r"^rules:", text, re.M)
+def _roles_in(project: Project, path: str) -> dict[str, _Place]:
+    """Return the first role of each kind, in the file's order."""
+    text, places = project.files.read(path), dict[str, _Place]()
     for index, obj in enumerate(load_documents(text, path)):
         if isinstance(obj, dict) and obj.get("kind") in ROLE_KINDS:
-            return _Place(path, index, ("rules",), text.count("\n", 0, rules.start() if rules else 0) + 1)
-    return None
+            places.setdefault(obj["kind"], _Place(path, index, ("rules",), line_of(text, index, ("rules",))))
+    return places
 
 
 def _in_service_version(deployment: Deployment) -> _Roles | None:
@@ -125,7 +126,13 @@ def _in_service_version(deployment: Deployment) -> _Roles | None:
                 keys = (*listed, number, "rules")
                 held.setdefault(kind, []).extend(document.items(*keys))
                 places.setdefault(
-                    kind, _Place(deployment.path, deployment.index, keys, deployment.line_of(keys))
+                    kind,
+                    _Place(
+                        deployment.path,
+                        deployment.index,
+                        keys,
+                        line_of(document.text, deployment.index, keys),
+                    ),
                 )
     if not places:
         return None

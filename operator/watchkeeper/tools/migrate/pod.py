@@ -9,8 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from watchkeeper.kube.objects import Obj
 from watchkeeper.kube.yaml.documents import load_documents
 from watchkeeper.manager.capacity import MIB, memory_needs
@@ -19,7 +17,7 @@ from watchkeeper.project.pod import Pod
 from watchkeeper.project.watches.model import Watch
 from watchkeeper.project.yaml_text import Document, KeyPath
 from watchkeeper.support.errors import UserError
-from watchkeeper.tools.migrate.journal import Journal
+from watchkeeper.tools.migrate.journal import Journal, line_of
 from watchkeeper.tools.migrate.walking import texts_under
 
 # Given a flag with its value, this says why `operator run` refuses it, if it does.
@@ -64,25 +62,19 @@ class Deployment:
         return name
 
     @property
+    def names_its_namespaces(self) -> bool:
+        """Tell whether it never watches all of them. Under OLM, whoever installs it decides."""
+        is_set = bool(self._pod.variables("own").get("WATCH_NAMESPACE"))
+        return is_set and "olm.targetNamespaces" not in str(self._pod.container)
+
+    @property
     def _container(self) -> KeyPath:
         names = _names(self.document.items(*self._spec, "containers"))
         return (*self._spec, "containers", names.index(self._pod.container.get("name")))
 
-    def line_of(self, path: KeyPath) -> int:
-        """Return the line of a value, or of the nearest one above it that is there."""
-        node = list(yaml.compose_all(self.document.text, yaml.SafeLoader))[self.index]
-        for step in path:
-            children = (
-                {key.value: each for key, each in node.value} if isinstance(node, yaml.MappingNode) else {}
-            )
-            children |= dict(enumerate(node.value)) if isinstance(node, yaml.SequenceNode) else {}
-            if step not in children:
-                break
-            node = children[step]
-        return int(node.start_mark.line) + 1
-
     def _edit(self, reason: str, change: Callable[[Document], None]) -> None:
-        self._journal.edit_yaml(self.path, self.index, reason, change, self.line_of(self._container))
+        line = line_of(self.document.text, self.index, self._container)
+        self._journal.edit_yaml(self.path, self.index, reason, change, line)
 
     def remove_log_sidecar(self) -> bool:
         for number, container in enumerate(self.document.items(*self._spec, "containers")):

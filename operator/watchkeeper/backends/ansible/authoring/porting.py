@@ -30,7 +30,7 @@ RANGE = "A range is no longer turned into a list. Add `| list`."
 NO_ELSE = "An inline `if` with no `else` is an error when it is the whole value. Add `else ''`."
 STAYS_TEXT = "Text that looks like a list, a map or a boolean stays text. Give the value itself in `{{ }}`."
 NUMBER = "This variable is now a number and not text, so `+` fails. Write `~` for `+`."
-NONE = "This variable is now None and not '' when its template prints nothing. Add `| default('', true)`."
+NONE = "This variable is now None and not '' when its template prints nothing. Use `| default('', true)`."
 
 _JINJA = jinja2.Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"])
 _TYPE_TESTS = {"number", "integer", "float", "string", "mapping", "sequence", "boolean", "true", "false"}
@@ -231,6 +231,8 @@ def _tested(guard: nodes.Node) -> set[str]:
 
 def _changed_types(tree: nodes.Node, variables: _Variables) -> _Found:
     def among(node: nodes.Node | None, names: set[str]) -> list[str]:
+        if isinstance(node, nodes.Filter) and node.name in ("default", "d"):
+            node = node.node if len(node.args) < 2 and not node.kwargs else None  # A None gets past it.
         return [node.name] if isinstance(node, nodes.Name) and node.name in names else []
 
     for node in (tree, *tree.find_all((nodes.Add, nodes.Filter, nodes.Compare))):
