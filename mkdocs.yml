@@ -45,7 +45,9 @@ nav:
       - how-to/permissions.md
       - how-to/plan.md
       - how-to/deploying.md
+      - how-to/chart.md
       - how-to/olm.md
+      - how-to/openshift.md
       - how-to/gitops.md
       - how-to/operations.md
       - how-to/fleet.md
