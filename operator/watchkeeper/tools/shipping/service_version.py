@@ -12,6 +12,8 @@ from watchkeeper.tools.shipping.versions import precedence
 _TARGET_NAMESPACES = "metadata.annotations['olm.targetNamespaces']"
 _CERT_PATH, _OLM_CERTIFICATES = "--webhook-cert-path", "/tmp/k8s-webhook-server/serving-certs"
 _INSTALL_MODES = ("OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces")
+_DESCRIPTORS = ("specDescriptors", "statusDescriptors", "actionDescriptors")
+_DESCRIPTOR_FIELDS = ("path", "displayName", "description", "x-descriptors", "value")
 _WEBHOOK_FIELDS = (
     *("admissionReviewVersions", "failurePolicy", "matchPolicy", "objectSelector", "reinvocationPolicy"),
     *("rules", "sideEffects", "timeoutSeconds"),
@@ -85,6 +87,8 @@ def service_version(
         "install": strategy,
         "webhookdefinitions": webhooks,
     }
+    if "icon" in spec:  # operator-sdk's base has an empty one, and the schema wants both fields.
+        spec["icon"] = [each for each in spec["icon"] or () if each.get("base64data")]
     if not webhooks:
         del spec["webhookdefinitions"]
     metadata = (base.get("metadata") or {}) | {"name": f"{package}.v{version}", "annotations": annotations}
@@ -114,8 +118,14 @@ def _owned(crds: list[Obj], written: list[Obj]) -> list[Obj]:
             schema = (version.get("schema") or {}).get("openAPIV3Schema") or {}
             text = {"displayName": kind, "description": schema.get("description") or f"A {kind} resource."}
             identity = {"name": name, "version": version["name"], "kind": kind}
-            owned.append(identity | text | described.get((name, version["name"]), {}) | identity)
+            entry = identity | text | described.get((name, version["name"]), {}) | identity
+            owned.append(entry | {key: _descriptors(entry[key]) for key in _DESCRIPTORS if key in entry})
     return owned
+
+
+def _descriptors(written: list[Obj] | None) -> list[Obj]:
+    """operator-sdk drops the fields that OLM doesn't know, so bases that were written for it have some."""
+    return [{key: each[key] for key in each if key in _DESCRIPTOR_FIELDS} for each in written or ()]
 
 
 def _install_modes(written: list[Obj], webhooks: list[Obj]) -> list[Obj]:

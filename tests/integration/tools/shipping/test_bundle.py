@@ -142,6 +142,12 @@ def test_config_manifests_gives_the_patched_base_and_the_console_kinds(tmp_path)
     project = init(tmp_path, "--plugins=ansible --group=cache --version=v1 --kind=App")
     head = {"apiVersion": "operators.coreos.com/v1alpha1", "kind": "ClusterServiceVersion"}
     base = head | {"metadata": {"name": "app-operator.v0.0.0"}, "spec": {"version": "0.0.0"}}
+    owned = {
+        "name": "apps.cache.example.com",
+        "version": "v1",
+        "specDescriptors": [{"path": "a", "type": "b"}],
+    }
+    base["spec"] |= {"icon": [{"base64data": None}], "customresourcedefinitions": {"owned": [owned]}}
     patch = {"target": {"kind": head["kind"]}, "patch": "- {op: add, path: /spec/maturity, value: stable}"}
     files = {"bases/app-operator.clusterserviceversion.yaml": base, **CONSOLE}
     files["kustomization.yaml"] = {"resources": [*files, "../default", "../samples"], "patches": [patch]}
@@ -154,6 +160,8 @@ def test_config_manifests_gives_the_patched_base_and_the_console_kinds(tmp_path)
 
     assert "Note" not in output
     assert (spec_of(project)["maturity"], spec_of(project)["replaces"]) == ("stable", "app-operator.v1.0.0")
+    [owned] = spec_of(project)["customresourcedefinitions"]["owned"]
+    assert (owned["specDescriptors"], spec_of(project)["icon"]) == ([{"path": "a"}], [])
     kinds = [obj["kind"] for path in project.glob("bundle/manifests/*console*") for obj in read_objects(path)]
     assert sorted(kinds) == CONSOLE_KINDS
     for path in ("bundle/metadata/annotations.yaml", "bundle.Dockerfile"):

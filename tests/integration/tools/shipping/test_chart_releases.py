@@ -81,12 +81,15 @@ def test_the_manifests_that_we_ship_meet_openshifts_rules(cluster, project):
     admit_pod(cluster, written.deployment)
 
 
-def test_a_pod_as_operator_sdk_wrote_it_is_admitted_from_the_chart(tmp_path, cluster, release):
+def test_a_pod_as_operator_sdk_wrote_it_is_admitted_from_the_bundle_and_the_chart(tmp_path, cluster, release):
     project = new(tmp_path, group=unique_group())
     with Project(project).changing() as edited, edited.editing("deploy/operator.yaml") as deployment:
         deployment.remove(["spec", "template", "spec", "securityContext", "seccompProfile"])
     with pytest.raises(ApiError, match="violates PodSecurity"):
         admit_pod(cluster, Release.load(Project(project), None, "a").deployment)
+    operator(project, "generate bundle")
+    [csv] = Project(project).objects("bundle/manifests/app-operator.clusterserviceversion.yaml")
+    admit_pod(cluster, csv["spec"]["install"]["spec"]["deployments"][0])
     cluster.delete("ServiceAccount", "app-operator")
     release("install", generate(project))
     admit_pod(cluster, cluster.get("Deployment", "app-operator"))
