@@ -1,5 +1,7 @@
 """Hooks that never start. The sandbox has no node, so a pod runs only when a test says so."""
 
+import json
+
 import pytest
 
 from charts import chart_files, hook, on_one_helm, pod_hook, revisions, says, text
@@ -39,6 +41,20 @@ def test_stuck_hooks_are_named_starve_nothing_and_yield_to_an_edit_or_a_deletion
     edited.wait_gone("Job", "migrate")
     deleted.wait_gone(apps[deleted])
     assert revisions(deleted) == {}
+
+
+@pytest.mark.slow
+@on_one_helm
+def test_the_wait_for_a_hook_that_was_being_deleted_already_is_named_as_that(cluster):
+    held = json.loads(text("ConfigMap", "held", hook("pre-install,pre-upgrade")))
+    held["metadata"]["finalizers"] = ["example.com/hold"]
+    app = cluster.wait_ready(cluster.create(APP.new(spec={"objects": [json.dumps(held)]})))
+    cluster.delete("ConfigMap", "held")
+    cluster.patch(app, {"spec": {"data": {"colour": "red"}}})
+    says(cluster, app, "held, which is being deleted, and is held by example.com/hold")
+    cluster.patch(cluster.get("ConfigMap", "held"), {"metadata": {"finalizers": None}})
+    cluster.wait_ready(app)
+    assert revisions(cluster) == {1: "superseded", 2: "deployed"}
 
 
 @pytest.mark.slow

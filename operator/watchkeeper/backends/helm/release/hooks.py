@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Coroutine
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import structlog
@@ -16,7 +17,9 @@ from watchkeeper.controller.executor import Run
 from watchkeeper.kube.errors import KubeError, suppress_status
 from watchkeeper.kube.helm_marks import HOOK, is_hook
 from watchkeeper.kube.objects import EVENT, GVK, POD, Obj, Ref, annotations, is_deleting
+from watchkeeper.kube.transport import Response
 from watchkeeper.proxy.ledger import Action, Sighting
+from watchkeeper.proxy.session import DeletionGuard
 from watchkeeper.support.durations import format_duration
 
 log = structlog.get_logger("helm")
@@ -35,10 +38,13 @@ class HookIsStuck(HelmFailed):
 @dataclass(slots=True)
 class Wait:
     ref: Ref
-    uid: str
+    uid: str  # A removal has none.
     is_for_removal: bool  # Helm deletes a hook's last object, and waits until it is gone.
     is_late: bool
     idle_since: float
+
+    def is_for(self, live: Obj) -> bool:
+        return is_deleting(live) if self.is_for_removal else live["metadata"]["uid"] == self.uid
 
     def reason_to_end(self, now: float, *, superseded: bool) -> str | None:
         """Call this only while none of the hook's pods is running."""
@@ -59,8 +65,10 @@ class HookMonitor:
         self._forbidden: set[GVK] = set()
 
     async def watch(self, helm: Coroutine[Any, Any, bytes]) -> bytes:
-        listeners = self._run.session.ledger.listeners
+        session = self._run.session
+        listeners, guard = session.ledger.listeners, session.deletion_guard
         listeners.append(self._note)
+        session.deletion_guard = guard and partial(self._note_removal, guard)
         process = asyncio.create_task(helm)
         try:
             while not (await asyncio.wait([process], timeout=_POLL_SECONDS))[0]:
@@ -69,17 +77,28 @@ class HookMonitor:
             return process.result()
         finally:
             listeners.remove(self._note)
+            session.deletion_guard = guard
             process.cancel()
             await asyncio.gather(process, return_exceptions=True)
 
     def _note(self, sighting: Sighting) -> None:
-        is_removal = sighting.action is Action.DELETED
         runs = sighting.created and sighting.ref.gvk.kind in ("Job", "Pod")
-        if is_removal or (runs and sighting.obj and is_hook(sighting.obj)):
-            is_late = self._run.superseded.is_set()
-            self._wait = Wait(sighting.ref, sighting.uid, is_removal, is_late, time.monotonic())
+        if runs and sighting.obj and is_hook(sighting.obj):
+            self._begin_wait(sighting.ref, sighting.uid, is_for_removal=False)
         elif sighting.action is Action.WROTE and self._wait and sighting.ref != self._wait.ref:
             self._wait = None  # Helm has moved on.
+
+    async def _note_removal(self, guard: DeletionGuard, ref: Ref) -> Response:
+        """The ledger would miss an object that is being deleted already, such as a Job with a TTL."""
+        response = await guard(ref)
+        if response.ok:
+            self._begin_wait(ref, "", is_for_removal=True)
+        elif self._wait and self._wait.ref == ref:
+            self._wait = None  # Helm has seen it end, and it is gone.
+        return response
+
+    def _begin_wait(self, ref: Ref, uid: str, *, is_for_removal: bool) -> None:
+        self._wait = Wait(ref, uid, is_for_removal, self._run.superseded.is_set(), time.monotonic())
 
     async def _poll(self) -> HelmFailed | None:
         """Return the failure, if the wait is to end."""
@@ -89,7 +108,7 @@ class HookMonitor:
         superseded = self._run.superseded.is_set()  # Read first, so that the pods are newer than the edit.
         try:
             live = await self._client.find(wait.ref)
-            if live is None or live["metadata"]["uid"] != wait.uid:
+            if live is None or not wait.is_for(live):
                 # Helm may miss the end of a hook that is deleted.
                 events, progress = "deleted", None if wait.is_for_removal else hook_progress.GONE
             else:
