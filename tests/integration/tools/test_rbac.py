@@ -190,7 +190,7 @@ def test_a_403_puts_the_missing_rule_into_the_status(tmp_path, sandbox, cluster,
 
 
 @pytest.mark.slow
-def test_looking_at_a_slow_hooks_pods_is_not_a_need(tmp_path):
+def test_looking_at_a_slow_hooks_pods_or_namespace_is_not_a_need(tmp_path):
     kind, hook = Kind(), controlled("Job", pod("hook", restartPolicy="Never"), completions=4)
     hook["metadata"]["annotations"] = {"helm.sh/hook": "pre-install"}
     files = {
@@ -201,4 +201,4 @@ def test_looking_at_a_slow_hooks_pods_is_not_a_need(tmp_path):
     write_project(tmp_path, [kind.watch(chart="chart")], files, [kind])
     result = json_of(run_command(tmp_path, "rbac", "--output=json"))
     allowed = {name for role in result["roles"] for rule in role["rules"] for name in rule["resources"]}
-    assert (result["proved"], "jobs" in allowed, "pods" in allowed) == (True, True, False)
+    assert (result["proved"], allowed & {"jobs", "pods", "namespaces"}) == (True, {"jobs"})

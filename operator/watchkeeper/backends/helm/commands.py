@@ -1,13 +1,12 @@
 """Helm's commands for one release, sent through one run's proxy session."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 from watchkeeper.backends.helm import names
 from watchkeeper.backends.helm.binary import Helm
 from watchkeeper.backends.helm.chart import values
 from watchkeeper.backends.helm.names import ReleaseId
-from watchkeeper.backends.helm.objects.interception import Interceptor, without_namespace_check
+from watchkeeper.backends.helm.objects.interception import Interceptor
 from watchkeeper.backends.helm.patching.patcher import Patcher
 from watchkeeper.backends.helm.release.hooks import HookMonitor
 from watchkeeper.backends.helm.release.lookups import Reads
@@ -57,8 +56,7 @@ class Commands:
         return await self._deploy("upgrade", wanted, "--dry-run=server", "--reset-values")
 
     async def test(self, seconds: float) -> None:
-        middleware = partial(without_namespace_check, self._release.namespace)
-        await self._call("test", [], [], timeout=seconds, middleware=middleware)
+        await self._call("test", [], [], timeout=seconds)
 
     async def rollback(self, revision: int, *, force: bool, hooks: bool) -> None:
         options = [*self._client_side, f"{self._force}={force}", f"--no-hooks={not hooks}", _HISTORY]
@@ -85,7 +83,7 @@ class Commands:
     def _interceptor(self, wanted: Wanted | None = None) -> Interceptor:
         near = self._release.namespace, names.namespace_of(self._run.ref)
         confined_to = near if wanted and wanted.has_foreign_templates else ()
-        return Interceptor(self._run, self.reads, confined_to, self._drift_detection)
+        return Interceptor(self._run, self.reads, confined_to, self._drift_detection, renders=bool(wanted))
 
     async def _call(
         self,

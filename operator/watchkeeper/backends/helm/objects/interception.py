@@ -19,7 +19,7 @@ from watchkeeper.controller.executor import Run
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import ApiError
 from watchkeeper.kube.helm_marks import RECORD_TYPE
-from watchkeeper.kube.objects import JOB, SECRET, Obj, Ref, labels, with_metadata
+from watchkeeper.kube.objects import JOB, NAMESPACE, SECRET, Obj, Ref, labels, with_metadata
 from watchkeeper.kube.patches.merge_patch import apply_merge_patch, merge_patch
 from watchkeeper.kube.transport import MERGE_PATCH, Request, Response, Transport
 from watchkeeper.project.watches.drift import DriftDetection
@@ -41,9 +41,12 @@ class Interceptor:
         reads: Reads | None,
         confined_to: Collection[str] = (),
         drift_detection: DriftDetection | None = None,
+        *,
+        renders: bool,
     ) -> None:
         """While it renders, Helm may read only in the namespaces `confined_to`, if there are any."""
         self._confined_to = confined_to
+        self._renders = renders
         self._run = run
         self._reads = reads
         self._rules = drift_detection
@@ -58,6 +61,8 @@ class Interceptor:
         try:
             if self._confined_to and not self._record and await self._reads_too_far(client, target):
                 return Response.refusal(403, _CONFINED)
+            if self._is_namespace_check(target):
+                return _answer(await self._run.session.onlooker.get(Ref(NAMESPACE, "", target.name)))
             if target.verb != "delete" and request.path in self._expired_jobs:
                 return self._expired_jobs[request.path]
             if target.verb == "patch" and request.path in self._updates:
@@ -77,6 +82,14 @@ class Interceptor:
             return response
         except ApiError as error:
             return Response(error.status, orjson.dumps(error.body))
+
+    def _is_namespace_check(self, target: Target) -> bool:
+        """For a better message, Helm reads the namespace after a 404. No role needs to allow that."""
+        if (target.verb, target.group, target.plural) != ("get", "", "namespaces"):
+            return False
+        if self._record:
+            return self._release.find(Ref(NAMESPACE, "", target.name)) is None
+        return not self._renders  # Otherwise it may be a `lookup`.
 
     async def _reads_too_far(self, client: Client, target: Target) -> bool:
         if target.verb not in ("get", "list") or target.namespace in self._confined_to:
@@ -165,15 +178,6 @@ class Interceptor:
 def _written(release: Release, ref: Ref) -> Obj | None:
     obj = release.find(ref)
     return obj and drift.as_written(obj, ref, release.name, release.namespace)
-
-
-async def without_namespace_check(
-    namespace: str, request: Request, target: Target, onward: Transport
-) -> Response:
-    """For a better message, Helm reads the namespace after each 404. That alone would need a ClusterRole."""
-    if (target.verb, target.group, target.plural, target.name) == ("get", "", "namespaces", namespace):
-        return _answer({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
-    return await onward.send(request)
 
 
 def _answer(obj: Obj) -> Response:
