@@ -8,10 +8,18 @@ import orjson
 
 from watchkeeper.kube.client import Client
 from watchkeeper.kube.errors import suppress_status
-from watchkeeper.kube.objects import Obj, is_deleting
+from watchkeeper.kube.objects import Obj, annotations, is_deleting, with_metadata
 from watchkeeper.kube.transport import APPLY_PATCH, JSON, MERGE_PATCH, Request, Response
 from watchkeeper.proxy import bodies
-from watchkeeper.proxy.ownership import Owner, Policy, marked, mode_problem, patch_of_marks, without_mark
+from watchkeeper.proxy.ownership import (
+    OWNED_BY,
+    Owner,
+    Policy,
+    marked,
+    mode_problem,
+    patch_of_marks,
+    without_mark,
+)
 from watchkeeper.proxy.target import Target
 
 _TRIES = 5
@@ -37,6 +45,8 @@ class Claimer:
             return Response.refusal(422, problem)
         is_apply = request.media_type == APPLY_PATCH
         if target.verb == "patch" and not is_apply:
+            if well_formed and obj["metadata"].get("annotations", {}) is None:
+                request = _with_body(request, obj, await self._sparing_mark(request, obj))
             return await self._correct_marks(request, target, await self.send(request, target))
         if not well_formed:
             return await self.send(request, target)
@@ -54,6 +64,17 @@ class Claimer:
             response = await self.send(_with_body(request, obj, plain), target)
         # Apply removes only what its own field manager set, so `keep` may have more to remove.
         return await self._correct_marks(request, target, response) if is_apply else response
+
+    async def _sparing_mark(self, request: Request, patch: Obj) -> Obj:
+        """An empty `annotations:` in a template removes them all, and our mark would be put back each time.
+
+        The content would then always see a change, so the patch names the others one by one instead.
+        """
+        look = await self._fetch_live(request, may_patch=True)
+        live = look.json() if look.ok else None
+        if not live or OWNED_BY not in annotations(live) or not self.owner.is_referenced_by(live):
+            return patch
+        return with_metadata(patch, annotations=dict.fromkeys(annotations(without_mark(live))))
 
     async def _marked(self, obj: Obj, target: Target, *, created: bool, live: Obj | None = None) -> Obj:
         owner = self.owner

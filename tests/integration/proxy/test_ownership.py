@@ -9,7 +9,7 @@ from helpers import config_map
 from scripted_operator import claim, grant
 from watchkeeper.kube.errors import ApiError
 from watchkeeper.kube.objects import Ref
-from watchkeeper.kube.transport import APPLY_PATCH, Request
+from watchkeeper.kube.transport import APPLY_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Request
 from watchkeeper.proxy.ownership import Policy
 from watchkeeper.testing import consistently, eventually
 
@@ -38,6 +38,20 @@ async def test_what_is_created_is_owned_and_stays_so(run, cluster, command):
         written = await rewrite(child(cluster, data={"by": rewrite.__name__}))
         assert written["metadata"]["ownerReferences"] == expected
     assert run.session.ledger.objects[Ref.of(written)].created
+
+
+@pytest.mark.parametrize("patch_type", [MERGE_PATCH, STRATEGIC_PATCH])
+async def test_a_template_with_empty_annotations_changes_nothing_the_second_time(run, cluster, patch_type):
+    made = await run.session.client.create(
+        config_map("child", namespace=cluster.namespace, annotations={"a": "b"})
+    )
+    emptying = {"metadata": {"annotations": None}}
+
+    first = await run.session.client.patch(Ref.of(made), emptying, patch_type=patch_type)
+    second = await run.session.client.patch(Ref.of(made), emptying, patch_type=patch_type)
+
+    assert list(first["metadata"]["annotations"]) == ["watchkeeper.dev/owned-by"]
+    assert second == first
 
 
 async def test_a_yaml_body_keeps_its_text(run, cluster):
