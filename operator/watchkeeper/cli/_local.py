@@ -1,5 +1,6 @@
 """What the commands share that run content on this machine as its pod would."""
 
+import functools
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -43,7 +44,9 @@ def open_project(flags: Mapping[str, Any]) -> "tuple[Project, PodEnvironment]":
     project = Project.beside(flags["watches_file"], roles_path=roles, collections_path=collections)
     project.chosen_samples = [os.path.relpath(path, project.root) for path in flags.get("sample_files", ())]
     environment = PodEnvironment(project)
-    source = click.get_current_context().get_parameter_source("watches_file")
+    context = click.get_current_context()
+    context.call_on_close(functools.partial(_restore, dict(os.environ)))
+    source = context.get_parameter_source("watches_file")
     if flags["watches_file"] == Path(WATCHES) and source is not click.core.ParameterSource.COMMANDLINE:
         project.watches_file = environment.watches_file()
     environment.use_pins(flags.get("pins", "ignore"))
@@ -64,3 +67,10 @@ def with_variables(settings: "Settings", environment: "PodEnvironment", *, in_sa
     for warning in environment.warnings:
         click.echo(f"Warning: {warning}", err=True)
     return replace(settings, backends=replace(settings.backends, namespace_variables=following))
+
+
+def _restore(environ: Mapping[str, str]) -> None:
+    """One process may run several commands, each for another project."""
+    for name in os.environ.keys() - environ.keys():
+        del os.environ[name]
+    os.environ.update(environ)

@@ -15,6 +15,8 @@ _OF_THE_CONTAINER = re.compile(
     r"|(?i:(HTTPS?|ALL|NO)_PROXY)|OTEL_.*"
     r"|HOME|PATH|USER|TMPDIR|VIRTUAL_ENV|PYTHONHOME|(LD|XDG|PIP|UV|WATCHKEEPER)_.*|KUBEBUILDER_ASSETS"
 )
+# These suit a cluster's log. Here the command's own flags say how much is shown.
+_FOR_LOGS = re.compile(r"ANSIBLE_(DEBUG_LOGS|FORCE_COLOR|VERBOSITY.*)")
 # Programs open the paths in these, so one that only the image has would stop them.
 _OPENED = re.compile(r"(ANSIBLE|HELM|SSL_CERT)_.*|PYTHON.*|.*_CA_BUNDLE")
 _PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
@@ -35,7 +37,8 @@ def for_this_machine(
     """`local_path` gives the project's copy of a path in the image."""
     found = {}
     for name, value in variables.items():
-        if _OF_THE_CONTAINER.fullmatch(name) or "=" in name or "\0" in name + value or not name:
+        is_legal = re.fullmatch(r"[^=\0]+", name) and "\0" not in value
+        if not is_legal or _OF_THE_CONTAINER.fullmatch(name) or _FOR_LOGS.fullmatch(name):
             continue
         if _OPENED.fullmatch(name) and value.startswith("/"):
             if paths := list(filter(None, map(local_path, value.split(":")))):
