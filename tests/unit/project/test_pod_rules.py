@@ -62,7 +62,10 @@ def test_only_the_star_is_special_and_many_are_quick():
     ("text", "message"),
     [
         ("- {match: {imag: a}, state: Failed}", "1: warning: unknown key 'imag'; did you mean 'image'?"),
-        ("- {match: {name: a}}", "1: a rule needs state, exec or logs"),
+        ("- {match: {name: a}}", "1: a rule needs state, exec, http or logs"),
+        ("- http: [{status: 200}]", "1: request is missing"),
+        ("- http: [{request: /healthz}]", "1: request: it lacks a method; write `GET /healthz`"),
+        ("- http: [{request: GET /, status: 42}]", "1: status: '42' is not allowed"),
         ("- {state: Crashing}", "1: state: 'Crashing' is not allowed; use one of Running, "),
         ("- {match: db, state: Failed}", "1: match: must be a mapping"),
         ("- {match: {image: }, state: Failed}", "1: image: it is empty"),

@@ -2,7 +2,8 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from watchkeeper.controller.queue.causes import Cause
@@ -46,6 +47,17 @@ class Scheduler:
     def register(self, gvk: GVK, limit: int, worker: Worker) -> None:
         self.queue.set_limit(gvk, limit)
         self._workers[gvk] = worker
+
+    @contextmanager
+    def holding_back(self, gvk: GVK) -> Iterator[None]:
+        """Start no run of the kind meanwhile. What is queued stays queued."""
+        limit = self.queue.lanes[gvk].limit
+        self.queue.set_limit(gvk, 0)
+        try:
+            yield
+        finally:
+            self.queue.set_limit(gvk, limit)
+            self._dispatch_soon()
 
     def add(self, ref: Ref, cause: Cause, after: float = 0.0) -> None:
         self.queue.add(ref, cause, after)

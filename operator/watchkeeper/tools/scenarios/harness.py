@@ -1,5 +1,6 @@
 """Observes the operator under test, and acts on its cluster as an administrator."""
 
+import time
 from collections.abc import Awaitable, Callable, Collection
 from typing import TypeVar
 
@@ -22,6 +23,7 @@ from watchkeeper.tools.scenarios.testbeds.testbed import Testbed
 T = TypeVar("T")
 
 _LONGEST_PAUSE = 0.25
+_MOST_TIMEOUTS = 10  # Tasks that are named after the time would be new for ever.
 
 
 class _CombinedMasker(Masker):
@@ -125,6 +127,16 @@ class Harness:
         lane = self.manager.runtime.scheduler.queue.lanes[ref.gvk]
         return ref in lane.running or ref in lane.changes or ref in lane.rechecks
 
+    def is_running(self, ref: Ref) -> bool:
+        return any(ref in lane.running for lane in self.manager.runtime.scheduler.queue.lanes.values())
+
+    def first_runs(self, *, besides: str) -> tuple[set[str], set[str]]:
+        """Return the UIDs of the other resources that have had a success, and of those in their first run."""
+        owners = {each.owner for each in self.sessions if each.owner and each.owner.uid != besides}
+        runs = {owner: self._runs.get(owner.uid, []) for owner in owners}
+        done = {owner.uid for owner in owners if any(each.outcome.failure is None for each in runs[owner])}
+        return done, {owner.uid for owner in owners if not runs[owner] and self.is_running(owner.ref)}
+
     def writer_of(self, ref: Ref) -> str:
         entries = (session.ledger.objects.get(ref) for session in reversed(self.sessions))
         return next(filter(None, (doer(entry) for entry in entries if entry)), "")
@@ -139,6 +151,29 @@ class Harness:
             except NotYet as unmet:
                 if not await poll.again():
                     raise Failure(f"{unmet}\nIt was still so after {format_duration(timeout)}.") from None
+
+    async def while_runs_advance(self, check: Callable[[], Awaitable[None]]) -> None:
+        """Like `until`, but the time starts anew whenever a run reaches a task that none has reached so far.
+
+        A large role that pauses here and there takes minutes, and is not stuck.
+        """
+        reached: set[tuple[str, str, str]] = set()
+
+        async def passes_or_advances() -> bool:
+            try:
+                await check()
+            except NotYet:
+                ledgers = {each.owner.uid: each.ledger for each in self.sessions if each.owner}
+                places = {(uid, ledger.step, ledger.task) for uid, ledger in ledgers.items()}
+                if places <= reached or time.monotonic() > last_chance:
+                    raise
+                reached.update(places)
+                return False
+            return True
+
+        last_chance = time.monotonic() + (_MOST_TIMEOUTS - 1) * self.timeout
+        while not await self.until(passes_or_advances):
+            pass
 
     async def apply(self, obj: Obj, namespace: str) -> Obj:
         learn_secrets(obj, self.mask)

@@ -13,7 +13,7 @@ from watchkeeper.kube.client import connect
 from watchkeeper.kube.credentials.loading import CredentialSource
 from watchkeeper.kube.discovery import ApiResource
 from watchkeeper.kube.errors import ApiError, KubeError
-from watchkeeper.kube.objects import Obj, Ref
+from watchkeeper.kube.objects import GVK, Obj, Ref
 from watchkeeper.manager.manager import Manager
 from watchkeeper.manager.settings import Settings
 from watchkeeper.project.pod_rules import PodRules
@@ -21,6 +21,7 @@ from watchkeeper.project.watches.model import Watch
 from watchkeeper.proxy.session import Session
 from watchkeeper.sandbox.missing_kinds import advice_for
 from watchkeeper.tools.scenarios.clean_up import reset
+from watchkeeper.tools.scenarios.dependencies import dependencies_of, in_order, name_of
 from watchkeeper.tools.scenarios.diagnosis import explained
 from watchkeeper.tools.scenarios.failures import Failure, Skipped
 from watchkeeper.tools.scenarios.harness import Harness
@@ -127,18 +128,25 @@ class _SuiteRunner:
 
     async def _check_samples(self, group: SampleGroup, namespace: str) -> None:
         samples: dict[str, SampleChecks] = {}
-        for obj in (*group.supporting, *group.checked):
-            name = f"{obj['kind']}/{obj['metadata'].get('name', '')}"
-            try:
-                applied = await self._harness.apply(obj, namespace)
-                if obj in group.checked:
-                    samples[name] = SampleChecks(self._harness, await self._as_watched(applied))
-            except (Failure, KubeError) as error:
-                message = "\n".join(filter(None, (str(error), advice_for(str(error)))))
-                self._add(Result(name, "is accepted", "failed", 0.0, self._harness.mask(message)))
-        for name, checks in list(samples.items()):
-            if not await self._check(name, "runs", checks.first_run, checks.ref):
-                del samples[name]
+        waves = self._waves(group)
+        needed = {name for wave in waves for obj in wave for name in dependencies_of(obj)}
+        failed: set[str] = set()
+        for wave in waves:
+            applied: dict[str, SampleChecks] = {}
+            for obj in wave:
+                name = name_of(obj)
+                if lacking := failed.intersection(dependencies_of(obj)):
+                    failed.add(name)
+                    self._add(Result(name, "runs", "skipped", 0.0, f"{min(lacking)} did not run"))
+                elif (stored := await self._apply(obj, namespace)) is None:
+                    failed.add(name)
+                elif obj in group.checked or (name in needed and self._watched_versions(GVK.of(obj))):
+                    applied[name] = SampleChecks(self._harness, stored)
+            for name, checks in applied.items():
+                if not await self._check(name, "runs", checks.first_run, checks.ref):
+                    failed.add(name)
+                elif name in map(name_of, group.checked):
+                    samples[name] = checks
         if samples:
             await wait_for_workloads(self._harness)
         for name, checks in samples.items():
@@ -147,6 +155,28 @@ class _SuiteRunner:
         await self._note_watches()
         for name, checks in reversed(samples.items()):
             await self._check(name, "deletion leaves only what is kept", checks.deletion, checks.ref)
+
+    def _waves(self, group: SampleGroup) -> list[list[Obj]]:
+        order, last = in_order([*group.supporting, *group.checked]), []
+        for obj, reason in order.unplaced:
+            # A backup that supports this group may be of a sample that only the first group has.
+            if obj in group.checked or not self._watched_versions(GVK.of(obj)):
+                self._harness.testbed.say(f"{name_of(obj)} is applied last. {reason}")
+                last.append(obj)
+        return [*order.waves, last]
+
+    async def _apply(self, obj: Obj, namespace: str) -> Obj | None:
+        """Return it as the operator sees it, which may be in another version. Report it if it is refused."""
+        try:
+            applied = await self._harness.apply(obj, namespace)
+            ref, versions = Ref.of(applied), self._watched_versions(GVK.of(applied))
+            if not versions or ref.gvk in versions:
+                return applied
+            return await self._harness.client.get(ref._replace(gvk=versions[0]))
+        except (Failure, KubeError) as error:
+            message = "\n".join(filter(None, (str(error), advice_for(str(error)))))
+            self._add(Result(name_of(obj), "is accepted", "failed", 0.0, self._harness.mask(message)))
+            return None
 
     async def _end_case(self) -> None:
         await self._note_watches()
@@ -160,9 +190,6 @@ class _SuiteRunner:
                 resource = await self._harness.client.discovery.resource(watcher.gvk)
                 self._run.watched.add((resource, watcher.namespace))
 
-    async def _as_watched(self, obj: Obj) -> Obj:
-        """A sample may be written in another version than the one that the operator watches."""
-        ref = Ref.of(obj)
+    def _watched_versions(self, kind: GVK) -> list[GVK]:
         watched = self._harness.manager.controllers
-        versions = [gvk for gvk in watched if (gvk.group, gvk.kind) == (ref.gvk.group, ref.gvk.kind)]
-        return obj if ref.gvk in versions else await self._harness.client.get(ref._replace(gvk=versions[0]))
+        return [gvk for gvk in watched if (gvk.group, gvk.kind) == (kind.group, kind.kind)]

@@ -9,6 +9,7 @@ from watchkeeper.controller.runtime import FinishedRun
 from watchkeeper.kube.helm_marks import is_hook, is_release_record
 from watchkeeper.kube.objects import (
     CRD,
+    GVK,
     JOB,
     NAMESPACE,
     POD,
@@ -28,6 +29,7 @@ from watchkeeper.proxy.ownership import OWNERSHIP, Owner, mode_of, references
 from watchkeeper.tools.plan.differences import differences
 from watchkeeper.tools.plan.workloads import WORKLOADS
 from watchkeeper.tools.scenarios.clean_up import is_kept
+from watchkeeper.tools.scenarios.dependencies import DEPENDS_ON
 from watchkeeper.tools.scenarios.diagnosis import unready_pods
 from watchkeeper.tools.scenarios.failures import Failure, NotYet, Skipped
 from watchkeeper.tools.scenarios.harness import Harness, doer
@@ -37,6 +39,11 @@ _IMMEDIATE_REQUEUES = 3  # This many requeues are run at once, without their del
 _IDLE_SECONDS = 5.0  # An operator that has had nothing to do for this long will do no more.
 # Jobs and Pods do their work only once, and namespaces and CRDs take long to delete.
 _NOT_EXPECTED_BACK = (JOB, POD, NAMESPACE, CRD)
+_HOW_TO_ORDER = (
+    "It read the kind of another sample. If one must be done before the other is applied, annotate the later "
+    f"one `{DEPENDS_ON}: GROUP/KIND/NAME`."
+)
+_CLAIM_IN_USE = "kubernetes.io/pvc-protection"
 _HOW_TO_START = f"If a real cluster would provide what a pod lacks, give it `state: Running` in {PODS_FILE}."
 
 
@@ -51,13 +58,22 @@ class SampleChecks:
         self.ref = self._owner.ref
         self._controller = harness.manager.controllers[self.ref.gvk]
         self._watch = self._controller.watch
+        self._tried_after: set[str] = set()  # The UIDs of resources whose success has earned it another run.
+        self._last_try = 0  # The number of that run.
 
     async def first_run(self) -> None:
         if is_set(self._resource, PAUSED):
             raise Skipped("it is paused")
         if not self._watch.selector.matches(labels(self._resource)):
             raise Skipped(f"the selector at {self._watch.location} leaves it out")
-        await self._settled(after=0)
+        try:
+            await self._settled(after=0)
+        except Failure as error:
+            others = (ref for ref in self._harness.resources() if ref.gvk != self.ref.gvk)
+            done = {last.run.ref for last in self._harness.last_runs() if last.outcome.failure is None}
+            if any(self._looked_for(ref.gvk) for ref in others if ref not in done):
+                raise Failure(f"{error}\n{_HOW_TO_ORDER}") from None
+            raise
 
     async def second_run(self) -> None:
         if self._watch.run_once:
@@ -89,8 +105,7 @@ class SampleChecks:
             raise Skipped("it has no children")
         count = len(self._harness.runs_of(self._resource))
         tasks = {ref: self._made_by(ref) for ref in children}
-        for ref, uid in children.items():
-            await self._client.delete(ref, uid=uid)
+        await self._delete_together(children)
         unwatched = [ref for ref in children if not self._is_watched(ref)]
 
         idle_since = time.monotonic()
@@ -99,7 +114,6 @@ class SampleChecks:
             nonlocal idle_since
             live = {ref: await self._client.find(ref) for ref in children}
             old = {ref for ref, obj in live.items() if obj and obj["metadata"]["uid"] == children[ref]}
-            await self._free_claims(old)
             if unwatched and old.isdisjoint(unwatched):  # They come back with the next periodic run.
                 unwatched.clear()
                 self._run_again()
@@ -110,7 +124,7 @@ class SampleChecks:
                 fault = Failure if time.monotonic() - idle_since > _IDLE_SECONDS else NotYet
                 raise fault("\n".join(f"{ref}{tasks[ref]} was deleted and did not come back" for ref in lost))
 
-        await self._harness.until(are_back)
+        await self._harness.while_runs_advance(are_back)
         await self._settled(after=count)
 
     async def deletion(self) -> None:
@@ -131,9 +145,26 @@ class SampleChecks:
         if lost := [ref for ref in kept if not await self._client.find(ref)]:
             raise Failure("\n".join(f"{ref}{self._made_by(ref)} is marked keep, but is gone" for ref in lost))
 
-    async def _free_claims(self, deleted: set[Ref]) -> None:
-        """A claim goes only when no pod uses it, and a workload that came back first has such a pod."""
-        for claim in (ref for ref in deleted if ref.gvk.kind == "PersistentVolumeClaim"):
+    async def _delete_together(self, children: dict[Ref, str]) -> None:
+        """A run would take a claim that is on its way out for present, and wait for the pod that needs it."""
+
+        async def claims_are_gone() -> None:
+            claims = [ref for ref in children if ref.gvk.kind == "PersistentVolumeClaim"]
+            found = [await self._client.find(ref) for ref in claims]
+            if held := [
+                Ref.of(obj) for obj in found if obj and _CLAIM_IN_USE in _finalizers(obj) and is_deleting(obj)
+            ]:
+                await self._free_claims(held)
+                raise NotYet("\n".join(f"{ref} was deleted, but a pod still uses it" for ref in held))
+
+        with self._harness.manager.runtime.scheduler.holding_back(self.ref.gvk):
+            for ref, uid in children.items():
+                await self._client.delete(ref, uid=uid)
+            await self._harness.until(claims_are_gone)
+
+    async def _free_claims(self, claims: list[Ref]) -> None:
+        """A claim goes only when no pod uses it."""
+        for claim in claims:
             for pod in await self._client.list(POD, claim.namespace):
                 used = [
                     each.get("persistentVolumeClaim", {}).get("claimName")
@@ -161,7 +192,7 @@ class SampleChecks:
                 self._run_again()
                 raise NotYet(f"{ref} keeps asking to be run again")
 
-        await self._harness.until(check)
+        await self._harness.while_runs_advance(check)
 
     def _is_idle(self, after: int) -> bool:
         runs = self._harness.runs_of(self._resource)
@@ -170,8 +201,19 @@ class SampleChecks:
     def _raise_if_failing(self) -> None:
         last: list[FinishedRun] = self._harness.runs_of(self._resource)[-_FAILURES_ALLOWED:]
         failed = [run for run in last if run.outcome.failure is not None]
-        if len(failed) == _FAILURES_ALLOWED or (last and last[-1].decision.stalled):
-            raise Failure(f"The runs of {self.ref} fail.")
+        text = f"The runs of {self.ref} fail."
+        if last and last[-1].decision.stalled:
+            raise Failure(text)
+        if len(failed) < _FAILURES_ALLOWED:
+            return
+        # A restore fails until its backup is done, and by then its back-off may be long.
+        done, under_way = self._harness.first_runs(besides=self._owner.uid)
+        if done - self._tried_after:
+            self._tried_after |= done
+            self._last_try = self._harness.is_running(self.ref) + self._run_again() + 1
+        if under_way or len(self._harness.runs_of(self._resource)) < self._last_try:
+            raise NotYet(text)
+        raise Failure(text)
 
     def _run_again(self) -> int:
         """Queue a run, and return how many runs have finished so far."""
@@ -192,6 +234,10 @@ class SampleChecks:
         writes = [version for version in entry.written_versions if version > version_of(before)]
         same_generation = before["metadata"].get("generation", -1) == after["metadata"].get("generation")
         return ["changed and changed back"] if len(writes) > 1 and not same_generation else []
+
+    def _looked_for(self, gvk: GVK) -> bool:
+        lists = (query for ledger in self._harness.ledgers_of(self._resource) for query in ledger.lists)
+        return gvk in {*(ref.gvk for ref in self._touched()), *(query.gvk for query in lists)}
 
     def _touched(self) -> dict[Ref, list[Entry]]:
         touched: dict[Ref, list[Entry]] = {}
@@ -225,7 +271,14 @@ class SampleChecks:
         if any(authoring_of(backend).leaves_behind(obj) for backend in self._watch.backends):
             return True
         has_other_owner = any(each.get("uid") != self._owner.uid for each in references(obj))
-        return is_kept(obj) or (mode_of(obj) == "shared" and has_other_owner)
+        return is_kept(obj) or (mode_of(obj) == "shared" and has_other_owner) or self._was_released(obj)
+
+    def _was_released(self, obj: Obj) -> bool:
+        """Under operator-sdk, content keeps an object by removing the owner reference that it was given."""
+        uid = obj["metadata"]["uid"]
+        written = (each for objects in self._harness.sessions.values() for each in objects)
+        owned = [self._owner.is_referenced_by(each) for each in written if each["metadata"].get("uid") == uid]
+        return any(owned) and not owned[-1] and not self._owner.has_lost(obj)
 
 
 async def wait_for_workloads(harness: Harness) -> None:
@@ -249,6 +302,10 @@ async def wait_for_workloads(harness: Harness) -> None:
 def _as_content_wrote(obj: Obj) -> Obj:
     """The record changes with every run, and shows up here if the content writes its resource's status."""
     return with_metadata(obj, annotations=without(annotations(obj), *RECORDS)) | {"status": None}
+
+
+def _finalizers(obj: Obj) -> list[str]:
+    return obj["metadata"].get("finalizers") or []
 
 
 def _by(entry: Entry) -> str:

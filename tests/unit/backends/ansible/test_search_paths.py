@@ -2,7 +2,7 @@ from pathlib import Path
 
 from helpers import write_files
 from watchkeeper.backends.ansible.declaration import Playbook, Role
-from watchkeeper.backends.ansible.search_paths import engine_environment, roles_path
+from watchkeeper.backends.ansible.search_paths import engine_environment, roles_path, stand_in_for_the_image
 
 
 def test_the_users_ansible_cfg_still_counts(tmp_path, monkeypatch):
@@ -28,3 +28,9 @@ def test_relative_paths_start_from_the_operators_folder_and_flags_beat_variables
     assert env["ANSIBLE_COLLECTIONS_PATH"] == str(tmp_path / "galaxy")
     assert roles_path(Playbook(tmp_path / "site.yml"))[0] == tmp_path / "from-variable"
     assert roles_path(Playbook(tmp_path / "site.yml"), "from-flag")[0] == tmp_path / "from-flag"
+
+
+def test_the_project_stands_in_for_the_image_only_outside_it():
+    assert list(stand_in_for_the_image(Path("/src/shop"), {}).values()) == ["/src/shop"]
+    assert stand_in_for_the_image(Path("/app"), {"KUBERNETES_SERVICE_HOST": "10.96.0.1"}) == {}
+    assert stand_in_for_the_image(Path("/opt/ansible"), {}) == {}
