@@ -67,6 +67,7 @@ nav:
       - reference/python.md
       - reference/webhooks.md
       - reference/run.md
+      - reference/local-runs.md
       - reference/scaffolding.md
       - reference/validate.md
       - reference/testing.md

@@ -26,7 +26,8 @@ COLLECTIONS_FILE = "requirements.yml"
 
 _PIP = re.compile(r"pip[\d.]*")
 _PIP_FILES = ("-r", "--requirement", "-c", "--constraint")
-_PIP_SOURCES = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links")
+_PIP_LINKS = ("-f", "--find-links")
+_PIP_SOURCES = ("-i", "--index-url", "--extra-index-url", *_PIP_LINKS)
 _PIP_OTHERS = (  # The other options that take a value.
     *("-t", "--target", "--prefix", "--root", "--src", "--trusted-host", "--proxy", "--cert", "--cache-dir"),
     *("--no-binary", "--only-binary", "--upgrade-strategy", "--timeout", "--default-timeout", "--retries"),
@@ -122,7 +123,7 @@ def _installed_by_pip(
         if option in _PIP_FILES:
             yield from _included(project, option, source, package) if source else ()
         elif option in _PIP_SOURCES:
-            yield Package(f"{option} {local or value}", dockerfile.path, run.line)
+            yield Package(f"{option} {local.as_uri() if local else value}", dockerfile.path, run.line)
         elif option in _PIP_OTHERS:
             continue
         elif local and ("/" in value or value == "." or value.endswith(".whl")):
@@ -145,9 +146,11 @@ def _packages_in(project: "Project", path: str, seen: Sequence[str] = ()) -> Ite
     for found in re.finditer(r"^(?:.*\\\n)*.+", text, re.M):
         line = re.sub(r"(^|\s)#.*", "", found[0]).replace("\\\n", " ").strip()
         package = Package(line, path, text.count("\n", 0, found.start()) + 1)
-        option, value = next(_options(line.split(maxsplit=1), _PIP_FILES), ("", ""))
-        if option and "://" not in value:
-            other = os.path.normpath(posixpath.join(posixpath.dirname(path), value))
+        option, value = next(_options(line.split(maxsplit=1), (*_PIP_FILES, *_PIP_LINKS)), ("", ""))
+        other = os.path.normpath(posixpath.join(posixpath.dirname(path), value))
+        if option in _PIP_LINKS and "://" not in value:
+            yield Package(f"{option} {(project.root / other).absolute().as_uri()}", path, package.line)
+        elif option and "://" not in value:
             yield from _included(project, option, other, package, [*seen, path])
         elif line:
             yield package
