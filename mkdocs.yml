@@ -32,6 +32,7 @@ nav:
   - How-to guides:
       - how-to/scaffolding.md
       - how-to/migrating.md
+      - how-to/switching.md
       - how-to/running.md
       - how-to/python.md
       - how-to/python-services.md
