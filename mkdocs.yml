@@ -70,6 +70,7 @@ nav:
       - reference/run.md
       - reference/local-runs.md
       - reference/scaffolding.md
+      - reference/migrate.md
       - reference/validate.md
       - reference/testing.md
       - reference/plan.md
