@@ -19,7 +19,8 @@ from watchkeeper.tools.shipping.images import base_image
 _RPM_TOOLS = {"dnf", "microdnf", "yum", "rpm", "dnf5"}
 _OURS = re.compile(r"(.*/)?watchkeeper([:@].*)?")
 _WHOLE_ARGUMENT = re.compile(r"\"?\$\{?(\w+)\}?\"?")
-_PYTHON_RPM = re.compile(r"python3[\d.]*-(?!devel|pip|setuptools|wheel)[\w.-]+")
+_PYTHON = "python3.12"  # The base image has this, and sees the system's packages for it.
+_PYTHON_RPM = re.compile(rf"(?!{re.escape(_PYTHON)}-)python3[\d.]*-(?!devel|pip|setuptools|wheel)[\w.-]+")
 _UPSTREAM_PATH = re.compile(r"/usr(/local)?/lib(64)?/python3[\d.]*/site-packages|/usr/local/bin/user_setup")
 
 
@@ -213,8 +214,8 @@ def check_steps(journal: Journal, image: Image) -> None:
         if "install" in command and _RPM_TOOLS & set(map(posixpath.basename, command)):
             for package in filter(_PYTHON_RPM.fullmatch, command):
                 advice = (
-                    "An RPM is for the system's Python, and the operator has its own. If your content "
-                    "imports this, install it with `pip3 install` as well."
+                    "This RPM is for another Python than the operator's. If your content imports it, install "
+                    f"{_PYTHON}-NAME, or use `pip3 install`."
                 )
                 journal.by_hand(image.path, each.line, advice, package)
 

@@ -168,7 +168,8 @@ def report_missing(journal: Journal, watches: Sequence[Watch], content: Collecti
     """The pod may be in a chart that installs the operator, whose templates can't be edited as YAML."""
     advice = (
         "No plain Deployment or ClusterServiceVersion was found. Wherever the pod is written, give it a "
-        f"writable /tmp, no memory limit below {_enough_memory(watches)}, and no sidecar that runs ao-logs."
+        f"writable /tmp, no memory limit below {_enough_memory(watches)}, and --leader-elect. "
+        "Remove any sidecar that runs ao-logs."
     )
     texts = texts_under(journal.files.root, (".yaml", ".yml", ".j2"), content)
     found = [(file, text) for file, text in texts if _DEPLOYMENT.search(text) and _OF_OPERATORS.search(text)]

@@ -233,6 +233,14 @@ def test_an_image_of_another_base_is_left_to_the_user(tmp_path):
     assert "Dockerfile:3: /usr/local/bin/helm-operator" in output
 
 
+def test_only_an_rpm_for_another_python_is_listed(tmp_path):
+    text = f"FROM {ANSIBLE}\nRUN dnf install python3.12-lxml python3-devel python39-ldap git\n"
+
+    assert re.findall(r"Dockerfile:\d+: (python\S+)", migrated(project(tmp_path, {"Dockerfile": text}))) == [
+        "python39-ldap"
+    ]
+
+
 def test_a_dockerfile_outside_the_project_is_edited_only_when_it_is_named(tmp_path):
     text = f"FROM {ANSIBLE}:main\nCOPY operator/watches.yaml watches.yaml\n"
     write_files(tmp_path, {".git/HEAD": "", "build/shop/Containerfile": text})
