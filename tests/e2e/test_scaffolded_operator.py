@@ -1,6 +1,7 @@
 """From an empty folder to an operator in a pod, with only its own service account.
 
-The tests share one deployment, and run in order: the last ones break it and remove it.
+The tests share one installation, and run in order. It comes from the generated chart. The last ones uninstall
+that, put `operator deploy` in its place, break it and remove it.
 """
 
 import re
@@ -117,23 +118,38 @@ def kubectl(toolbox, session_cluster):
 
 
 @pytest.fixture(scope="module")
-def deployed(session_cluster, project, image, operator):
+def helm(toolbox, session_cluster):
+    return lambda verb, *arguments: toolbox.run(
+        programs.find("helm"), verb, NAME, f"--namespace={NAME}", *arguments
+    )
+
+
+@pytest.fixture(scope="module")
+def chart(toolbox, project, image):
+    toolbox.operator("generate", "chart", "--output=dist/chart", f"--image={image}", cwd=project)
+    return project / "dist/chart"
+
+
+@pytest.fixture(scope="module")
+def deployed(session_cluster, project, chart, helm, operator):
     labels = {"pod-security.kubernetes.io/enforce": "restricted"}
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAME, "labels": labels}}
     session_cluster.create(namespace)
     cluster = session_cluster.in_namespace(NAME)
     try:
-        operator("deploy", f"--image={image}")
-        # kube-proxy may learn of the pod a moment after it is ready.
-        eventually(lambda: [cluster.create(each, dry_run=True) for each in Project(project).samples()])
+        helm("install", chart, "--wait", f"--timeout={PATIENCE}s")
+        wait_for_webhooks(cluster, project)
         yield cluster
     finally:
         # After a failure, there may be no operator to finalize them.
         for sample in Project(project).samples():
             for resource in cluster.list(sample) if cluster.find(Project(project).crds()[0]) else ():
                 cluster.patch(resource, {"metadata": {"finalizers": None}})
+        helm("uninstall", "--ignore-not-found")
         cluster.delete(namespace)
-        operator("undeploy", "--force", "--delete-crds")
+        for crd in Project(project).crds():
+            cluster.delete(crd)
+        operator("undeploy", "--force")
 
 
 @pytest.fixture
@@ -150,6 +166,11 @@ def sample(project):
         return written | {"metadata": {"name": name}, "spec": written.get("spec", {}) | spec}
 
     return new
+
+
+def wait_for_webhooks(cluster, project):
+    """kube-proxy may learn of a pod a moment after it is ready."""
+    eventually(lambda: [cluster.create(each, dry_run=True) for each in Project(project).samples()])
 
 
 def children(cluster, owner):
@@ -237,6 +258,31 @@ def test_a_killed_operator_carries_on(cluster, sample, kubectl):
     cluster.wait_ready(
         eventually(lambda: cluster.create(sample("Memo", "later")), PATIENCE), timeout=PATIENCE
     )
+
+
+def test_an_upgrade_to_two_replicas_keeps_the_leader_and_the_webhooks_ca(cluster, project, chart, helm):
+    hooks = cluster.get("ValidatingWebhookConfiguration", f"{NAME}-validating-webhook-configuration")
+    leader = cluster.get("Lease", NAME)["spec"]["holderIdentity"]
+
+    helm("upgrade", chart, "--set=replicas=2")
+
+    eventually(lambda: cluster.get("Deployment", NAME)["status"].get("readyReplicas") == 2, PATIENCE)
+    assert cluster.get("Lease", NAME)["spec"]["holderIdentity"] == leader
+    assert cluster.get(hooks)["metadata"]["generation"] == hooks["metadata"]["generation"]
+    wait_for_webhooks(cluster, project)
+
+
+def test_an_uninstall_leaves_resources_for_deploy_to_go_on_with(cluster, project, image, helm, operator):
+    site = cluster.get(f"{GROUP}/v1/Site", "survivor")
+    owned = {each["metadata"]["uid"] for each in children(cluster, site)}
+
+    helm("uninstall")
+    eventually(lambda: not operator_pods(cluster), PATIENCE)
+    operator("deploy", f"--image={image}")
+
+    wait_for_webhooks(cluster, project)
+    cluster.wait_ready(cluster.patch(site, {"spec": {"replicaCount": 0}}), timeout=PATIENCE)
+    assert owned == {each["metadata"]["uid"] for each in children(cluster, site)} != set()
 
 
 def test_a_deploy_that_fails_shows_why_and_leaves_the_old_pod(cluster, project, image, operator):
