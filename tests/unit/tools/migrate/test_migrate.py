@@ -429,6 +429,12 @@ def test_differences_are_reported_with_their_places(tmp_path):
     assert "route.yml.j2" not in operator(tmp_path, "migrate --check")
 
 
+def test_a_task_file_that_could_not_be_checked_is_named(tmp_path):
+    output = migrated(project(tmp_path, {"roles/shop/tasks/main.yml": "- debug:\n\tmsg: a\n"}))
+
+    assert re.search(r"was not checked.* roles/shop/tasks/main.yml:2", output)
+
+
 def test_a_long_list_is_cut_short_unless_all_is_wanted(tmp_path):
     tasks = [{"debug": {}, "when": f"names{number // 2} | length"} for number in range(20)]
     project(tmp_path, {"roles/shop/tasks/main.yml": tasks})

@@ -31,6 +31,7 @@ NO_ELSE = "An inline `if` with no `else` is an error when it is the whole value.
 STAYS_TEXT = "Text that looks like a list, a map or a boolean stays text. Give the value itself in `{{ }}`."
 NUMBER = "This variable is now a number and not text, so `+` fails. Write `~` for `+`."
 NONE = "This variable is now None and not '' when its template prints nothing. Use `| default('', true)`."
+UNREAD = "This file can't be read as YAML, so it was not checked. `operator validate` says more."
 
 _JINJA = jinja2.Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"])
 _TYPE_TESTS = {"number", "integer", "float", "string", "mapping", "sequence", "boolean", "true", "false"}
@@ -66,7 +67,8 @@ def find(project: Project, watches: Sequence[Watch]) -> list[Finding]:
                 variables.numbers.add(snippet.name)
             if _may_print_nothing(tree) or _is_filter(value, {"regex_search"}):
                 variables.nones.add(snippet.name)
-    return [finding for snippet, tree in parsed for finding in _findings(snippet, tree, variables)]
+    unread = [Finding(file, line, UNREAD) for file, line in snippets.unread]
+    return unread + [finding for snippet, tree in parsed for finding in _findings(snippet, tree, variables)]
 
 
 def _always_given(project: Project, watch: Watch) -> set[str]:

@@ -9,8 +9,9 @@ from typing import Literal
 
 import yaml
 
-from watchkeeper.backends.ansible.authoring.includes import Includes, compose, fields_of, items_of, text_of
+from watchkeeper.backends.ansible.authoring.includes import Includes, fields_of, items_of, text_of
 from watchkeeper.backends.ansible.declaration import Playbook, Role
+from watchkeeper.kube.yaml.rules import PARSER
 
 Use = Literal["condition", "variable", "fact", "loop", "argument", "file"]
 
@@ -33,6 +34,7 @@ class Snippets:
     def __init__(self) -> None:
         self.found: list[Snippet] = []
         self.defined: set[str] = {"item"}  # Each variable that the content sets anywhere.
+        self.unread: list[tuple[Path, int]] = []  # Files that are not YAML, with the line of the fault.
         self._files: set[Path] = set()
         self._nodes: set[yaml.Node] = set()
 
@@ -40,12 +42,22 @@ class Snippets:
         includes = Includes(content, roles_path)
         homes = [*includes.roles, *([content.path.parent] if isinstance(content, Playbook) else [])]
         for file in self._new([*includes.files, *_under(includes.roles, "handlers")]):
-            self._tasks(file, compose(file), frozenset())
+            self._tasks(file, self._compose(file), frozenset())
         for file in self._new(_under(homes, "defaults", "vars", "group_vars")):
-            self._variables(file, compose(file), "variable", frozenset())
+            self._variables(file, self._compose(file), "variable", frozenset())
         for file in self._new(_under(homes, "templates")):
             with suppress(OSError):
                 self.found.append(Snippet(file, 1, file.read_text("utf-8-sig", "replace"), "file"))
+
+    def _compose(self, file: Path) -> yaml.Node | None:
+        try:
+            node: yaml.Node | None = yaml.compose(file.read_bytes(), PARSER)
+        except (OSError, yaml.YAMLError) as error:
+            if file.suffix in (".yml", ".yaml"):
+                mark = error.problem_mark if isinstance(error, yaml.MarkedYAMLError) else None
+                self.unread.append((file, mark.line + 1 if mark else 1))
+            return None
+        return node
 
     def _new(self, files: Iterable[Path]) -> list[Path]:
         """A collection's files are left out, since they are not the project's to change."""
