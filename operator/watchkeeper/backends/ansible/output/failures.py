@@ -18,6 +18,8 @@ _PLACE = re.compile(
     r"|The error appears to be in '(?P<old_file>.*?)': line (?P<old_line>\d+)",  # Before ansible-core 2.19.
     re.MULTILINE,
 )
+# Before ansible-core 2.19, a message ends with the place of its task and an excerpt of the file.
+_EXCERPT = re.compile(r"\s*The error appears to be in '(?P<file>[^\n]*?)': line (?P<line>\d+), .*", re.DOTALL)
 # kubernetes.core quotes the API server's answer as it is, or as Python writes bytes.
 _STATUS = re.compile(r"""b'\{"kind":"Status",.*\}(\\n)?'|\{"kind":"Status",.*\}""")
 
@@ -57,6 +59,13 @@ def split_error(text: str) -> tuple[str, int, str]:
     last = places[-1]  # The first may only be the task that included the faulty file.
     cause = text[: places[0].start()].rpartition("Syntax Error while loading YAML.")
     return last["file"] or last["old_file"], int(last["line"] or last["old_line"]), " ".join(cause[2].split())
+
+
+def without_excerpt(message: str, task_location: str) -> str:
+    """Leave out a place that only repeats the task's own, which is `file:line`."""
+    found = _EXCERPT.search(message)
+    is_repeat = found is not None and f"{found['file']}:{found['line']}" == task_location
+    return message[: found.start()] if found and is_repeat else message
 
 
 def with_location(*texts: str) -> str:

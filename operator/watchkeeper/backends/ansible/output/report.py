@@ -162,7 +162,7 @@ class Reporter:
             host=data.get("host", ""),
             seconds=data.get("duration") or 0.0,
             engine_path=data.get("engine_path", "slow"),
-            message=message,
+            message=failures.without_excerpt(message, data.get("task_path") or ""),
             details=details,
             uuid=data.get("task_uuid", ""),
         )
