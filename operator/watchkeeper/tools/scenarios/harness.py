@@ -65,6 +65,7 @@ class Harness:
         self.mask: Masker = _CombinedMasker(self.sessions)
         self.applied: dict[Ref, str] = {}  # What the current case has to clean up, with its UID.
         self.creators: dict[Ref, str] = {}  # The task or step that created each object.
+        self.created_for: dict[str, str] = {}  # By an object's UID, that of the resource whose run made it.
         self._runs: dict[str, list[FinishedRun]] = {}  # The current case's runs, by UID.
         self._earlier_sessions = 0  # How many of the sessions are those of other cases.
         operator.on_start.append(self._listen)
@@ -209,5 +210,6 @@ class Harness:
                 written.append(sighting.obj)
             if sighting.created:
                 self.creators[sighting.ref] = doer(session.ledger)
+                self.created_for[sighting.uid] = session.owner.uid if session.owner else ""
 
         session.ledger.listeners.append(note)

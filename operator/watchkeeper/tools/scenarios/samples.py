@@ -251,7 +251,11 @@ class SampleChecks:
         found = {}
         for ref, entries in self._touched().items():
             obj = None if ref == self.ref or ref.gvk.kind == "Event" else await self._client.find(ref)
-            if obj and (any(entry.created for entry in entries) or self._owner.owns(obj)):
+            if obj is None:
+                continue
+            # Two resources may make an object of one name, and this one may be the other's by now.
+            is_ours = self._harness.created_for.get(obj["metadata"]["uid"]) in (None, self._owner.uid)
+            if (is_ours and any(entry.created for entry in entries)) or self._owner.owns(obj):
                 found[ref] = obj
         return found
 

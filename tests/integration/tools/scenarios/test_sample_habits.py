@@ -36,14 +36,24 @@ HANDLERS = """
     import time
     from watchkeeper import PermanentError
 
+    def config_map(name):
+        return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}}
+
     def backup(resource, client):
         if not client.find("ConfigMap", "done"):
             raise PermanentError("it came too early")
-        time.sleep(0 if client.find("ConfigMap", "dump") else 1)
-        client.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "dump"}})
+        if not resource.status.get("done"):
+            time.sleep(1)
+            client.apply(config_map("notes"))
+        client.apply(config_map("dump"))
+        resource.status["done"] = True
 
     def restore(resource, client):
         client.get("ConfigMap", "dump")
+        if not resource.status.get("done"):
+            client.delete("ConfigMap", "notes")
+        client.apply(config_map("notes"))
+        resource.status["done"] = True
     """
 RULES = [{"match": {"name": "web-*"}, "http": [{"request": "GET /status?*", "body": '{"ready": true}'}]}]
 
@@ -75,6 +85,7 @@ def done(tmp_path_factory):
         pytest.param("Restore", "runs", id="a sample may fail until another is done"),
         pytest.param("App", "deleted children come back", id="a role waits for a pod that has a claim"),
         pytest.param("App", "deletion leaves only what is kept", id="a role removes an owner reference"),
+        pytest.param("Backup", "deletion leaves only what is kept", id="another sample made its child anew"),
     ],
 )
 def test_it_passes_when(done, kind, check):
