@@ -155,9 +155,9 @@ def test_a_dependency_that_cannot_be_had_is_named_as_one(tmp_path, server):
     assert "--helm-chart" not in message
 
 
-def test_the_kinds_of_a_packed_subchart_count_and_a_list_is_no_kind(tmp_path, source):
+def test_optional_kinds_include_a_packed_subcharts_but_no_lists_or_secrets(tmp_path, source):
     optional = "{{ if .Values.more }}\napiVersion: v1\nkind: %s\nitems: []\n{{ end }}\n"
-    files = {f"templates/{kind}.yaml": optional % kind for kind in ("List", "ConfigMapList")}
+    files = {f"templates/{kind}.yaml": optional % kind for kind in ("List", "ConfigMapList", "Secret")}
     write_files(tmp_path / "mall", files | {"Chart.yaml": CHART["Chart.yaml"] | {"name": "mall"}})
     (tmp_path / "mall/charts").mkdir()
     shutil.copy(source / "web-shop-1.2.3.tgz", tmp_path / "mall/charts")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from watchkeeper.backends.helm.authoring.fetching import KUBE_VERSION, SourceChart, helm
 from watchkeeper.backends.helm.chart.folder import ChartFolder
 from watchkeeper.kube.kinds import Kinds
-from watchkeeper.kube.objects import CRD, GVK, Obj
+from watchkeeper.kube.objects import CRD, GVK, SECRET, Obj
 from watchkeeper.kube.yaml.documents import load_documents
 from watchkeeper.project.manifests import RBAC_GROUP
 from watchkeeper.project.rules import MANAGE, Permissions, rule
@@ -55,7 +55,8 @@ def chart_needs(chart: SourceChart, release: str) -> ChartNeeds:
         rules.append(rule(kind.gvk.group, [kind.plural], verbs))
         if kind.gvk.group == RBAC_GROUP:
             rules.extend(_to_grant(obj, objects, release))
-    optional = sorted({gvk.kind for gvk in written} - {obj["kind"] for obj in objects})
+    covered = {SECRET.kind, *(obj["kind"] for obj in objects)}  # Helm's records need Secrets anyway.
+    optional = sorted({gvk.kind for gvk in written} - covered)
     return ChartNeeds(needed, optional, failure)
 
 
