@@ -61,7 +61,7 @@ def test_the_least_role_is_proved_and_compared_with_the_projects(tmp_path):
 
     assert (result["proved"], result["problems"]) == (True, [])
     rules, watching = allowed(result["roles"]), {"get", "list", "watch"}
-    assert rules["Role", "configmaps"] == watching | {"create", "patch", "delete"}
+    assert rules["Role", "configmaps"] == watching | {"create", "patch"}
     assert rules["Role", "secrets"] == watching
     assert rules["Role", "limitranges"] == rules["Role", "pods"] == {"list"}
     assert rules["Role", "clusterroles"] == {"bind"}
@@ -76,7 +76,6 @@ def test_the_least_role_is_proved_and_compared_with_the_projects(tmp_path):
     )
     assert missing.keys() == rules.keys() - {("Role", "configmaps")}
     assert unused == {("Role", "configmaps"): {"*"}, ("Role", "services"): {"get"}}
-    assert "delete" in rules["Role", "rolebindings"] - missing["Role", "rolebindings"]
     assert "On OpenShift the role also needs `delete` on rolebindings, roles," in result["notes"][-1]
 
 
@@ -118,7 +117,7 @@ def test_only_the_marked_rules_of_a_scaffolds_role_are_rewritten(tmp_path):
     assert mine in role.read_text()
     assert "not in the role:\n  roles/app/tasks/main.yml:1: Back up\nProved" in done.stderr
     removed, _, kept = done.stdout.partition("outside the marks")
-    assert "resources: [deployments]\n-   verbs: [update]" in removed
+    assert "resources: [deployments]\n-   verbs: [update, delete]" in removed
     assert "resources: [jobs]" in kept
     assert scaffolding.verbs(project / "deploy/role.yaml", "Role", "deployments") == {
         "get",
@@ -126,7 +125,6 @@ def test_only_the_marked_rules_of_a_scaffolds_role_are_rewritten(tmp_path):
         "watch",
         "create",
         "patch",
-        "delete",
     }
     scaffolding.operator(project, "generate manifests --check")
 

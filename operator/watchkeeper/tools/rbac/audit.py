@@ -31,9 +31,8 @@ class Findings:
     problems: list[str] = field(default_factory=list)  # Empty if the rules are proved.
     outcomes: Sequence[object] = ()  # These are from the administrator's pass.
     tasks_not_run: list[str] = field(default_factory=list)
-    # `seen` and `rules` include these. A role that lacks them passes the check, as only OpenShift minds.
+    # Only OpenShift asks for these, and only after a restore. They are neither given nor called unused.
     for_repairs: Permissions = field(default_factory=Permissions)
-    required: Rules = field(default_factory=dict)  # `rules` without those.
 
 
 @dataclass(frozen=True)
@@ -64,16 +63,15 @@ class RoleAudit:
                 needs.add_run(session.ledger, written, None, None)
         for resource, namespace in run.watched:
             needs.add_watch(resource, namespace)
-        used, for_repairs = needs.permissions + needs.granted, needs.for_repairs()
-        seen = used + for_repairs
-        rules, required, escalating = (
+        seen = needs.permissions + needs.granted
+        rules, escalating = (
             least_rules(each + runtime_needs, all_namespaces=not self.settings.namespaces)
-            for each in (seen, used, needs.permissions + needs.escalation)
+            for each in (seen, needs.permissions + needs.escalation)
         )
         notes = self._kinds_not_run(run) + needs.notes([each for listed in rules.values() for each in listed])
         self.announce("Running them again under the role")
-        problems = self.prove(required)
-        return Findings(seen, rules, escalating, notes, problems, run.outcomes, [], for_repairs, required)
+        problems = self.prove(rules)
+        return Findings(seen, rules, escalating, notes, problems, run.outcomes, [], needs.for_repairs())
 
     def prove(self, rules: Rules) -> list[str]:
         """Return what goes wrong. The sandbox is new: a kept object would hide a missing `create`."""

@@ -76,7 +76,7 @@ def find_least_role(
 
 
 def _compare(roles: ProjectRoles, findings: Findings, declared: Permissions) -> Comparison:
-    return roles.compare(findings.required, findings.escalating, declared + findings.for_repairs)
+    return roles.compare(findings.rules, findings.escalating, declared + findings.for_repairs)
 
 
 def _openshift_notes(roles: ProjectRoles, for_repairs: Permissions, all_namespaces: bool) -> list[str]:
@@ -84,7 +84,7 @@ def _openshift_notes(roles: ProjectRoles, for_repairs: Permissions, all_namespac
     resources = sorted({name for rules in lacked.values() for each in rules for name in each["resources"]})
     note = (
         f"On OpenShift the role also needs `delete` on {', '.join(resources)}, or else it can't own a child "
-        "again that a backup has restored. `operator rbac --write` adds it."
+        "again that a backup has restored. Add that outside the marks if you run there."
     )
     return [note] if resources else []
 
