@@ -2,8 +2,8 @@ from watchkeeper.backends.ansible.output.failures import without_excerpt
 
 CAUSE = "The task includes an option with an undefined variable.. 'host' is undefined"
 MESSAGE = (
-    f"{CAUSE}\n\nThe error appears to be in '/p/main.yml': line 4, column 3, but may\nbe elsewhere in the file"
-    " depending on the exact syntax problem.\n\nThe offending line appears to be:\n\n- name: Add\n  ^ here\n"
+    f"{CAUSE}\n\nThe error appears to be in '/p/main.yml': line 4, column 3, but may\nbe elsewhere in the"
+    " file.\n\nThe offending line appears to be:\n\n- name: Add\n  ^ here\n"
 )
 
 
