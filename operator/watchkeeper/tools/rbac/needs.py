@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from watchkeeper.kube.discovery import ApiResource
 from watchkeeper.kube.kinds import Kinds
-from watchkeeper.kube.objects import GVK, Obj, Ref
+from watchkeeper.kube.objects import CRD, GVK, Obj, Ref
 from watchkeeper.project.manifests import RBAC_GROUP
 from watchkeeper.project.roles import binds
 from watchkeeper.project.rules import READ, Permissions, missing_rules, rule
@@ -52,7 +52,9 @@ class Needs:
             verbs = _verbs(target, is_new=(target.group, target.namespace, target.name) in created)
             if "create" in verbs and not target.subresource and not target.plural.endswith(_NEVER_CHANGED):
                 self._created.add((target.group, target.plural))
-                verbs += _later_verbs(watch, ledger.creating_steps.get((target.group, target.plural), ()))
+                later = _later_verbs(watch, ledger.creating_steps.get((target.group, target.plural), ()))
+                # A CRD takes its resources along, so only a run that did delete one earns that verb.
+                verbs += [verb for verb in later if (target.group, verb) != (CRD.group, "delete")]
             is_watched = self._is_watched(target.namespace, namespace)
             self.permissions.within(watched=is_watched).append(rule(target.group, [target.resource], verbs))
         for obj in written:

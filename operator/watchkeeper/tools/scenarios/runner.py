@@ -174,7 +174,8 @@ class _SuiteRunner:
                 return applied
             return await self._harness.client.get(ref._replace(gvk=versions[0]))
         except (Failure, KubeError) as error:
-            message = "\n".join(filter(None, (str(error), advice_for(str(error)))))
+            fix = f"Mend {self._harness.testbed.suite.file_of(obj)}, or name other samples with --sample."
+            message = "\n".join((str(error), advice_for(str(error)) or fix))
             self._add(Result(name_of(obj), "is accepted", "failed", 0.0, self._harness.mask(message)))
             return None
 

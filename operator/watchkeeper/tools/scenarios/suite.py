@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -40,6 +40,11 @@ class Suite:
     pod_rules: PodRules
     kinds: Sequence[GVK]  # Those that the operator runs content for.
     folders: dict[str, str]  # What a playbook is told of the project, under Molecule's names.
+    samples_by_file: Mapping[str, Sequence[Obj]]
+
+    def file_of(self, sample: Obj) -> str:
+        plain, files = in_namespace(sample, None), self.samples_by_file
+        return next(path for path in files if plain in (in_namespace(each, None) for each in files[path]))
 
     def with_suffix(self, suffix: str) -> Self:
         """Return the suite with other names for its namespaces, for a cluster that others use too."""
@@ -70,7 +75,8 @@ def load_suite(project: Project, paths: Sequence[Path] | None = None, *, samples
     scenarios = load_scenarios(
         find_scenarios(project.root / "tests") if paths is None else files, project.root
     )
-    sample_groups = _sample_groups(project.placed_samples(), project.watches()) if samples else []
+    by_file = project.samples_by_file() if samples else {}
+    sample_groups = _sample_groups([obj for each in by_file.values() for obj in each], project.watches())
     if not scenarios and not sample_groups:
         raise UserError(
             "there is nothing to test; put a scenario (a YAML file with `steps:`) in tests/, "
@@ -84,6 +90,7 @@ def load_suite(project: Project, paths: Sequence[Path] | None = None, *, samples
         load_pod_rules(project.root),
         [watch.gvk for watch in project.watches() if watch.steps],
         _folders(project.root.absolute()),
+        by_file,
     )
 
 

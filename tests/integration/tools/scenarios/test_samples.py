@@ -38,6 +38,7 @@ def test_a_sample_that_the_cluster_refuses_fails(tmp_path):
     [result] = json_of(run_command(tmp_path, "test", "--output=json"), status=1)["results"]
     assert (result["name"], result["verdict"]) == ("is accepted", "failed")
     assert "Not_A_Name" in result["message"]
+    assert "Mend deploy/crds/sample.yaml, or name other samples with --sample." in result["message"]
 
 
 def test_up_local_does_not_call_the_samples_ready_if_one_was_refused(tmp_path, sandbox, cluster):

@@ -105,6 +105,15 @@ def test_what_a_chart_creates_may_be_upgraded(tmp_path):
     assert rules == {"Role": [rule("", ["services"], ["get", "create", "patch", "delete"])]}
 
 
+def test_a_chart_that_installs_a_crd_is_not_given_the_right_to_delete_every_crd(tmp_path):
+    ledger, needs = Ledger(), Needs(Kinds(), ())
+    ledger.called(
+        Target("create", "apiextensions.k8s.io", "v1", "customresourcedefinitions", "", "a", ""), 201
+    )
+    needs.add_run(ledger, (), Watch(Kind().gvk, Chart(tmp_path)), "home")
+    assert [each["verbs"] for each in rules_of(needs)["ClusterRole"]] == [["get", "create", "patch"]]
+
+
 def test_only_a_step_that_is_a_chart_needs_to_upgrade_what_it_created(tmp_path):
     steps = (Step(Chart(tmp_path), "server"), Step(Playbook(tmp_path), "account"))
     ledger, needs = Ledger(), Needs(Kinds(), ["home"])
