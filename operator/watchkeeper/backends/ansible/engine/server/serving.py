@@ -5,7 +5,6 @@ import os
 import select
 import shutil
 import socket
-import sys
 import tempfile
 import traceback
 from dataclasses import dataclass, field
@@ -68,7 +67,7 @@ def _choose_launcher(profile: wire.Profile, folder: Path) -> tuple[Launcher, str
 
 
 def _nameless_file(folder: Path) -> int:
-    if sys.platform == "linux":
+    if hasattr(os, "memfd_create"):  # Even on Linux, a Python that was built for an old glibc lacks it.
         return os.memfd_create("requests")
     with tempfile.TemporaryFile(dir=folder) as file:
         return os.dup(file.fileno())
