@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Compiling all of Ansible's collections takes minutes, so modules are compiled when first used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-unit test-slow test-promises test-e2e test-engines test-floors soak lint lint-workflows docs bench
+.PHONY: help demo test test-unit test-slow test-promises test-e2e test-engines test-floors soak lint lint-workflows docs bench pins
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -63,3 +63,10 @@ docs: $(VENV)/.with-dev ## Build the manual into site/, and fail on a broken lin
 
 bench: $(VENV)/.with-bench ## Measure beside a baseline; ARGS='--help' lists the options
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Resolved for the oldest Python that an image may have, the pins suit the later ones too.
+pins: $(VENV)/.with-dev ## Pin the base image's packages to their latest versions
+	printf '%s\n' hatchling pip py-rattler | $(BIN)/uv pip compile pyproject.toml - --quiet --upgrade \
+		--python-version 3.11 --python-platform linux --no-emit-package uv --no-annotate \
+		--custom-compile-command 'make pins' --output-file build/pypi-pins.txt
+	$(BIN)/python build/programs.py pin

@@ -1,7 +1,6 @@
 """The cluster, the registry and the builder. docs/explanation/testing.md has the E2E_* variables."""
 
 import os
-import re
 import shutil
 from contextlib import nullcontext
 from pathlib import Path
@@ -9,8 +8,7 @@ from pathlib import Path
 import pytest
 
 from e2e.node import Node, running_node, what_is_lacking
-from e2e.toolbox import Toolbox
-from helpers import REPOSITORY
+from e2e.toolbox import FROM_SYSTEM, Toolbox
 from watchkeeper.testing import Cluster
 
 OWN_NODE = not os.environ.get("E2E_KUBECONFIG")
@@ -73,11 +71,8 @@ def session_cluster(node, toolbox):
 def shell_image(toolbox, node, tmp_path_factory):
     """The image that the base image starts from, in the cluster's registry."""
     folder, name = tmp_path_factory.mktemp("shell"), f"{node.registry}/watchkeeper-e2e-shell:1"
-    [default] = re.findall(
-        "^ARG PYTHON_IMAGE=.*", (REPOSITORY / "build/Dockerfile").read_text(), re.MULTILINE
-    )
     # The label gives it an ID of its own. A runtime reports an image by the first name that it knew for it.
-    (folder / "Dockerfile").write_text(f"{default}\nFROM $PYTHON_IMAGE\nLABEL purpose=shell\n")
+    (folder / "Dockerfile").write_text(f"{FROM_SYSTEM}\nLABEL purpose=shell\n")
     toolbox.run(toolbox.builder, "build", *toolbox.build_arguments, f"--tag={name}", folder)
     toolbox.push(name)
     return name

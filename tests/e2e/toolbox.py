@@ -12,6 +12,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 PYTHON_IMAGE = "localhost/python:stand-in"
+SYSTEM_IMAGE = "localhost/debian:stand-in"
+FROM_SYSTEM = "ARG SYSTEM_IMAGE=debian:bookworm-slim\nFROM $SYSTEM_IMAGE"
+ISOLATION = ("--isolation=chroot", "--network=host")
 APT_SOURCES = (Path("/etc/apt/sources.list.d/debian.sources"), Path("/etc/apt/sources.list"))
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 
@@ -36,13 +39,18 @@ class Toolbox:
             config.write_text(
                 f'[storage]\ndriver = "overlay"\ngraphroot = "{store}/images"\nrunroot = "{store}/run"\n'
             )
-            arguments = ["--isolation=chroot", "--network=host", "--pull-never"]
-            arguments += [f"--build-arg=PYTHON_IMAGE={PYTHON_IMAGE}"]
+            arguments = [*ISOLATION, "--pull-never"]
+            arguments += [
+                f"--build-arg=PYTHON_IMAGE={PYTHON_IMAGE}",
+                f"--build-arg=SYSTEM_IMAGE={SYSTEM_IMAGE}",
+            ]
             arguments += [f"--volume={ssl.get_default_verify_paths().cafile}:{CERTIFICATES}:ro"]
-            env = {"CONTAINERS_STORAGE_CONF": str(config), "BUILDAH_LAYERS": str("E2E_CACHE" in os.environ)}
+            # The variants of the base image share their slow steps.
+            env = {"CONTAINERS_STORAGE_CONF": str(config), "BUILDAH_LAYERS": "true"}
             toolbox = cls("buildah", env, arguments, ["nice", "unshare", "--mount"], store)
-            if PYTHON_IMAGE.split(":")[0] not in toolbox.run("buildah", "images"):
-                toolbox._bootstrap_python_image(Path(scratch))
+            known = toolbox.run("buildah", "images", "--format={{.Name}}:{{.Tag}}").split()
+            if not {PYTHON_IMAGE, SYSTEM_IMAGE} <= set(known):
+                toolbox._bootstrap_images(Path(scratch))
             yield toolbox
 
     def run(self, *command, cwd=None, succeeds=True):
@@ -62,9 +70,10 @@ class Toolbox:
     def operator(self, *arguments, **options):
         return self.run(sys.executable, "-P", "-m", "watchkeeper", *arguments, **options)
 
-    def build(self, project, image):
+    def build(self, project, image, *flags, **options):
         extra = f"--image-build-args={shlex.join(self.build_arguments)}"
-        return self.operator("build", image, f"--image-builder={self.builder}", extra, cwd=project)
+        builder = f"--image-builder={self.builder}"
+        return self.operator("build", image, builder, extra, *flags, cwd=project, **options)
 
     def push(self, image):
         is_plain_http = self.builder != "docker" and image.startswith(("127.0.0.1:", "localhost:"))
@@ -73,14 +82,14 @@ class Toolbox:
 
     def push_pause_image(self, registry):
         """Any image that sleeps can hold a pod's namespaces, and this one's layer is needed anyway."""
-        self.run("buildah", "push", "--tls-verify=false", PYTHON_IMAGE, f"docker://{registry}/pause:1")
+        self.run("buildah", "push", "--tls-verify=false", SYSTEM_IMAGE, f"docker://{registry}/pause:1")
 
-    def _bootstrap_python_image(self, scratch):
-        """Make the likeness of python:slim from this machine's own apt sources."""
-        archive = scratch / "python.tar"
+    def _bootstrap_images(self, scratch):
+        """Make the likenesses of debian:slim and python:slim from this machine's own apt sources."""
+        archive = scratch / "debian.tar"
         sources = [path for path in APT_SOURCES if path.exists()]
         self.run(
-            *("mmdebstrap", "--mode=root", "--variant=apt", "--include=python3,python3-venv,ca-certificates"),
+            *("mmdebstrap", "--mode=root", "--variant=minbase", "--dpkgopt=force-unsafe-io"),
             "--hook-dir=/usr/share/mmdebstrap/hooks/merged-usr",  # Or usrmerge brings all of Perl.
             *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "man", "locale", "info")),
             '--customize-hook=rm -f "$1/etc/resolv.conf" "$1/etc/hostname"',
@@ -90,5 +99,10 @@ class Toolbox:
         self.run("buildah", "add", container, archive, "/")
         path = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
         self.run("buildah", "config", f"--env={path}", "--cmd=sleep infinity", container)
-        self.run("buildah", "commit", "--rm", container, PYTHON_IMAGE)
+        self.run("buildah", "commit", container, SYSTEM_IMAGE)
         archive.unlink()
+        install = "apt-get update && apt-get install -y --no-install-recommends python3-venv ca-certificates"
+        self.run(
+            "buildah", "run", *ISOLATION, container, "sh", "-c", f"{install} && rm -r /var/lib/apt/lists"
+        )
+        self.run("buildah", "commit", "--rm", container, PYTHON_IMAGE)

@@ -76,7 +76,6 @@ class NewContent:
     permissions: Permissions = field(default_factory=Permissions)
     spec_schema: Obj | None = None
     generates_crd: bool = False  # `Authoring.crds` will give its CRD.
-    requirements: Requirements | None = None
     is_fetched: bool = False  # It is no starter of ours, so nothing is known of what it creates.
     tests: dict[str, str] = field(default_factory=dict)  # Files that test it with the sample, by path.
 
@@ -125,6 +124,7 @@ class Authoring:
 
     # How failures say that a kind is not served. This is our own client's wording.
     unknown_kind_patterns: Sequence[str] = (r"does not serve (?P<kind>\w+) \((?P<version>[\w./-]+)\)",)
+    requirements: Requirements | None = None  # For `new` and `create`: the file that the image installs.
     upstream: Upstream | None = None  # For `migrate`: how operator-sdk runs such content, if it does.
 
     def check(self, project: Project, watches: Sequence[Watch]) -> list[str]:

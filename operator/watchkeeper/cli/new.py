@@ -37,7 +37,7 @@ def command(
     built_in = api.built_in(None, group, version)
     is_namespaced = built_in.namespaced if built_in else api.namespaced
     with Project(Path(name).absolute()).changing() as project:
-        start_plain(project, all_namespaces=cluster_scoped or not is_namespaced)
+        start_plain(project, all_namespaces=cluster_scoped or not is_namespaced, backend=backend)
         project.files.save()
         with_role = dataclasses.replace(api, generate_role=True, playbook_path="playbook.yml")
         with_role.add_to(project, backend, group, version, is_whole=True)

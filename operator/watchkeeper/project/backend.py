@@ -23,6 +23,9 @@ REGISTRY = {
 }
 DEFAULT_BACKEND = "python"
 
+IMAGE_VARIANT = "WATCHKEEPER_VARIANT"  # A base image's build argument, and a variable in it.
+FULL_IMAGE = "full"
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Backend:
@@ -63,6 +66,9 @@ class Backend:
     plugin: str = ""  # Its `layout` in a PROJECT file.
     starter_flags: Sequence[str] = ()  # Flags of `create api` that imply it.
     default_api: tuple[str, str] | None = None  # The short group and the version, if a kind needs none.
+
+    def runs_in(self, variant: str) -> bool:
+        return variant in (FULL_IMAGE, *self.slim_images)
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field
 
-from watchkeeper.project.backend import Backend, backends
+from watchkeeper.project.backend import FULL_IMAGE, IMAGE_VARIANT, Backend, backends
 from watchkeeper.project.watches.keys import Inline, Keys, Text
 from watchkeeper.project.watches.problems import quote
 from watchkeeper.project.watches.section import Section
@@ -107,6 +107,9 @@ class ContentKeys:
 
     def find(self, section: Section, search: SearchPath) -> Content | None:
         content = self.chosen(section)
+        if content and not content.backend().runs_in(variant := os.environ.get(IMAGE_VARIANT) or FULL_IMAGE):
+            fix = f"take -{variant} out of its name in the Dockerfile, and build again"
+            section.error(content.key, f"can't run on this slim base image; {fix}")
         return content.find(section.text(content.key) or "", section, search) if content else None
 
 

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from watchkeeper import __version__
 from watchkeeper.kube.yaml.writing import dump
 from watchkeeper.project import manifests
 from watchkeeper.project.backend import Backend
@@ -12,18 +11,20 @@ from watchkeeper.project.rules import leader_election_rules, metrics_rules, opti
 from watchkeeper.project.templating import Templates
 from watchkeeper.project.watches.editing import write_schema
 from watchkeeper.support.errors import UserError
+from watchkeeper.tools.scaffold.dockerfile import prepare_image
 from watchkeeper.tools.scaffold.names import check_domain, check_project_name
+from watchkeeper.tools.shipping.images import base_image
 
 _MANAGER = "controller-manager"
 _TEMPLATES = Templates(__package__)
 
 
-def start_plain(project: Project, *, all_namespaces: bool) -> None:
+def start_plain(project: Project, *, all_namespaces: bool, backend: Backend) -> None:
     files = project.files
     name = check_project_name(files.root.name)
     _check_empty(files.root, "choose another name, or add to that project with `operator create api`")
     project.name, project.layout = name, PLAIN
-    _write_common(project)
+    _write_common(project, backend)
     role_kind = "ClusterRole" if all_namespaces else "Role"
     deployment = manifests.deployment(name, name, image=f"{name}:latest", all_namespaces=all_namespaces)
     files.create(PLAIN.deployment, dump(deployment))
@@ -43,7 +44,7 @@ def start_kustomize(
     settings |= {"repo": repo} if repo else {}
     files.create(PROJECT_FILE, dump(settings | {"resources": [], "version": "3"}))
     files.create("Makefile", _TEMPLATES.render("project/Makefile", name=name))
-    _write_common(project)
+    _write_common(project, backend)
     _TEMPLATES.render_folder(files, "config", "config", name=name, metrics_port=manifests.METRICS_PORT)
 
     secure_metrics = ["--metrics-secure", "--metrics-require-rbac"]
@@ -69,13 +70,13 @@ def _check_empty(folder: Path, fix: str, *, beside_repository_files: bool = Fals
         raise UserError(f"{folder} is not empty (it has {found[0]}); {fix}")
 
 
-def _write_common(project: Project) -> None:
+def _write_common(project: Project, backend: Backend) -> None:
     files = project.files
     files.create(WATCHES, _TEMPLATES.render("project/watches.yaml"))
     write_schema(project)
-    files.create("requirements.yml", _TEMPLATES.render("project/requirements.yml"))
-    dockerfile = _TEMPLATES.render("project/Dockerfile", base_image=f"watchkeeper:{__version__}")
+    dockerfile = _TEMPLATES.render("project/Dockerfile", base_image=base_image([backend]))
     files.create(project.layout.dockerfile, dockerfile)
+    prepare_image(project, backend)
     templates = {"README.md": "README.md", ".gitignore": "gitignore", ".dockerignore": "gitignore"}
     for path, template in templates.items():
         if not files.exists(path):

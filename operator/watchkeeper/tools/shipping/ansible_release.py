@@ -26,7 +26,7 @@ def migration_note(project: Project) -> str | None:
     return (
         f"Note: {dockerfile.name} starts from ansible-operator, whose ansible-core is 2.18 or older. "
         f"This is {_installed()}, where some templates fail or give other results. "
-        f"To keep 2.18 here and in your image, run `pip install '{_WITH_2_18}'`."
+        "Run `operator migrate`, which keeps the project on 2.18, here and in your image."
     )
 
 

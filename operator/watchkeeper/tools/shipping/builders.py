@@ -9,6 +9,7 @@ from typing import Self
 
 from watchkeeper.support import programs
 from watchkeeper.support.errors import UserError
+from watchkeeper.tools.shipping import build_flags
 
 BUILDERS = ("docker", "podman", "buildah")
 _PROBE_SECONDS = 30
@@ -29,15 +30,31 @@ class Builder:
         fix = "choose another with --image-builder" if name else "install or start one of them"
         raise UserError(f"cannot build or push images: {'; '.join(problems)}; {fix}")
 
+    @property
+    def is_docker(self) -> bool:
+        return self.name == "docker"
+
     def inspect(self, image: str) -> str | None:
         """Return the builder's description of a local image, or None if it has no such image."""
         verb = ["inspect", "--type=image"] if self.name == "buildah" else ["image", "inspect"]
         answer = programs.run(self.name, *verb, image)
         return None if answer.returncode else answer.stdout
 
-    def build(self, image: str, dockerfile: Path, context: Path, arguments: Sequence[str]) -> None:
-        options = [f"--file={dockerfile}", f"--tag={image}", *arguments]
+    def build(self, image: str, dockerfile: Path | None, context: Path, arguments: Sequence[str]) -> None:
+        """With no `dockerfile`, the arguments name it. `--push` works with every builder."""
+        lists = build_flags.values(arguments, "--manifest")
+        options = [f"--file={dockerfile}"] if dockerfile else []
+        options += [] if image in lists else [f"--tag={image}"]  # An image and a list can't share a name.
+        options += arguments if self.is_docker else build_flags.without(arguments, ["--push"])
         self._run(f"build {image}", "build", *options, str(context))
+        if build_flags.is_on(arguments, "--push") and not self.is_docker:
+            access = build_flags.for_registry(arguments)
+            if lists:
+                self._run(
+                    f"push {image}", "manifest", "push", "--all", *access, lists[-1], f"docker://{image}"
+                )
+            else:
+                self.push(image, access)
 
     def push(self, image: str, arguments: Sequence[str]) -> None:
         if self.inspect(image) is None:

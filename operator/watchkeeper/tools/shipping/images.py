@@ -5,22 +5,29 @@ import importlib.metadata
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import watchkeeper
-from watchkeeper.project.backend import Backend
+from watchkeeper.project.backend import FULL_IMAGE, IMAGE_VARIANT, Backend
+from watchkeeper.project.dockerfile import Dockerfile, Instruction
+from watchkeeper.project.project import Project
 from watchkeeper.support.errors import UserError
-from watchkeeper.tools.shipping import ansible_release
+from watchkeeper.tools.shipping import ansible_release, build_flags
+from watchkeeper.tools.shipping.base_images import BaseImage
 from watchkeeper.tools.shipping.builders import Builder
 
-BASE_IMAGE = f"watchkeeper:{watchkeeper.__version__}"
+BASE_IMAGE = str(BaseImage())
 
 _PACKAGE = Path(watchkeeper.__file__).parent
 # A wheel carries these in its metadata folder; see pyproject.toml.
-_BUILD_FILES = ("pyproject.toml", "README.md", "build/Dockerfile", "build/dependencies.py")
+_BUILD_FILES = (
+    *("pyproject.toml", "README.md", "build/Dockerfile", "build/conda-pins.txt", "build/pypi-pins.txt"),
+    *("build/dependencies.py", "build/programs.py", "build/system.py"),
+)
 _SOURCE_LABEL = "dev.watchkeeper.source"
-_OUR_BASE = re.compile(r"^\s*(?:FROM|ARG)\b.*?[\s=\"'](?:localhost/)?(watchkeeper:[\w.-]+)", re.I | re.M)
+_UBI = "redhat/ubi9-minimal"
 _NAME_PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _IMAGE = re.compile(
     rf"(?:(?:[A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9a-f:]+\])(?::\d+)?/)?{_NAME_PART}(?:/{_NAME_PART})*"
@@ -31,9 +38,7 @@ _IMAGE = re.compile(
 
 def base_image(backends: Collection[Backend], *, ubi: bool = False) -> str:
     """Return the name of the smallest base image that can run content of all these backends."""
-    named = (name for backend in backends for name in backend.slim_images)
-    slim = next((name for name in named if all(name in each.slim_images for each in backends)), None)
-    return "-".join(filter(None, [BASE_IMAGE, slim, "ubi" if ubi else None]))
+    return str(BaseImage(ubi=ubi).for_backends(backends))
 
 
 def check_image_name(image: str) -> None:
@@ -41,52 +46,93 @@ def check_image_name(image: str) -> None:
         raise UserError(f"{image!r} is not an image name; write it as registry.example.com/team/name:tag")
 
 
-def ensure_base(
-    builder: Builder, dockerfile: Path, arguments: Sequence[str], say: Callable[[str], None]
+def build_project(
+    project: Project,
+    builder_name: str | None,
+    image: str,
+    arguments: Sequence[str],
+    say: Callable[[str], None],
 ) -> None:
-    """Build the base image if the Dockerfile starts from it, and it is missing or from other sources."""
-    wanted = _OUR_BASE.search(dockerfile.read_text("utf-8-sig", "replace"))
-    chosen = [match[1] for each in arguments if (match := re.search(r"(?:^|=)BASE_IMAGE=(.*)", each))]
-    base = chosen[-1] if chosen else wanted and wanted[1]
-    if not base or not base.startswith("watchkeeper:"):
+    """Build the project's image, and first each base image that is missing or from other sources."""
+    chosen = build_flags.values(arguments, "--file")
+    path = Path(chosen[-1]) if chosen else project.dockerfile()
+    text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""  # The builder also takes a URL.
+    dockerfile = Dockerfile(text, path.name, project.root)
+    given = build_flags.build_arguments(arguments)
+    # Another Dockerfile or stage may be meant for another watches file.
+    if not chosen and not build_flags.values(arguments, "--target"):
+        for base in bases_of(dockerfile.image, given):
+            _check_content(project, base, path)
+    builder = Builder.choose(builder_name)
+    for base in bases_of(dockerfile.instructions, given):
+        if base.is_local:
+            _ensure_base(builder, replace(base, registry=""), path, arguments, say)
+    builder.build(image, None if chosen else path, project.root, arguments)
+
+
+def bases_of(instructions: Iterable[Instruction], given: Mapping[str, str]) -> list[BaseImage]:
+    """Return those of our base images that the stages start from, with these build arguments."""
+    starts = (replace(each, scope={**each.scope, **given}) for each in instructions if each.name == "FROM")
+    found = (BaseImage.parse(word) for start in starts for word in start.words())
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def _check_content(project: Project, base: BaseImage, dockerfile: Path) -> None:
+    if base.variant == FULL_IMAGE:
         return
-    description = builder.inspect(base)
-    if base != BASE_IMAGE:
+    try:
+        contents = [(watch, content) for watch in project.watches() for content in watch.contents]
+    except UserError:  # It may name what only the image has. The operator checks again when it starts.
+        return
+    for watch, content in contents:
+        if not content.backend().runs_in(base.variant):
+            needed = base.for_backends([each.backend() for _, each in contents])
+            raise UserError(
+                f"{watch.location}: the base image {base} can't run the {content.key} {content}; "
+                f"change it to {needed} in {dockerfile}"
+            )
+
+
+def _ensure_base(
+    builder: Builder, base: BaseImage, dockerfile: Path, arguments: Sequence[str], say: Callable[[str], None]
+) -> None:
+    description = builder.inspect(str(base))
+    if base != (current := replace(base, version=watchkeeper.__version__)):
         if description is None:
             raise UserError(
                 f"{dockerfile} starts from {base}, which {builder.name} does not have and which is "
-                f"published nowhere; change it to {BASE_IMAGE}"
+                f"published nowhere; change it to {current}"
             )
-    elif description is None:
-        say(f"Building the base image {base} first. This happens once.")
-        build_base(builder, base, arguments)
+        return
+    if description is None:
+        reason = "first. This happens once"
     elif _SOURCE_LABEL in description and _source_digest() not in description:
-        say(f"Building the base image {base} again, because Watchkeeper or Ansible has changed since.")
-        build_base(builder, base, arguments)
+        reason = "again, because Watchkeeper or Ansible has changed since"
+    else:
+        return
+    if not builder.is_docker and build_flags.has_several_platforms(arguments):
+        shared = replace(base, registry="REGISTRY/")
+        raise UserError(
+            f"{builder.name} would keep {base} for only one of these platforms; run `operator build --base "
+            f"{shared} --manifest {shared} --push` with the same platforms, and start from that image"
+        )
+    say(f"Building the base image {base} {reason}.")
+    build_base(builder, str(base), build_flags.for_any_image(arguments))
 
 
 def build_base(builder: Builder, image: str, arguments: Sequence[str]) -> None:
+    """Build the variant that the name says, or else the one that the build arguments do."""
+    base = BaseImage.parse(image)
+    options = [f"--label={_SOURCE_LABEL}={_source_digest()}", *ansible_release.build_arguments()]
+    options += [f"--build-arg=SYSTEM_IMAGE={_UBI}"] if base and base.ubi else []
+    options += build_flags.without(arguments, ("--file", "--target"))
+    options += [f"--build-arg={IMAGE_VARIANT}={base.variant}"] if base else []
     with tempfile.TemporaryDirectory(prefix="watchkeeper-base-") as folder:
         context = Path(folder)
         for name, source in _base_sources().items():
             (context / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, context / name)
-        label = f"--label={_SOURCE_LABEL}={_source_digest()}"
-        options = [label, *ansible_release.build_arguments(), *_for_base(arguments)]
         builder.build(image, context / "build/Dockerfile", context, options)
-
-
-def _for_base(arguments: Sequence[str]) -> list[str]:
-    """Leave out the arguments that choose or name the project's image. The rest, such as --platform, stay."""
-    kept = []
-    remaining = iter(arguments)
-    for argument in remaining:
-        flag, has_value, _ = argument.partition("=")
-        if flag not in ("-f", "--file", "-t", "--tag", "--target"):
-            kept.append(argument)
-        elif not has_value:
-            next(remaining, None)
-    return kept
 
 
 def _base_sources() -> dict[str, Path]:

@@ -10,6 +10,7 @@ import pytest
 from helpers import write_files
 from scaffolding import new, operator
 from watchkeeper.project.project import Project
+from watchkeeper.tools.shipping.images import BASE_IMAGE
 
 ADD_HANDLER = "create api --group=jobs --version=v1 --type=python --kind="
 
@@ -25,6 +26,23 @@ def test_the_first_handler_brings_requirements_that_are_installed_before_the_con
     assert dockerfile.index("-r ${HOME}/requirements.txt") < dockerfile.index("COPY watches.yaml")
     assert (project / "requirements.txt").read_text() == "httpx\n"
     assert [watch.controller_reference for watch in Project(project).watches()] == [False, True, True]
+
+
+def test_a_project_starts_from_the_smallest_base_and_moves_to_a_wider_one_with_its_content(tmp_path):
+    project = new(tmp_path, backend="python")
+    dockerfile = project / "build/Dockerfile"
+    assert f"={BASE_IMAGE}-python\n" in dockerfile.read_text()
+    dockerfile.write_text(dockerfile.read_text().replace("-python\n", "-python-ubi\n"))
+
+    assert "now starts from" in operator(project, "create api --group=a --version=v1 --kind=Web --type=helm")
+    assert "now starts from" not in operator(project, ADD_HANDLER + "Queue")
+    assert f"={BASE_IMAGE}-helm-ubi\n" in dockerfile.read_text()
+    assert "ansible-galaxy" not in dockerfile.read_text()
+
+    operator(project, "create webhook --group=a --version=v1 --kind=Web --defaulting --type=ansible")
+    assert f"={BASE_IMAGE}-ubi\n" in dockerfile.read_text()
+    assert "RUN ansible-galaxy collection install -r ${HOME}/requirements.yml" in dockerfile.read_text()
+    assert (project / "requirements.yml").exists()
 
 
 def test_requirements_that_the_image_never_had_are_not_put_into_it(tmp_path):

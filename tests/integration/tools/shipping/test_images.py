@@ -1,15 +1,18 @@
 """What `operator build` and `push` ask of a builder. tests/e2e builds for real."""
 
 import json
+import re
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from helpers import REPOSITORY, Kind, write_files, write_project
 from watchkeeper.cli.main import main
+from watchkeeper.tools.shipping.build_flags import build_arguments, values
 from watchkeeper.tools.shipping.images import BASE_IMAGE
 
 BUILDER = f"""#!{sys.executable} -S
@@ -90,7 +93,66 @@ def test_a_project_from_ansible_operator_is_told_how_to_keep_2_18(
     files = {"Dockerfile": f"FROM {base}", "noop.py": "def run(resource, client): ..."}
     monkeypatch.chdir(write_project(tmp_path, [Kind().watch(handler="noop:run")], files))
     result = operator("validate", "--strict")
-    assert (result.exit_code, "pip install 'ansible<12'" in result.output) == (0, is_told)
+    assert (result.exit_code, "operator migrate" in result.output) == (0, is_told)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "expected"),
+    [
+        ("", {"WATCHKEEPER_VARIANT": "full"}),
+        ("-helm", {"WATCHKEEPER_VARIANT": "helm"}),
+        ("-python-ubi", {"WATCHKEEPER_VARIANT": "python", "SYSTEM_IMAGE": "redhat/ubi9-minimal"}),
+    ],
+)
+def test_the_variant_that_the_dockerfile_names_is_built(podman, monkeypatch, suffix, expected):
+    monkeypatch.setattr("watchkeeper.tools.shipping.ansible_release._installed", lambda: "2.19.3")
+    Path("build/Dockerfile").write_text(f"ARG TAG={BASE_IMAGE.split(':')[1]}{suffix}\nFROM watchkeeper:$TAG")
+    operator("build", "demo:1")
+    assert tags(podman()) == [BASE_IMAGE + suffix, "demo:1"]
+    assert build_arguments(podman()[0]["arguments"]) == expected
+
+
+def test_another_dockerfile_chooses_the_base_and_its_system_can_be_replaced(podman):
+    Path("Other").write_text(f"FROM {BASE_IMAGE}-ubi")
+    operator("build", "demo:1", "--image-build-args", "-f Other --build-arg SYSTEM_IMAGE=almalinux:9")
+    base, project = (call["arguments"] for call in podman())
+    assert f"--tag={BASE_IMAGE}-ubi" in base
+    assert build_arguments(base)["SYSTEM_IMAGE"] == "almalinux:9"
+    assert (values(project, "--file"), "Other" in base) == (["Other"], False)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--push", "--output", "type=tar,dest=a.tar", "--manifest", "list", "--image-build-args=--creds a:b"],
+        ["--image-build-args", "--push -o type=tar,dest=a.tar --manifest=list --creds a:b"],
+    ],
+)
+def test_only_the_projects_image_is_sent_anywhere(podman, flags):
+    operator("build", "demo:1", *flags)
+    base, project, push = (call["arguments"] for call in podman())
+    assert not [word for word in base if re.search("push|a.tar|list", word)]
+    assert values(project, "--output") + values(project, "--manifest") == ["type=tar,dest=a.tar", "list"]
+    assert "--push" not in project  # Only Docker has that flag.
+    assert push == ["manifest", "push", "--all", "--creds", "a:b", "list", "docker://demo:1"]
+
+
+def test_a_base_that_is_built_by_name_is_the_users_image(podman):
+    operator("build", "--base", f"example.com/{BASE_IMAGE}-helm", "--push")
+    base, push = (call["arguments"] for call in podman())
+    assert build_arguments(base)["WATCHKEEPER_VARIANT"] == "helm"
+    assert push == ["push", f"example.com/{BASE_IMAGE}-helm"]
+
+
+def test_content_that_a_slim_base_cannot_run_is_refused_with_the_fix(podman, monkeypatch):
+    files = {"build/Dockerfile": f"FROM {BASE_IMAGE}-helm-ubi", "roles/db/tasks/main.yml": "[]"}
+    write_project(Path.cwd(), [Kind().watch(role="db")], files)
+    built = operator("build", "demo:1")
+    assert built.exit_code != 0
+    assert f"can't run the role db; change it to {BASE_IMAGE}-ubi in" in built.output
+
+    monkeypatch.setenv("WATCHKEEPER_VARIANT", "helm")
+    assert re.search(r"watches.yaml:\d.*take -helm out of its name", operator("validate").output)
 
 
 def test_no_base_is_built_for_a_project_that_names_its_own(podman):
@@ -109,6 +171,7 @@ def test_no_base_is_built_for_a_project_that_names_its_own(podman):
             ["build", "demo", "--image-build-args=--build-arg=BASE_IMAGE=watchkeeper:0.0.0"],
             f"to {BASE_IMAGE}",
         ),
+        (["build", "demo", "--image-build-args=--platform linux/amd64,linux/arm64"], "only one of these"),
         (["push", "demo:1"], "run `operator build demo:1` first"),
     ],
 )
@@ -128,4 +191,6 @@ def test_an_installed_package_gives_the_builder_the_same_files_as_a_checkout(pod
     operator("build", "--base", "b")
     installed, checkout = podman()
     assert sorted(installed["context"]) == sorted(checkout["context"])
-    assert {"build/Dockerfile", "operator/watchkeeper/support/programs/fetch.py"} <= set(installed["context"])
+    assert {"build/Dockerfile", "build/pypi-pins.txt", "operator/watchkeeper/__init__.py"} <= set(
+        installed["context"]
+    )

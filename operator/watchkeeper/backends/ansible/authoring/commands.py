@@ -20,6 +20,7 @@ from watchkeeper.backends.authoring import (
     Authoring,
     Finding,
     NewContent,
+    Requirements,
     Starter,
     StarterOptions,
     Upstream,
@@ -39,6 +40,9 @@ _TEMPLATES = Templates(__package__)
 
 class AnsibleAuthoring(Authoring):
     unknown_kind_patterns = (r"Failed to find exact match for (?P<version>[\w./-]+)\.(?P<kind>\w+) by",)
+    requirements = Requirements(
+        "requirements.yml", _TEMPLATES.render("requirements.yml"), "ansible-galaxy collection install -r"
+    )
     upstream = Upstream(
         image=r"([\w-]+-)?ansible-(rhel\d+-)?operator",
         pin=UpstreamPin(

@@ -24,14 +24,15 @@ from watchkeeper.project.watches.model import Watch
 from watchkeeper.support.errors import UserError
 
 _TEMPLATES = Templates(__package__)
-_REQUIREMENTS = Requirements(
-    REQUIREMENTS, _TEMPLATES.render(REQUIREMENTS), "pip install --disable-pip-version-check -r"
-)
 _TAKEN_IN_HANDLER = {"Client", "Column", "Field", "Model", "Resource", "Spec", "Status", *keyword.kwlist}
 _NOT_HANDLERS = {"roles", "playbooks", "collections", "tests"}
 
 
 class PythonAuthoring(Authoring):
+    requirements = Requirements(
+        REQUIREMENTS, _TEMPLATES.render(REQUIREMENTS), "pip install --disable-pip-version-check -r"
+    )
+
     def check(self, project: Project, watches: Sequence[Watch]) -> list[str]:
         return [error for watch in watches for error in check(watch)]
 
@@ -100,4 +101,4 @@ def _write_module(project: Project, module: str, function: str, source: str) -> 
         project.files.create("controllers/__init__.py", "")
     project.files.create(f"controllers/{module}.py", source)
     entry = {"handler": f"controllers.{module}:{function}"}
-    return NewContent(entry, ["controllers/"], generates_crd=True, requirements=_REQUIREMENTS)
+    return NewContent(entry, ["controllers/"], generates_crd=True)
