@@ -129,8 +129,13 @@ class Project:
         return [obj for path in paths for obj in self._installable(path)]
 
     def samples(self) -> list[Obj]:
-        """Return the sample resources as `kubectl apply` sends them, but with no namespace."""
-        return [in_namespace(each, None) for each in self.placed_samples()]
+        """Return the sample resources as `kubectl apply` sends them, but with no namespace.
+
+        They are in the order of their files' names, on which users' tests rely.
+        """
+        found = self.samples_by_file()
+        paths = sorted(found, key=lambda path: (not path.startswith(PLAIN.samples), path))
+        return [in_namespace(each, None) for path in paths for each in found[path]]
 
     def placed_samples(self) -> list[Obj]:
         return [sample for samples in self.samples_by_file().values() for sample in samples]

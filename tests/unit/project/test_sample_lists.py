@@ -34,7 +34,7 @@ def placed(samples):
 def test_the_kustomization_chooses_the_samples_and_their_namespaces(tmp_path, listing, expected):
     write_files(tmp_path, FILES | {LISTING: listing})
     assert placed(Project(tmp_path).placed_samples()) == expected
-    assert placed(Project(tmp_path).samples()) == [(name, None) for name, _ in expected]
+    assert placed(Project(tmp_path).samples()) == sorted((name, None) for name, _ in expected)
 
 
 def test_named_files_take_the_place_of_the_projects(tmp_path):
