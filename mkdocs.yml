@@ -93,6 +93,7 @@ nav:
       - explanation/replicas.md
       - Security: explanation/security.md
       - explanation/capability-levels.md
+      - explanation/compatibility.md
       - explanation/performance.md
       - explanation/architecture.md
       - explanation/testing.md
