@@ -74,9 +74,10 @@ def test_the_packages_are_what_pip_is_told_to_install(tmp_path, run, packages):
 
 
 def test_a_requirements_file_counts_with_those_that_it_includes(tmp_path):
+    lines = ["# Why.", "a==1 \\", "  --hash=sha256:0  # Pinned.", "", "-r more.txt", "-c limits.txt"]
     files = {
         "requirements.txt": "molecule",
-        "deps/run.txt": "\ufeff# Why.\r\na==1 \\\r\n  --hash=sha256:0  # Pinned.\r\n\r\n-r more.txt\r\n-c limits.txt",
+        "deps/run.txt": "\ufeff" + "\r\n".join(lines),
         "deps/more.txt": "b\n-r run.txt\n",
         "Dockerfile": "FROM a\nCOPY deps /deps\nRUN pip install --requirement=/deps/run.txt",
     }
