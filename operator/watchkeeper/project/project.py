@@ -146,7 +146,7 @@ class Project:
         found = {path: self.objects(path) for path in self.sample_files()}
         placed = set(listing.files if listing else self.chosen_samples)
         if listing and listing.changes_objects:
-            found = without(found, *placed) | {listing.path: self._built(self.root / listing.folder)}
+            found = without(found, *placed) | {listing.path: self.kustomized(self.root / listing.folder)}
             placed = {listing.path}
 
         def place(path: str, obj: Obj) -> Obj:
@@ -246,12 +246,13 @@ class Project:
     def _written_manifests(self) -> list[Obj]:
         for folder in (self.root / each for each in layouts.KUSTOMIZE_FOLDERS):
             if any((folder / name).exists() for name in layouts.KUSTOMIZATIONS):
-                return self._built(folder)
+                return self.kustomized(folder)
         if paths := self.files.entries(layouts.MANIFEST_FOLDER):
             return [obj for path in paths for obj in self.objects(path)]
         raise UserError(f"{self.root} has no deploy/ or config/default; {_WRONG_FOLDER}")
 
-    def _built(self, folder: Path) -> list[Obj]:
+    def kustomized(self, folder: Path) -> list[Obj]:
+        """Return what kustomize builds of the folder."""
         built = programs.run(programs.find("kubectl"), "kustomize", folder)
         if built.returncode:
             raise UserError(f"kustomize cannot build {folder}: {built.stderr.strip()}")

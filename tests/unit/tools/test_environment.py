@@ -67,6 +67,7 @@ def test_references_are_expanded_as_the_kubelet_does(entered):
     "name",
     [
         *("KUBECONFIG", "KUBERNETES_SERVICE_HOST", "K8S_AUTH_HOST", "HELM_KUBEAPISERVER", "AWS_PROFILE"),
+        *("AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "AZURE_CLIENT_ID"),
         *("https_proxy", "OTEL_EXPORTER_OTLP_ENDPOINT", "LD_PRELOAD", "TMPDIR", "ANSIBLE_DEBUG_LOGS", "A=B"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from watchkeeper.kube import built_in
@@ -9,6 +10,7 @@ from watchkeeper.kube.objects import CRD, GVK
 from watchkeeper.project.layout import PREREQUISITE_FOLDER
 from watchkeeper.project.project import Project
 from watchkeeper.project.watches.model import Watch
+from watchkeeper.support.errors import UserError
 from watchkeeper.tools.migrate.journal import Journal
 from watchkeeper.tools.migrate.report import KINDS
 
@@ -57,6 +59,11 @@ def check(
                     re.findall(rf"^ +{key}: *[\"']?([\w.-]+)", text, re.M) for key in ("group", "kind")
                 )
                 provided |= {(group, kind) for group in set(groups) for kind in set(kinds)}
+    with suppress(UserError):  # `operator validate` reports a broken sample.
+        for path, samples in project.samples_by_file().items():
+            lines = {gvk: number for number, gvk in named_in(project.files.read(path))}
+            for gvk in map(GVK.of, samples):
+                places.setdefault(gvk, (path, lines.get(gvk, 1)))
     current = {gvk.kind for gvk in places if gvk in _SERVED}  # The content chooses by the cluster's release.
     for gvk, (path, number) in sorted(places.items()):
         if gvk in _SERVED or (gvk.group, gvk.kind) in provided or gvk.kind in _NOT_STORED:
@@ -64,4 +71,9 @@ def check(
         if gvk.group not in (*built_in.GROUPS, "extensions"):
             journal.note(KINDS, path, number, _LACKED, str(gvk))
         elif re.search("alpha|beta", gvk.version) and gvk.kind not in current:
-            journal.note(KINDS, path, number, _REMOVED, str(gvk))
+            journal.by_hand(path, number, _REMOVED, _with_successor(gvk))
+
+
+def _with_successor(removed: GVK) -> str:
+    versions = sorted(gvk.api_version for gvk in _SERVED if gvk.kind == removed.kind)
+    return f"{removed}, now {' or '.join(versions) or 'gone with no successor'}"

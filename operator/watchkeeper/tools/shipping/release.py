@@ -5,11 +5,10 @@ from typing import Self
 
 from watchkeeper.kube.kinds import DNS_1123_LABEL
 from watchkeeper.kube.objects import CRD, Obj, annotations
-from watchkeeper.kube.yaml.documents import parse_objects
+from watchkeeper.project.layout import KUSTOMIZATIONS
 from watchkeeper.project.manifests import INJECT_CA
 from watchkeeper.project.project import Project
 from watchkeeper.project.roles import BINDING_KINDS, ROLE_KINDS, binds, bound_accounts
-from watchkeeper.support import programs
 from watchkeeper.support.errors import UserError
 
 WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
@@ -98,15 +97,12 @@ class Release:
 
 def kustomized(project: Project, folder: str) -> list[Obj]:
     """Return what the folder builds, or nothing if it has no kustomization."""
-    if not any(project.files.exists(f"{folder}/kustomization.{suffix}") for suffix in ("yaml", "yml")):
-        return []
-    built = programs.run(programs.find("kubectl"), "kustomize", project.root / folder)
-    if built.returncode:
-        project.files.notes.append(
-            f"{folder} is left out, as kustomize can't build it: {built.stderr.strip()}"
-        )
-        return []
-    return parse_objects(built.stdout, folder)
+    if any(project.files.exists(f"{folder}/{name}") for name in KUSTOMIZATIONS):
+        try:
+            return project.kustomized(project.root / folder)
+        except UserError as error:
+            project.files.notes.append(f"{folder} is left out: {error}")
+    return []
 
 
 def all_containers(deployment: Obj) -> list[Obj]:

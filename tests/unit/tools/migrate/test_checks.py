@@ -7,11 +7,15 @@ from types import SimpleNamespace
 import pytest
 from packaging.specifiers import SpecifierSet
 
+from helpers import write_files
 from watchkeeper.cli.migrate import refusal_of
 from watchkeeper.controller.metrics import QueueCollector
 from watchkeeper.kube.objects import GVK
+from watchkeeper.project.project import Project
 from watchkeeper.support.metrics import REGISTRY
 from watchkeeper.tools.migrate import kinds, metrics, packages, pod
+from watchkeeper.tools.migrate.journal import Journal
+from watchkeeper.tools.migrate.report import BY_HAND, KINDS
 
 ROUTE = "Route (a.io/v1)"
 
@@ -56,6 +60,22 @@ def test_only_flags_that_would_stop_the_operator_are_named(line, refused):
 )
 def test_a_kind_goes_with_the_version_in_its_own_map(text, found):
     assert [str(gvk) for _, gvk in kinds.named_in(text)] == found
+
+
+def test_a_removed_version_is_to_be_mended_by_hand_and_a_samples_kind_counts(tmp_path):
+    sample = "# A comment.\napiVersion: a.io/v1\nkind: Route\nmetadata: {name: a}"
+    write_files(
+        tmp_path, {"config/samples/a.yaml": sample, "t.j2": "apiVersion: extensions/v1beta1\nkind: Ingress"}
+    )
+    project = Project(tmp_path)
+    journal = Journal(project.files)
+    kinds.check(journal, project, {}, [tmp_path / "t.j2"])
+    assert {
+        (each.topic, each.path, each.line, each.quote) for each in journal.report(is_saved=False).notes
+    } == {
+        (KINDS, "config/samples/a.yaml", 3, ROUTE),
+        (BY_HAND, "t.j2", 2, "Ingress (extensions/v1beta1), now networking.k8s.io/v1"),
+    }
 
 
 @pytest.mark.parametrize(

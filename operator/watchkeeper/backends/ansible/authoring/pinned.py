@@ -40,7 +40,10 @@ def collections(project: Project, pins: Pins) -> dict[str, str]:
     if not unmet or project.collections_path:
         return {}
     sources = list(_files_named(theirs, project.root))
-    folder = cache_folder() / "collections" / caching.name_for([each.entry for each in theirs], sources)
+    # ansible-galaxy leaves out what the `ansible` distribution has, which an upgrade may change.
+    bundled = [_version(each.name, list(map(Path, sys.path))) for each in theirs]
+    name = caching.name_for([each.entry for each in theirs], sources, bundled)
+    folder = cache_folder() / "collections" / name
 
     def make(lock: int) -> None:
         echo(f"Installing the project's collections into {folder}", sys.stderr)
