@@ -54,14 +54,18 @@ def test_ten_kinds_share_an_overall_cap_fairly(start_operator, cluster, tmp_path
     operator = start_operator(
         scripted_project(tmp_path, {kind: {} for kind in kinds}), args=["--max-concurrent-runs=2"]
     )
-    script = f'await released("{tmp_path}/go"); await asyncio.sleep(0.05)'
+    script = f'await released("{tmp_path}/" + resource.uid)'
     for number in range(6):
         cluster.create(new(kinds[0], script, f"crowd-{number}"))
     eventually(lambda: len(journal(operator)) == 2)
     for kind in kinds[1:]:
         cluster.create(new(kind, script, "lone"))
     eventually(lambda: operator.metric("workqueue_depth") == 13)
-    (tmp_path / "go").touch()
+    # Runs that are given workers together may start in either order, so one worker is freed at a time.
+    for ended in range(15):
+        eventually(lambda: len(journal(operator)) == min(ended + 2, 15))  # noqa: B023
+        uid, _, _ = journal(operator)[ended]
+        (tmp_path / uid).touch()
     eventually(lambda: len(journal(operator, "end")) == 15)
 
     steps = sorted(

@@ -59,6 +59,27 @@ def test_a_stream_of_changes_does_not_starve_a_recheck():
     assert order.index(REFS[0]) == 16
 
 
+def test_kinds_take_turns():
+    queue, _ = make_queue(overall=1)
+    for ref in REFS:
+        queue.add(ref, CHANGE)
+    order = []
+    while work := queue.pop():
+        order.append(work.ref.gvk)
+        queue.done(work.ref)
+    assert order == KINDS * 3
+
+
+def test_a_free_worker_goes_to_the_kind_that_has_the_fewest():
+    queue, _ = make_queue(overall=2)
+    for ref in REFS[3:]:
+        queue.add(ref, CHANGE)
+    slow, quick = queue.pop().ref, queue.pop().ref
+    assert slow.gvk != quick.gvk
+    queue.done(quick)
+    assert queue.pop().ref.gvk == quick.gvk
+
+
 def test_replaced_timers_do_not_pile_up():
     queue, _ = make_queue()
     queue.add(REFS[1], RECHECK, after=10)
