@@ -143,12 +143,13 @@ def test_each_time_runs_once_when_another_replica_takes_over(start_operator, clu
     flags = [flag, "--leader-election-id=lock", f"--leader-election-namespace={cluster.namespace}"]
     first = start_operator(project, args=flags)
     resources = [cluster.create(new(kind, TELL, f"r{number}")) for number in range(4)]
-    second = start_operator(project, args=flags)
 
     def times(operator, resource):
         return [datetime.fromisoformat(each) for each in told(operator, resource, "scheduled_at") if each]
 
+    # The second replica starts only afterwards, since it may be given all four resources.
     eventually(lambda: any(times(first, each) for each in resources))
+    second = start_operator(project, args=flags)
     first.stop()
     eventually(lambda: all(len(times(second, each)) >= 2 for each in resources))
     for resource in resources:

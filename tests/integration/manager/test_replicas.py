@@ -12,7 +12,8 @@ import pytest
 
 from helpers import Kind
 from scripted_operator import annotate, journal, new, runs, scripted_project, warnings
-from watchkeeper.manager.slots import SLOTS, read_table
+from watchkeeper.kube.objects import Ref
+from watchkeeper.manager.slots import SLOTS, read_table, slot_of
 from watchkeeper.testing import consistently, eventually
 
 WIDGET = Kind()
@@ -142,10 +143,10 @@ def test_shards_divide_the_work_and_move_only_their_share(start_replica, cluster
     resources = [cluster.create(new(WIDGET, "await asyncio.sleep(0.05)", f"r{n}")) for n in range(45)]
     for resource in resources:
         cluster.wait_ready(resource)
-    shares = [{name for _, name, _ in journal(replica)} for replica in replicas]
-    assert not shares[0] & shares[1] and min(map(len, shares)) > 10
+    before, refs = read_table(lease(cluster)), [Ref.of(resource) for resource in resources]
+    assigned = {frozenset(ref.name for ref in refs if slot_of(ref) in share) for share in before.values()}
+    assert {frozenset(name for _, name, _ in journal(replica)) for replica in replicas} == assigned
 
-    before = read_table(lease(cluster))
     replicas.append(start_replica("--sharded"))
     eventually(lambda: sorted(slots(replica) for replica in replicas) == [170, 171, 171])
     after = read_table(lease(cluster))
