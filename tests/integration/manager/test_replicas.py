@@ -145,7 +145,9 @@ def test_shards_divide_the_work_and_move_only_their_share(start_replica, cluster
         cluster.wait_ready(resource)
     before, refs = read_table(lease(cluster)), [Ref.of(resource) for resource in resources]
     assigned = {frozenset(ref.name for ref in refs if slot_of(ref) in share) for share in before.values()}
-    assert {frozenset(name for _, name, _ in journal(replica)) for replica in replicas} == assigned
+    shares = [frozenset(name for _, name, _ in journal(replica)) for replica in replicas]
+    assert not shares[0] & shares[1]
+    assert set(shares) == assigned
 
     replicas.append(start_replica("--sharded"))
     eventually(lambda: sorted(slots(replica) for replica in replicas) == [170, 171, 171])

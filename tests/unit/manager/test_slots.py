@@ -33,3 +33,11 @@ def test_the_stored_form_and_the_hash_are_those_that_running_replicas_use():
     stored = {"metadata": {"annotations": {"watchkeeper.dev/slots-v1": '{"a": "5", "b": "2"}'}}}
     assert read_table(stored) == {"a": {0, 2}, "b": {1}}
     assert slot_of(Ref(GVK("example.com", "v1", "Site"), "default", "a")) == 81
+
+
+def test_similar_names_spread_over_two_shards():
+    table = {}
+    for me in "abab":
+        table = next_table(table, me, alive=["a", "b"], staying=["a", "b"], busy=frozenset())
+    slots = [slot_of(Ref(GVK("example.com", "v1", "Site"), "default", f"r{n}")) for n in range(45)]
+    assert min(sum(slot in table[me] for slot in slots) for me in "ab") > 10
